@@ -1,0 +1,187 @@
+//! Everything that can go wrong, as one type that every layer may use.
+
+use std::fmt;
+
+use crate::engine::{Duration, Instant};
+
+/// `Result` with midplane's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call or a run failed.
+///
+/// A call returns the bare cause. When a rank passes it on, the run ends with [`Error::Rank`],
+/// which adds who and when; [`Error::cause`] takes that wrapping off again.
+#[derive(Clone, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what its fields are")]
+pub enum Error {
+    /// A machine text, a machine file or an option is wrong, or too big for this host.
+    #[error("{0}")]
+    Config(String),
+
+    /// A source or destination is outside the communicator.
+    #[error("{call}: there is no rank {rank}; this communicator has ranks 0 to {}", size - 1)]
+    #[non_exhaustive]
+    InvalidRank { call: &'static str, rank: usize, size: usize },
+
+    /// A root is outside the communicator.
+    #[error("{call}: the root cannot be {root}; this communicator has ranks 0 to {}", size - 1)]
+    #[non_exhaustive]
+    InvalidRoot { call: &'static str, root: usize, size: usize },
+
+    /// A tag is negative.
+    #[error("{call}: the tag {tag} is negative; use 0 or more, or `Any` in a receive")]
+    #[non_exhaustive]
+    InvalidTag { call: &'static str, tag: i32 },
+
+    /// A buffer's length or a list of counts does not fit the call.
+    #[error("{call}: {problem}")]
+    #[non_exhaustive]
+    InvalidCount { call: &'static str, problem: String },
+
+    /// Another argument is wrong, such as an operation or an algorithm that does not apply.
+    #[error("{call}: {problem}")]
+    #[non_exhaustive]
+    InvalidArgument { call: &'static str, problem: String },
+
+    /// A message is longer than the buffer that matched it. The buffer is left as it was.
+    #[error(
+        "the message from rank {from} with tag {tag} has {sent} elements and the buffer holds \
+         {capacity}; pass a longer buffer, or use `recv_vec`"
+    )]
+    #[non_exhaustive]
+    Truncated { from: usize, tag: i32, sent: usize, capacity: usize },
+
+    /// A message holds another element type than the receive asked for.
+    #[error(
+        "rank {from} sent `{sent}` and the receive expects `{expected}`; use one type for both"
+    )]
+    #[non_exhaustive]
+    TypeMismatch { from: usize, sent: &'static str, expected: &'static str },
+
+    /// The ranks of a collective gave arguments that disagree.
+    #[error("the ranks of a collective disagree: {0}; all must make the same call")]
+    CollectiveMismatch(String),
+
+    /// The program's own error: see [`Error::program`].
+    #[error("{0}")]
+    Program(String),
+
+    /// A rank returned an error, which ended the run.
+    #[error("rank {rank} failed at {at}: {cause}")]
+    #[non_exhaustive]
+    Rank { rank: usize, at: Instant, cause: Box<Error> },
+
+    /// A rank panicked, which ended the run.
+    #[error("rank {rank} panicked at {at}: {message}")]
+    #[non_exhaustive]
+    Panic { rank: usize, at: Instant, message: String },
+
+    /// Ranks wait for things that can never happen.
+    #[error("deadlock at {at}: nothing is in flight, and {}", Waits(waiting))]
+    #[non_exhaustive]
+    Deadlock { at: Instant, waiting: Vec<Waiting> },
+
+    /// Messages that nobody has received take more of the host's memory than the run allows.
+    #[error(
+        "more than {} MiB of messages wait to be received; receive them sooner, send with \
+         `ssend`, or raise --buffer-limit (`Options::buffer_limit`, MIDPLANE_BUFFER_LIMIT)",
+        limit >> 20
+    )]
+    #[non_exhaustive]
+    Flooded { limit: usize },
+
+    /// Virtual time passed the run's limit.
+    #[error(
+        "virtual time passed the limit of {limit}; look for a loop that polls for ever, or raise \
+         --time-limit (`Options::time_limit`, MIDPLANE_TIME_LIMIT)"
+    )]
+    #[non_exhaustive]
+    TimeLimit { limit: Duration },
+
+    /// The emulated hardware failed beyond repair.
+    #[error("{0}")]
+    Hardware(String),
+
+    /// The run was stopped from outside.
+    #[error("interrupted at {at} of virtual time")]
+    #[non_exhaustive]
+    Interrupted { at: Instant },
+
+    /// The run has already ended. Only code that runs while a rank unwinds can see this.
+    #[error("the run has ended, so no more calls can be made")]
+    Stopped,
+}
+
+impl Error {
+    /// An error of the program's own, for a rank to return.
+    pub fn program(message: impl fmt::Display) -> Self {
+        Self::Program(message.to_string())
+    }
+
+    /// The error without the wrapping that names the rank.
+    pub fn cause(&self) -> &Self {
+        match self {
+            Self::Rank { cause, .. } => cause.cause(),
+            other => other,
+        }
+    }
+
+    /// The rank that ended the run, if one did.
+    pub fn rank(&self) -> Option<usize> {
+        match self {
+            Self::Rank { rank, .. } | Self::Panic { rank, .. } => Some(*rank),
+            _ => None,
+        }
+    }
+}
+
+/// Shows the message, because this is what `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::program(error)
+    }
+}
+
+/// One rank of a deadlock.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// Its number in the world.
+    pub rank: usize,
+    /// When it began to wait.
+    pub since: Instant,
+    /// The call that it is in, and what that call waits for.
+    pub what: String,
+}
+
+/// Lists waits so that they fit a screen: neighbours that wait alike share a line.
+struct Waits<'a>(&'a [Waiting]);
+
+impl fmt::Display for Waits<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const LINES: usize = 32;
+        match self.0.len() {
+            1 => write!(f, "1 rank still waits")?,
+            count => write!(f, "{count} ranks still wait")?,
+        }
+        let mut runs = self.0.chunk_by(|a, b| a.rank + 1 == b.rank && a.what == b.what);
+        for run in runs.by_ref().take(LINES) {
+            match run {
+                [first, .., last] => write!(f, "\n  ranks {} to {}", first.rank, last.rank)?,
+                _ => write!(f, "\n  rank {}", run[0].rank)?,
+            }
+            write!(f, " in {}", run[0].what)?;
+        }
+        match runs.map(<[Waiting]>::len).sum() {
+            0usize => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! Where ranks sit, for algorithms and topologies that care.
+
+/// The grid that a machine's nodes form, and each rank's place in it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Layout {
+    /// Nodes along each axis.
+    pub shape: [u32; 3],
+    /// Whether each axis closes into a ring.
+    pub wraps: [bool; 3],
+    /// The node of each rank. Nodes are numbered with the first axis fastest.
+    pub nodes: Vec<u32>,
+}
+
+impl Layout {
+    /// The coordinates of a rank's node.
+    pub(crate) fn place(&self, rank: usize) -> [u32; 3] {
+        let (node, [x, y, _]) = (self.nodes[rank], self.shape);
+        [node % x, node / x % y, node / (x * y)]
+    }
+}

@@ -1,0 +1,92 @@
+//! What every network offers to the layers above it.
+//!
+//! A fabric is a state machine without threads. It numbers its endpoints as the world numbers
+//! its ranks. Calls reach it in order of virtual time, and it answers with [`Notice`]s, which
+//! may be dated in the future.
+
+mod costs;
+mod layout;
+mod noise;
+mod offload;
+
+use bytes::Bytes;
+
+pub(crate) use costs::Costs;
+pub(crate) use layout::Layout;
+pub(crate) use noise::Noise;
+pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};
+
+use crate::engine::Instant;
+use crate::observe::Counters;
+
+/// One message from one endpoint to another.
+#[derive(Clone, Debug)]
+pub(crate) struct Transfer {
+    pub from: u32,
+    pub to: u32,
+    /// The bytes to move, with those of the software's envelope.
+    pub length: usize,
+    /// The bytes after the envelope. Given when [`Fabric::reads_payload`] asks for them.
+    pub payload: Option<Bytes>,
+    /// A short control message, which may pass bulk traffic.
+    pub urgent: bool,
+    /// Whether to give [`Notice::Sent`].
+    pub report_sent: bool,
+    /// Names the message for random draws; the same in every run.
+    pub identity: u64,
+    /// Comes back in notices.
+    pub token: u32,
+}
+
+/// Something that has happened in a fabric, or is now certain to.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Notice {
+    /// The last byte of a transfer has left the sender's memory.
+    Sent { token: u32, at: Instant },
+    /// The last byte of a transfer is in the receiver's memory.
+    Arrived { token: u32, at: Instant },
+    /// One member's part in an offloaded collective is over. `data` is empty if it gets none.
+    Finished { member: u32, token: u32, at: Instant, data: Bytes },
+    /// The run cannot go on. `member` is the endpoint nearest to the cause.
+    Failed { member: u32, at: Instant, cause: Failure },
+}
+
+/// Why a fabric gave up.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Failure {
+    /// Members joined one collective with arguments that disagree; the text says how.
+    Disagreement(String),
+    /// The hardware lost or damaged data beyond repair; the text names the part.
+    Hardware(String),
+}
+
+/// A machine's networks.
+pub(crate) trait Fabric: Send {
+    /// Starts a transfer at `at`, which is not before the limit of the last `advance`.
+    fn send(&mut self, at: Instant, transfer: Transfer, notices: &mut Vec<Notice>);
+
+    /// Whether transfers must come with their bytes, because faults can damage them on the way.
+    fn reads_payload(&self) -> bool;
+
+    /// The fabric has nothing to do before this instant; [`Instant::NEVER`] when it is idle.
+    fn due(&self) -> Instant;
+
+    /// Does work that is due at or before `limit`. It may stop early, and does so once it has
+    /// given notices, which are dated after the work that caused them.
+    fn advance(&mut self, limit: Instant, notices: &mut Vec<Notice>);
+
+    /// Sets up whatever hardware can serve collectives among `members`, given in rank order.
+    fn form_team(&mut self, members: &[u32]) -> Team;
+
+    /// One member has no more use for a team. The last one to leave frees its hardware.
+    fn leave_team(&mut self, team: u32);
+
+    /// One member enters, at `at`, a collective that its [`Team`] offers.
+    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>);
+
+    /// The host memory, in bytes, held for members that have not yet joined their collectives.
+    fn backlog(&self) -> usize;
+
+    /// Adds the fabric's totals.
+    fn count(&self, counters: &mut Counters);
+}

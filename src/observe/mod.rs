@@ -1,0 +1,5 @@
+//! What a run records about itself.
+
+mod counters;
+
+pub use counters::Counters;

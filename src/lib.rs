@@ -4,8 +4,10 @@ mod bgl;
 mod engine;
 mod error;
 mod fabric;
+mod machine;
 mod observe;
 
 pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
+pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use observe::Counters;

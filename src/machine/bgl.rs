@@ -1,0 +1,232 @@
+//! The description of a Blue Gene/L.
+
+use std::fmt;
+
+use super::Provenance::{Assumed, Fitted, Published, Unconfirmed};
+use super::settings::{Settings, Spec};
+use super::units::Unit::{
+    Bytes, Count, Cycles, Gigaflops, MegabytesASecond, Megahertz, Nanoseconds,
+};
+use super::{Map, Parts, Problem, Provenance, normal, quoted, switch};
+use crate::bgl::{Config, MOST_NODES, Networks, TorusConfig, TreeConfig};
+use crate::engine::{Duration, Rate};
+use crate::fabric::{Costs, Layout, Noise};
+
+const LONGEST_AXIS: u32 = 4096;
+
+/// A shape with a name.
+pub(super) struct Preset {
+    pub text: &'static str,
+    pub about: &'static str,
+    shape: [u32; 3],
+}
+
+pub(super) const PRESETS: [Preset; 3] = [
+    Preset { text: "bgl:midplane", about: "one midplane of Blue Gene/L", shape: [8, 8, 8] },
+    Preset { text: "bgl:rack", about: "one rack: two midplanes", shape: [8, 8, 16] },
+    Preset { text: "bgl:full", about: "the whole machine: 64 racks", shape: [64, 32, 32] },
+];
+
+pub(super) const OPTIONS: &str = "mesh, routing=adaptive|deterministic, mode=co";
+
+const PER_MESSAGE: Provenance = Fitted("1.6 us a message in all-to-all");
+
+/// "Published" means IBM's system overview, and the documents of its Blue Matter release.
+#[rustfmt::skip]
+pub(super) const TABLE: &[Spec] = &[
+    Spec::new("node.clock", (700.0, Megahertz), 1.0..=1e5, Published,
+        "the clock that software costs are counted in"),
+    Spec::new("node.flops", (2.8, Gigaflops), 1e-3..=1e6, Published,
+        "one core's peak arithmetic"),
+    Spec::new("node.memory_bandwidth", (5500.0, MegabytesASecond), 1.0..=1e8, Published,
+        "main memory's bandwidth"),
+
+    Spec::new("torus.link", (175.0, MegabytesASecond), 1.0..=1e5, Published,
+        "one link, each way"),
+    Spec::new("torus.hop", (100.0, Nanoseconds), 1.0..=1e5, Published,
+        "a header's time through one link and router"),
+    Spec::new("torus.injection", (70.0, Nanoseconds), 1.0..=1e5, Assumed,
+        "from an injection queue to the router"),
+    Spec::new("torus.wire_overhead", (14.0, Bytes), 4.0..=256.0, Published,
+        "trailer, acknowledgement and idle bytes of a packet"),
+    Spec::new("torus.channel_buffer", (1024.0, Bytes), 512.0..=65_536.0, Unconfirmed,
+        "one virtual channel's buffer").in_steps_of(32.0),
+    Spec::new("torus.queue", (1024.0, Bytes), 256.0..=65_536.0, Published,
+        "one injection or reception queue").in_steps_of(32.0),
+    Spec::new("torus.least_packet", (64.0, Bytes), 32.0..=256.0, Published,
+        "the shortest packet that MPI sends").in_steps_of(32.0),
+
+    Spec::new("tree.link", (350.0, MegabytesASecond), 1.0..=1e5, Published,
+        "one link, each way"),
+    Spec::new("tree.hop", (130.0, Nanoseconds), 1.0..=1e5,
+        Fitted("a broadcast to 65,536 nodes within 5 us"),
+        "a header's time through one link and its arithmetic"),
+    Spec::new("tree.classes", (16.0, Count), 1.0..=256.0, Published,
+        "sets of nodes that can have routes at once"),
+
+    Spec::new("barrier.stage", (46.875, Nanoseconds), 1.0..=1e5,
+        Fitted("a barrier of 65,536 nodes in 1.5 us"),
+        "one level of the barrier network, up or down"),
+
+    Spec::software("software.send_call", 420.0, Assumed, "starting a send"),
+    Spec::software("software.receive_call", 70.0, Assumed, "posting a receive or a probe"),
+    Spec::software("software.offload_call", 420.0, Assumed, "entering a hardware collective"),
+    Spec::software("software.finish", 260.0, Fitted("3.35 us between neighbours"),
+        "completing a receive or a hardware collective"),
+    Spec::new("software.poll", (35.0, Cycles), 1.0..=1e7, Assumed,
+        "one poll, or one reading of the clock"),
+    Spec::software("software.mover_send", 560.0, PER_MESSAGE,
+        "the second core preparing a message"),
+    Spec::software("software.mover_receive", 560.0, PER_MESSAGE,
+        "the second core matching a message"),
+    Spec::software("software.packet_write", 50.0, Assumed, "writing a packet to the torus"),
+    Spec::software("software.packet_read", 120.0, Assumed, "reading a packet from the torus"),
+    Spec::software("software.float_step", 10.0, Assumed,
+        "converting one float to or from the tree's integers"),
+    Spec::new("software.eager_limit", (1000.0, Bytes), 0.0..=1_073_741_824.0, Unconfirmed,
+        "the longest message that goes without a handshake"),
+    Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
+        "source, tag and length at the head of a message"),
+];
+
+/// A Blue Gene/L's shape and options.
+#[derive(Clone, PartialEq)]
+pub(super) struct BlueGene {
+    pub shape: [u32; 3],
+    mesh: bool,
+    adaptive: bool,
+}
+
+impl Default for BlueGene {
+    fn default() -> Self {
+        Self { shape: PRESETS[0].shape, mesh: false, adaptive: true }
+    }
+}
+
+impl BlueGene {
+    /// From what follows `bgl:`, in lower case.
+    pub(super) fn of_size(size: &str) -> Result<Self, Problem> {
+        let shape = match PRESETS.iter().find(|p| p.text.strip_prefix("bgl:") == Some(size)) {
+            Some(preset) => preset.shape,
+            None => parse_shape(size)?,
+        };
+        Ok(Self { shape, ..Self::default() })
+    }
+
+    /// Takes an option; false if this family has none of that name.
+    pub(super) fn apply(&mut self, name: &str, value: Option<&str>) -> Result<bool, Problem> {
+        match (name, normal(value.unwrap_or_default()).as_str()) {
+            ("mesh", _) => self.mesh = switch(name, value)?,
+            ("routing", "adaptive") => self.adaptive = true,
+            ("routing", "deterministic") => self.adaptive = false,
+            ("routing", other) => {
+                return Err(format!("routing is adaptive or deterministic, not {}", quoted(other)));
+            }
+            ("mode", "co") => {}
+            ("mode", "vn") => {
+                return Err("virtual node mode is not in this version; leave out mode=vn".into());
+            }
+            ("mode", other) => {
+                return Err(format!("mode is co (for coprocessor), not {}", quoted(other)));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub(super) fn nodes(&self) -> usize {
+        self.shape.iter().product::<u32>() as usize
+    }
+
+    pub(super) fn host_bytes(&self) -> usize {
+        self.nodes() * Networks::HOST_BYTES_A_NODE
+    }
+
+    pub(super) fn build(
+        &self,
+        settings: &Settings,
+        map: &Map,
+        seed: u64,
+        noise: Option<Noise>,
+        packet_runs: bool,
+    ) -> Parts {
+        let nodes = map.nodes(self.shape, seed);
+        let layout = Layout { shape: self.shape, wraps: [!self.mesh; 3], nodes };
+        let networks = Networks::new(&layout, &self.config(settings), seed, noise, packet_runs);
+        Parts { fabric: Box::new(networks), costs: costs(settings), layout }
+    }
+
+    fn config(&self, settings: &Settings) -> Config {
+        Config {
+            torus: TorusConfig {
+                link: settings.bandwidth("torus.link"),
+                hop: settings.duration("torus.hop"),
+                injection: settings.duration("torus.injection"),
+                wire_overhead: settings.value("torus.wire_overhead") as u32,
+                channel_bytes: settings.value("torus.channel_buffer") as u32,
+                queue_bytes: settings.value("torus.queue") as u32,
+                least_packet: settings.value("torus.least_packet") as u32,
+                adaptive: self.adaptive,
+                packet_write: cycles(settings, "software.packet_write"),
+                packet_read: cycles(settings, "software.packet_read"),
+            },
+            tree: TreeConfig {
+                link: settings.bandwidth("tree.link"),
+                hop: settings.duration("tree.hop"),
+                classes: settings.value("tree.classes") as u32,
+                float_step: cycles(settings, "software.float_step"),
+            },
+            barrier_stage: settings.duration("barrier.stage"),
+        }
+    }
+}
+
+impl fmt::Display for BlueGene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = self.shape;
+        let mesh = if self.mesh { ",mesh" } else { "" };
+        let routing = if self.adaptive { "" } else { ",routing=deterministic" };
+        write!(f, "bgl:{x}x{y}x{z}{mesh}{routing}")
+    }
+}
+
+fn parse_shape(size: &str) -> Result<[u32; 3], Problem> {
+    let axes: Vec<&str> = size.splitn(4, ['x', '\u{d7}']).map(str::trim).collect();
+    let is_number = |axis: &&str| !axis.is_empty() && axis.bytes().all(|b| b.is_ascii_digit());
+    let Some(axes) = <[&str; 3]>::try_from(axes).ok().filter(|axes| axes.iter().all(is_number))
+    else {
+        return Err("after `bgl:` write three lengths, as in bgl:8x8x8 or bgl:16x1x1, or one of \
+                    midplane, rack and full"
+            .into());
+    };
+    let shape = axes.map(|axis| axis.parse().unwrap_or(u32::MAX));
+    if !shape.iter().all(|length| (1..=LONGEST_AXIS).contains(length)) {
+        return Err(format!("each axis must have from 1 to {LONGEST_AXIS} nodes"));
+    }
+    match shape.map(u64::from).iter().product::<u64>() {
+        nodes if nodes > MOST_NODES.into() => {
+            Err(format!("that is {nodes} nodes, and a machine can have at most {MOST_NODES}"))
+        }
+        _ => Ok(shape),
+    }
+}
+
+fn costs(settings: &Settings) -> Costs {
+    Costs {
+        send_call: cycles(settings, "software.send_call"),
+        receive_call: cycles(settings, "software.receive_call"),
+        offload_call: cycles(settings, "software.offload_call"),
+        finish: cycles(settings, "software.finish"),
+        poll: cycles(settings, "software.poll"),
+        mover_send: cycles(settings, "software.mover_send"),
+        mover_receive: cycles(settings, "software.mover_receive"),
+        eager_limit: settings.value("software.eager_limit") as usize,
+        envelope: settings.value("software.envelope") as usize,
+        flops: Rate::per_second(settings.value("node.flops") * 1e9),
+        memory: settings.bandwidth("node.memory_bandwidth"),
+    }
+}
+
+fn cycles(settings: &Settings, name: &str) -> Duration {
+    Duration::from_secs_f64(settings.value(name) / (settings.value("node.clock") * 1e6))
+}

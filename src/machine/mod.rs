@@ -1,0 +1,235 @@
+//! Descriptions of machines, their parsing, and the placement of ranks.
+//!
+//! A family of machines is one file: its table of parameters, its options, and how it is built.
+
+mod bgl;
+mod file;
+mod map;
+mod parameter;
+mod settings;
+mod units;
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+pub use map::Map;
+pub use parameter::{Parameter, Provenance};
+pub use units::parse_bytes;
+
+use crate::error::{Error, Result};
+use crate::fabric::{Costs, Fabric, Layout, Noise};
+use bgl::BlueGene;
+use settings::Settings;
+
+/// A description of an emulated machine. It takes no memory for its nodes until it runs.
+///
+/// It is parsed from a text such as `bgl:8x8x8`, `bgl:rack` or `bgl:4x4x2,mesh,torus.hop=50ns`,
+/// or from the path of a TOML file. It prints as a text that parses back to an equal machine.
+///
+/// ```
+/// let machine: midplane::Machine = "BGL:Rack, torus.hop = 0.05 us".parse()?;
+/// assert_eq!(machine.ranks(), 1024);
+/// assert_eq!(machine.to_string(), "bgl:8x8x16,torus.hop=50ns");
+/// # Ok::<(), midplane::Error>(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Machine {
+    family: Family,
+    settings: Settings,
+}
+
+/// What sets a machine apart besides the values of its parameters.
+#[derive(Clone, PartialEq)]
+enum Family {
+    BlueGene(BlueGene),
+}
+
+/// A machine that is ready to run.
+pub(crate) struct Parts {
+    pub fabric: Box<dyn Fabric>,
+    pub costs: Costs,
+    pub layout: Layout,
+}
+
+/// What is wrong with a description, before the text or the line at fault is named.
+type Problem = String;
+
+impl Machine {
+    /// The machines that have names, each as its text and a few words about it.
+    pub fn presets() -> Vec<(&'static str, &'static str)> {
+        bgl::PRESETS.iter().map(|preset| (preset.text, preset.about)).collect()
+    }
+
+    /// How many ranks a program gets.
+    pub fn ranks(&self) -> usize {
+        match &self.family {
+            Family::BlueGene(machine) => machine.nodes(),
+        }
+    }
+
+    /// The nodes along each axis, if they form a grid.
+    pub fn shape(&self) -> Option<[usize; 3]> {
+        match &self.family {
+            Family::BlueGene(machine) => Some(machine.shape.map(|length| length as usize)),
+        }
+    }
+
+    /// Every parameter, with its value, its unit and how far it can be trusted.
+    pub fn parameters(&self) -> Vec<Parameter> {
+        self.settings.parameters()
+    }
+
+    /// A machine file that describes this machine and lists every parameter, ready to edit.
+    pub fn to_toml(&self) -> String {
+        file::write(self)
+    }
+
+    /// Makes the hardware. With `packet_runs`, the fabric may move many packets as one event.
+    pub(crate) fn build(
+        &self,
+        map: &Map,
+        seed: u64,
+        noise: Option<Noise>,
+        packet_runs: bool,
+    ) -> Result<Parts> {
+        match &self.family {
+            Family::BlueGene(machine) => {
+                Ok(machine.build(&self.settings, map, seed, noise, packet_runs))
+            }
+        }
+    }
+
+    /// About how much of the host's memory the idle fabric takes.
+    pub(crate) fn host_bytes(&self) -> usize {
+        match &self.family {
+            Family::BlueGene(machine) => machine.host_bytes(),
+        }
+    }
+
+    /// The text without the parameters that the user has set.
+    fn outline(&self) -> String {
+        let outline = match &self.family {
+            Family::BlueGene(machine) => machine.to_string(),
+        };
+        if self.settings.is_bare() { outline + ",bare" } else { outline }
+    }
+
+    fn from_text(text: &str) -> Result<Self, Problem> {
+        let mut pieces = text.split(',');
+        let head = pieces.next().unwrap_or_default();
+        let (family, size) = head.split_once(':').unwrap_or((head, ""));
+        let mut machine = match normal(family).as_str() {
+            "bgl" => Self::blue_gene(BlueGene::of_size(&normal(size))?),
+            later @ ("rhinet1" | "rhinet2" | "hybrid") => {
+                return Err(format!("{later} machines are not in this version; use bgl:XxYxZ"));
+            }
+            _ => {
+                return Err("write bgl:XxYxZ (such as bgl:8x8x8), bgl:midplane, bgl:rack, \
+                            bgl:full, or the path of a .toml file"
+                    .into());
+            }
+        };
+        let mut seen = Vec::new();
+        for option in pieces.filter(|piece| !piece.trim().is_empty()) {
+            let (name, value) = match option.split_once('=') {
+                Some((name, value)) => (normal(name), Some(value.trim())),
+                None => (normal(option), None),
+            };
+            if seen.contains(&name) {
+                return Err(format!("{name} is given twice; keep one"));
+            }
+            machine.apply(&name, value)?;
+            seen.push(name);
+        }
+        Ok(machine)
+    }
+
+    fn blue_gene(machine: BlueGene) -> Self {
+        Self { family: Family::BlueGene(machine), settings: Settings::new(bgl::TABLE) }
+    }
+
+    /// Takes one option of a text.
+    fn apply(&mut self, name: &str, value: Option<&str>) -> Result<(), Problem> {
+        if name == "bare" {
+            self.settings.set_bare(switch(name, value)?);
+            return Ok(());
+        }
+        if name.contains('.') {
+            return self.settings.set(name, value.unwrap_or_default());
+        }
+        let (known, options) = match &mut self.family {
+            Family::BlueGene(machine) => (machine.apply(name, value)?, bgl::OPTIONS),
+        };
+        if known {
+            return Ok(());
+        }
+        Err(format!(
+            "there is no option {}; {}the options are {options}, bare, and PARAMETER=VALUE for \
+             any parameter that `midplane machines MACHINE` lists",
+            quoted(name),
+            self.settings.suggest(name),
+        ))
+    }
+}
+
+impl Default for Machine {
+    /// One midplane of Blue Gene/L: `bgl:8x8x8`.
+    fn default() -> Self {
+        Self::blue_gene(BlueGene::default())
+    }
+}
+
+impl FromStr for Machine {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let path = Path::new(text);
+        let is_toml = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"));
+        match Self::from_text(text) {
+            Ok(machine) => Ok(machine),
+            Err(_) if is_toml || path.is_file() => file::read(path),
+            Err(problem) => Err(Error::Config(format!("bad machine {}: {problem}", quoted(text)))),
+        }
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = self.outline();
+        for changed in self.parameters().iter().filter(|p| p.status == Provenance::Set) {
+            text += &format!(",{}={}{}", changed.name, changed.value, changed.unit);
+        }
+        f.pad(&text)
+    }
+}
+
+impl fmt::Debug for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Machine({self})")
+    }
+}
+
+/// A name as the tables spell it.
+fn normal(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// The value of an option that is on or off. Its name alone turns it on.
+fn switch(name: &str, value: Option<&str>) -> Result<bool, Problem> {
+    match value.map(normal).as_deref() {
+        None | Some("true") => Ok(true),
+        Some("false") => Ok(false),
+        Some(other) => Err(format!("{name} cannot be {}; write just `{name}`", quoted(other))),
+    }
+}
+
+/// A user's text for a message: short, and without characters that would steer a terminal.
+fn quoted(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let shown: String =
+        text.chars().take(LONGEST).map(|c| if c.is_control() { '?' } else { c }).collect();
+    let more = if text.chars().nth(LONGEST).is_some() { "..." } else { "" };
+    format!("`{shown}{more}`")
+}

@@ -1,0 +1,173 @@
+//! A family's table of parameters, and the values that one machine gives them.
+
+use std::ops::RangeInclusive;
+
+use super::units::Unit;
+use super::{Parameter, Problem, Provenance, quoted};
+use crate::engine::{Duration, Rate};
+
+/// One row of a family's table. Values are in `unit`.
+#[derive(PartialEq)]
+pub(super) struct Spec {
+    pub name: &'static str,
+    pub default: f64,
+    pub unit: Unit,
+    pub range: RangeInclusive<f64>,
+    /// The value must be a multiple of this.
+    pub step: Option<f64>,
+    /// A cost of software, which the option `bare` makes zero.
+    pub software: bool,
+    pub status: Provenance,
+    pub meaning: &'static str,
+}
+
+impl Spec {
+    pub(super) const fn new(
+        name: &'static str,
+        (default, unit): (f64, Unit),
+        range: RangeInclusive<f64>,
+        status: Provenance,
+        meaning: &'static str,
+    ) -> Self {
+        let step = if matches!(unit, Unit::Bytes | Unit::Count) { Some(1.0) } else { None };
+        Self { name, default, unit, range, step, software: false, status, meaning }
+    }
+
+    /// The cycles that a processor spends on something, which `bare` makes free.
+    pub(super) const fn software(
+        name: &'static str,
+        cycles: f64,
+        status: Provenance,
+        meaning: &'static str,
+    ) -> Self {
+        let spec = Self::new(name, (cycles, Unit::Cycles), 0.0..=1e7, status, meaning);
+        Self { software: true, ..spec }
+    }
+
+    pub(super) const fn in_steps_of(self, step: f64) -> Self {
+        Self { step: Some(step), ..self }
+    }
+
+    fn parse(&self, text: &str) -> Result<f64, Problem> {
+        let Self { name, default, unit, range, .. } = self;
+        let symbol = unit.symbol();
+        let refuse = |why: String| format!("{name} cannot be {}: {why}", quoted(text));
+        let value = unit
+            .parse(text)
+            .map_err(|why| refuse(format!("{why}, as in \"{default}{symbol}\"")))?;
+        if !range.contains(&value) {
+            let (least, most) = (range.start(), range.end());
+            return Err(refuse(format!("it must be from {least}{symbol} to {most}{symbol}")));
+        }
+        match self.step.filter(|step| value % step != 0.0) {
+            None => Ok(value),
+            Some(1.0) => Err(refuse("it must be a whole number".into())),
+            Some(step) => Err(refuse(format!("it must be a multiple of {step}{symbol}"))),
+        }
+    }
+}
+
+/// The values of a table's parameters.
+#[derive(Clone)]
+pub(super) struct Settings {
+    table: &'static [Spec],
+    given: Vec<Option<f64>>,
+    bare: bool,
+}
+
+impl Settings {
+    pub(super) fn new(table: &'static [Spec]) -> Self {
+        Self { table, given: vec![None; table.len()], bare: false }
+    }
+
+    pub(super) fn is_bare(&self) -> bool {
+        self.bare
+    }
+
+    pub(super) fn set_bare(&mut self, bare: bool) {
+        self.bare = bare;
+    }
+
+    /// Gives a parameter the value that `text` spells, with its unit.
+    pub(super) fn set(&mut self, name: &str, text: &str) -> Result<(), Problem> {
+        let row = self.row(name).ok_or_else(|| {
+            let hint = self.suggest(name);
+            format!(
+                "there is no parameter {}; {hint}`midplane machines MACHINE` lists them all",
+                quoted(name)
+            )
+        })?;
+        self.given[row] = Some(self.table[row].parse(text)?);
+        Ok(())
+    }
+
+    /// "did you mean ...? " for a name that is a slip of one in the table; otherwise empty.
+    pub(super) fn suggest(&self, name: &str) -> String {
+        let last = name.rsplit('.').next().unwrap_or(name);
+        let near: Vec<&str> = (self.table.iter().map(|spec| spec.name))
+            .filter(|known| known.ends_with(&format!(".{last}")) || is_slip(name, known))
+            .collect();
+        if near.is_empty() {
+            String::new()
+        } else {
+            format!("did you mean {}? ", near.join(" or "))
+        }
+    }
+
+    pub(super) fn parameters(&self) -> Vec<Parameter> {
+        (0..self.table.len()).map(|row| self.parameter(row)).collect()
+    }
+
+    /// A parameter of the table, in its unit.
+    pub(super) fn value(&self, name: &str) -> f64 {
+        self.parameter(self.row(name).expect("a family reads only its own table")).value
+    }
+
+    /// A parameter that is in nanoseconds.
+    pub(super) fn duration(&self, name: &str) -> Duration {
+        Duration::from_secs_f64(self.value(name) / 1e9)
+    }
+
+    /// A parameter that is in megabytes a second.
+    pub(super) fn bandwidth(&self, name: &str) -> Rate {
+        Rate::per_second(self.value(name) * 1e6)
+    }
+
+    fn row(&self, name: &str) -> Option<usize> {
+        self.table.iter().position(|spec| spec.name == name)
+    }
+
+    /// A value that only repeats the default keeps the default's status.
+    fn parameter(&self, row: usize) -> Parameter {
+        let spec = &self.table[row];
+        let usual = match self.bare && spec.software {
+            true => (0.0, Provenance::Bare),
+            false => (spec.default, spec.status),
+        };
+        let (value, status) = match self.given[row] {
+            Some(value) if value != usual.0 => (value, Provenance::Set),
+            _ => usual,
+        };
+        Parameter {
+            name: spec.name,
+            value,
+            unit: spec.unit.symbol(),
+            status,
+            meaning: spec.meaning,
+        }
+    }
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.bare == other.bare && self.parameters() == other.parameters()
+    }
+}
+
+/// Whether two names differ only in one run of at most two letters.
+fn is_slip(a: &str, b: &str) -> bool {
+    let same = |(x, y): &(u8, u8)| x == y;
+    let start = a.bytes().zip(b.bytes()).take_while(same).count();
+    let end = a.bytes().rev().zip(b.bytes().rev()).take_while(same).count();
+    start + end + 2 >= a.len().max(b.len()) && a.len().abs_diff(b.len()) <= 2
+}

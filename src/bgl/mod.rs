@@ -2,6 +2,7 @@
 
 mod config;
 mod networks;
+mod torus;
 
 pub(crate) use config::{Config, TorusConfig, TreeConfig};
 pub(crate) use networks::Networks;

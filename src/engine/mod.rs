@@ -1,8 +1,14 @@
 //! Virtual time, event queues and the carriers that ranks run on. Knows nothing of networks.
 
+mod calendar;
 mod draw;
+mod slab;
 mod time;
+mod wheel;
 
+pub(crate) use calendar::Calendar;
 pub(crate) use draw::{draw, fraction};
+pub(crate) use slab::{NONE, Slab};
 pub(crate) use time::Rate;
 pub use time::{Duration, Instant};
+pub(crate) use wheel::{Wheel, bits};

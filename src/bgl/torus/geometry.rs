@@ -1,0 +1,89 @@
+//! Coordinates, directions and minimal routes.
+
+/// A link's direction: +x, -x, +y, -y, +z, -z are 0 to 5. So `d / 2` is the axis, and `d ^ 1`
+/// the opposite direction.
+pub(super) type Direction = usize;
+
+/// The shape of a torus or mesh. Nodes are numbered with x fastest.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Geometry {
+    pub shape: [u32; 3],
+    pub wraps: [bool; 3],
+}
+
+/// What is left of a packet's way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Route {
+    /// Hops to go along each axis.
+    pub hops: [u16; 3],
+    /// Bit `d` is set while the packet has hops to go in direction `d`.
+    pub hints: u8,
+}
+
+impl Route {
+    /// `hops` in one direction.
+    pub(super) fn line(direction: Direction, hops: u32) -> Self {
+        let mut route = Self { hops: [0; 3], hints: 1 << direction };
+        route.hops[direction / 2] = hops as u16;
+        route
+    }
+
+    /// The hint bit of the direction that x, then y, then z takes next.
+    #[inline]
+    pub(super) fn ordered(self) -> u8 {
+        self.hints & self.hints.wrapping_neg()
+    }
+
+    #[inline]
+    pub(super) fn step(&mut self, direction: Direction) {
+        let left = &mut self.hops[direction / 2];
+        *left -= 1;
+        self.hints &= !(u8::from(*left == 0) << direction);
+    }
+}
+
+impl Geometry {
+    pub(super) fn nodes(&self) -> u32 {
+        self.shape.iter().product()
+    }
+
+    pub(super) fn place(&self, node: u32) -> [u32; 3] {
+        let [x, y, _] = self.shape;
+        [node % x, node / x % y, node / (x * y)]
+    }
+
+    pub(super) fn node(&self, [x, y, z]: [u32; 3]) -> u32 {
+        x + self.shape[0] * (y + self.shape[1] * z)
+    }
+
+    /// The next node round the ring. On a mesh no route leaves by the links that wrap.
+    pub(super) fn neighbour(&self, node: u32, direction: Direction) -> u32 {
+        let (mut place, axis) = (self.place(node), direction / 2);
+        let step = if direction.is_multiple_of(2) { 1 } else { self.shape[axis] - 1 };
+        place[axis] = (place[axis] + step) % self.shape[axis];
+        self.node(place)
+    }
+
+    /// A shortest way. Half way round a ring, even coordinates go up and odd ones down, which
+    /// loads both directions alike.
+    #[inline]
+    pub(super) fn route(&self, from: [u16; 3], to: [u16; 3]) -> Route {
+        let mut route = Route::default();
+        for axis in 0..3 {
+            let (from, to, length) = (from[axis], to[axis], self.shape[axis] as u16);
+            let (mut hops, mut down) = (from.abs_diff(to), to < from);
+            if self.wraps[axis] {
+                down = if 2 * hops == length { from % 2 == 1 } else { down ^ (2 * hops > length) };
+                hops = hops.min(length - hops);
+            }
+            route.hops[axis] = hops;
+            route.hints |= u8::from(hops != 0) << (2 * axis + usize::from(down));
+        }
+        route
+    }
+
+    /// The mean length of a route, roughly.
+    pub(super) fn mean_hops(&self) -> u32 {
+        (0..3).map(|axis| self.shape[axis] / if self.wraps[axis] { 4 } else { 3 }).sum()
+    }
+}

@@ -1,0 +1,149 @@
+//! A packet as bits on a link: both CRCs, and sending again what fails them.
+
+use crc::{CRC_8_SMBUS, CRC_24_OPENPGP, Crc};
+
+use super::arbiter::Grant;
+use super::packet::{CHUNK, Class, Content, FULL, HEADERS, PAYLOAD, Packet, TRAILER};
+use super::{Output, Torus};
+use crate::engine::{Duration, Instant};
+use crate::fabric::{Failure, Noise, Notice};
+
+// The widths are published. The polynomials are assumed.
+static HEADER_CRC: Crc<u8> = Crc::<u8>::new(&CRC_8_SMBUS);
+static PACKET_CRC: Crc<u32> = Crc::<u32>::new(&CRC_24_OPENPGP);
+const VALID: u8 = 0xa5;
+
+/// The bytes of one packet and its trailer.
+#[derive(Clone, PartialEq)]
+struct Frame {
+    bytes: [u8; FULL as usize * CHUNK + TRAILER],
+    /// Where the trailer starts.
+    size: usize,
+}
+
+impl Frame {
+    fn new(packet: &Packet, channel: usize, to: u32, content: Option<&Content>) -> Self {
+        let size = usize::from(packet.chunks) * CHUNK;
+        let mut bytes = [0; FULL as usize * CHUNK + TRAILER];
+        bytes[0] = packet.index as u8;
+        // The hints go out with +x first, and the deposit bit after them.
+        bytes[1] = packet.route.hints.reverse_bits() | u8::from(packet.class == Class::Multicast);
+        bytes[2] = (channel as u8) << 3 | (packet.chunks - 1);
+        bytes[3..7].copy_from_slice(&to.to_be_bytes());
+        bytes[7] = HEADER_CRC.checksum(&bytes[..7]);
+        let offset = packet.index as usize * PAYLOAD;
+        bytes[8..HEADERS].copy_from_slice(&(offset as u64).to_be_bytes());
+        if let Some(Content { envelope, payload, .. }) = content {
+            let room =
+                &mut bytes[HEADERS + envelope.saturating_sub(offset).min(size - HEADERS)..size];
+            let rest = payload.get(offset.saturating_sub(*envelope)..).unwrap_or_default();
+            let length = room.len().min(rest.len());
+            room[..length].copy_from_slice(&rest[..length]);
+        }
+        let trailer = PACKET_CRC.checksum(&bytes[..size]) << 8 | u32::from(VALID);
+        bytes[size..size + TRAILER].copy_from_slice(&trailer.to_be_bytes());
+        Self { bytes, size }
+    }
+
+    fn flip(&mut self, bit: usize) {
+        self.bytes[bit / 8] ^= 0x80 >> (bit % 8);
+    }
+
+    fn passes(&self) -> bool {
+        let trailer = PACKET_CRC.checksum(&self.bytes[..self.size]) << 8 | u32::from(VALID);
+        HEADER_CRC.checksum(&self.bytes[..7]) == self.bytes[7]
+            && self.bytes[self.size..self.size + TRAILER] == trailer.to_be_bytes()
+    }
+}
+
+impl Torus {
+    /// The time that a link loses before a packet gets over it whole. A damaged copy gets no
+    /// acknowledgement, and the sender tries again when one is overdue.
+    #[cold]
+    pub(super) fn retransmit(
+        &mut self,
+        noise: Noise,
+        node: u32,
+        grant: Grant,
+        packet: &Packet,
+        now: Instant,
+        output: &mut Output<'_>,
+    ) -> Duration {
+        let flow = &self.flows[packet.flow];
+        let content = flow.content.as_deref();
+        let link = u64::from(node) * 6 + grant.link as u64;
+        let identity = content.map_or(0, |content| content.identity);
+        let bits = 8 * (usize::from(packet.chunks) * CHUNK + TRAILER);
+        let mut failures = 0;
+        loop {
+            let subject = [link, identity, packet.index.into(), failures];
+            let mut flips = noise.flips(subject, bits).peekable();
+            if flips.peek().is_none() {
+                break;
+            }
+            let mut frame = Frame::new(packet, grant.channel, flow.to, content);
+            flips.for_each(|bit| frame.flip(bit));
+            if frame.passes() {
+                let cause = Failure::Hardware(format!(
+                    "a damaged packet passed both CRCs on a link out of node {:?}; lower the bit \
+                     error rate, or try another seed",
+                    self.geometry.place(node)
+                ));
+                output.notices.push(Notice::Failed {
+                    member: node,
+                    at: now + self.timing.hop,
+                    cause,
+                });
+                break;
+            }
+            failures += 1;
+        }
+        self.totals.retransmissions += failures;
+        (self.timing.on_wire(packet.chunks) + self.timing.hop * 2) * failures
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::geometry::Route;
+    use super::*;
+
+    fn frame() -> Frame {
+        let packet = Packet {
+            arrival: Instant::START,
+            next: 0,
+            flow: 0,
+            index: 1,
+            route: Route { hops: [1, 2, 0], hints: 0b1001 },
+            chunks: 2,
+            class: Class::Adaptive,
+            salt: 0,
+            leads: false,
+        };
+        let payload = (0..=255).collect::<Vec<u8>>().into();
+        Frame::new(&packet, 1, 77, Some(&Content { identity: 0, envelope: 16, payload }))
+    }
+
+    #[test]
+    fn a_frame_holds_its_hints_and_its_part_of_the_message() {
+        let frame = frame();
+        assert_eq!(frame.bytes[1] >> 2, 0b100100, "+x and -y");
+        assert_eq!(frame.bytes[HEADERS..HEADERS + 32], (224..=255).collect::<Vec<u8>>());
+        assert!(frame.passes());
+    }
+
+    #[test]
+    fn any_one_or_two_flipped_bits_fail_a_check() {
+        let whole = frame();
+        for first in 0..8 * (whole.size + TRAILER) {
+            let mut once = whole.clone();
+            once.flip(first);
+            assert!(!once.passes());
+            for second in 0..first {
+                let mut twice = once.clone();
+                twice.flip(second);
+                assert!(!twice.passes());
+            }
+        }
+    }
+}

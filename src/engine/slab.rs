@@ -1,0 +1,57 @@
+//! Records addressed by small numbers, which are reused.
+
+use std::ops::{Index, IndexMut};
+
+/// The number that no record has.
+pub(crate) const NONE: u32 = u32::MAX;
+
+/// A pool of records. The number freed last is reused first, which keeps the pool in cache.
+/// A freed record keeps its value until it is reused, so take out of it what must be dropped.
+#[derive(Debug)]
+pub(crate) struct Slab<T> {
+    records: Vec<T>,
+    free: Vec<u32>,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { records: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<T> Slab<T> {
+    #[inline]
+    pub(crate) fn insert(&mut self, record: T) -> u32 {
+        if let Some(id) = self.free.pop() {
+            self.records[id as usize] = record;
+            return id;
+        }
+        self.records.push(record);
+        (self.records.len() - 1) as u32
+    }
+
+    #[inline]
+    pub(crate) fn free(&mut self, id: u32) {
+        self.free.push(id);
+    }
+
+    /// How many records are in use.
+    pub(crate) fn len(&self) -> usize {
+        self.records.len() - self.free.len()
+    }
+}
+
+impl<T> Index<u32> for Slab<T> {
+    type Output = T;
+    #[inline]
+    fn index(&self, id: u32) -> &T {
+        &self.records[id as usize]
+    }
+}
+
+impl<T> IndexMut<u32> for Slab<T> {
+    #[inline]
+    fn index_mut(&mut self, id: u32) -> &mut T {
+        &mut self.records[id as usize]
+    }
+}

@@ -1,0 +1,160 @@
+//! A timing wheel: items sorted into buckets of equal width, and in no order within one.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::{Duration, Instant};
+
+const WORDS: usize = 16;
+const SLOTS: usize = WORDS * 64;
+
+/// Holds items until their bucket of time comes up.
+#[derive(Debug)]
+pub(crate) struct Wheel<T> {
+    /// A bucket is `1 << shift` picoseconds wide.
+    shift: u32,
+    /// The bucket taken last. The slots hold it and the `SLOTS - 1` after it.
+    base: u64,
+    earliest: Instant,
+    slots: Box<[Slot<T>; SLOTS]>,
+    occupied: [u64; WORDS],
+    /// One bit for each word of `occupied` that is not zero.
+    summary: u16,
+    /// Empty slots give their memory back, so that a burst does not stay in every one of them.
+    spare: Vec<Vec<T>>,
+    distant: BinaryHeap<Reverse<(Instant, T)>>,
+}
+
+#[derive(Debug)]
+struct Slot<T> {
+    earliest: Instant,
+    items: Vec<T>,
+}
+
+impl<T: Ord + Copy> Wheel<T> {
+    /// A wheel whose buckets are as wide as a power of two can be within `width`.
+    pub(crate) fn new(width: Duration) -> Self {
+        let empty = |_| Slot { earliest: Instant::NEVER, items: Vec::new() };
+        Self {
+            shift: width.as_picos().max(1).ilog2(),
+            base: 0,
+            earliest: Instant::NEVER,
+            slots: Box::new(std::array::from_fn(empty)),
+            occupied: [0; WORDS],
+            summary: 0,
+            spare: Vec::new(),
+            distant: BinaryHeap::new(),
+        }
+    }
+
+    /// The time of the first item; [`Instant::NEVER`] if there is none.
+    #[inline]
+    pub(crate) fn earliest(&self) -> Instant {
+        self.earliest
+    }
+
+    /// Where the bucket that holds `at` starts and ends.
+    #[inline]
+    pub(crate) fn bucket(&self, at: Instant) -> (Instant, Instant) {
+        let start = Instant::from_picos(at.as_picos() >> self.shift << self.shift);
+        (start, start + Duration::from_picos(1 << self.shift))
+    }
+
+    /// Adds an item, in the bucket taken last or a later one.
+    #[inline]
+    pub(crate) fn push(&mut self, at: Instant, item: T) {
+        let bucket = at.as_picos() >> self.shift;
+        debug_assert!(bucket >= self.base, "time went back");
+        self.earliest = self.earliest.min(at);
+        if bucket - self.base >= SLOTS as u64 {
+            return self.push_distant(at, item);
+        }
+        let index = bucket as usize % SLOTS;
+        let slot = &mut self.slots[index];
+        if slot.items.is_empty() {
+            slot.items = self.spare.pop().unwrap_or_default();
+            self.occupied[index / 64] |= 1 << (index % 64);
+            self.summary |= 1 << (index / 64);
+        }
+        slot.earliest = slot.earliest.min(at);
+        slot.items.push(item);
+    }
+
+    #[cold]
+    fn push_distant(&mut self, at: Instant, item: T) {
+        self.distant.push(Reverse((at, item)));
+    }
+
+    /// Takes the items of the first bucket. Hand the vector back with [`Self::recycle`].
+    #[inline]
+    pub(crate) fn take(&mut self) -> Vec<T> {
+        self.base = self.earliest.as_picos() >> self.shift;
+        if !self.distant.is_empty() {
+            self.bring_near();
+        }
+        let index = self.base as usize % SLOTS;
+        self.slots[index].earliest = Instant::NEVER;
+        self.occupied[index / 64] &= !(1 << (index % 64));
+        self.summary &= !(u16::from(self.occupied[index / 64] == 0) << (index / 64));
+        self.earliest = self.first_after(index);
+        std::mem::take(&mut self.slots[index].items)
+    }
+
+    #[inline]
+    pub(crate) fn recycle(&mut self, mut items: Vec<T>) {
+        items.clear();
+        self.spare.push(items);
+    }
+
+    /// Every item, in no useful order.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = T> {
+        let slots = bits(self.summary.into())
+            .flat_map(|word| bits(self.occupied[word]).map(move |bit| word * 64 + bit));
+        let near = slots.flat_map(|index| self.slots[index].items.iter().copied());
+        near.chain(self.distant.iter().map(|entry| entry.0.1))
+    }
+
+    /// Drops every item, and turns the wheel to `now`.
+    pub(crate) fn restart(&mut self, now: Instant) {
+        while self.earliest < Instant::NEVER {
+            let items = self.take();
+            self.recycle(items);
+        }
+        self.base = now.as_picos() >> self.shift;
+    }
+
+    fn bring_near(&mut self) {
+        while let Some(&Reverse((at, item))) = self.distant.peek()
+            && (at.as_picos() >> self.shift) - self.base < SLOTS as u64
+        {
+            self.distant.pop();
+            self.push(at, item);
+        }
+    }
+
+    #[inline]
+    fn first_after(&self, index: usize) -> Instant {
+        if self.summary == 0 {
+            return self.distant.peek().map_or(Instant::NEVER, |entry| entry.0.0);
+        }
+        let (word, rest) = (index / 64, self.occupied[index / 64] >> (index % 64));
+        let next = if rest != 0 {
+            index + rest.trailing_zeros() as usize
+        } else {
+            let ahead = self.summary.rotate_right(word as u32 + 1).trailing_zeros() as usize;
+            let word = (word + 1 + ahead) % WORDS;
+            word * 64 + self.occupied[word].trailing_zeros() as usize
+        };
+        self.slots[next % SLOTS].earliest
+    }
+}
+
+/// The positions of the set bits, lowest first.
+#[inline]
+pub(crate) fn bits(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let bit = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        bit
+    })
+}

@@ -1,8 +1,14 @@
 //! Blue Gene/L's torus, tree and barrier networks.
 
+mod barrier;
 mod config;
+mod meeting;
 mod networks;
+mod roster;
+#[cfg(test)]
+mod tests;
 mod torus;
+mod tree;
 
 pub(crate) use config::{Config, TorusConfig, TreeConfig};
 pub(crate) use networks::Networks;

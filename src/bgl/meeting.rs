@@ -104,7 +104,7 @@ impl Meeting {
     }
 
     /// The end of a seat's part, at its time.
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish(&self, roster: &Roster, seat: usize) -> Notice {
         let member = roster.endpoints[seat];
         let gets_data = match self.first.offload {

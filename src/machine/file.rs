@@ -65,7 +65,8 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
         (error.span().map(|span| span.start), problem)
     })?;
     let mut entries = Vec::new();
-    flatten("", table.get_ref(), &mut entries)?;
+    // The version comes first: a later format may allow what this one does not.
+    let misshapen = flatten("", table.get_ref(), &mut entries);
     entries.sort_by_key(|entry| entry.offset);
 
     let find = |name: &str, example: &str| {
@@ -76,6 +77,9 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
     if format.value != FORMAT {
         let problem = format!("this version reads format {FORMAT}, not {}", quoted(&format.value));
         return Err((Some(format.offset), problem));
+    }
+    if let Some(flaw) = misshapen {
+        return Err(flaw);
     }
     let base = find("machine", "\"bgl:8x8x8\"")?;
     let mut machine = Machine::from_text(&base.value).map_err(|problem| {
@@ -100,12 +104,14 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
     Ok(machine)
 }
 
-fn flatten(prefix: &str, table: &DeTable<'_>, entries: &mut Vec<Entry>) -> Result<(), Flaw> {
+/// Lists the plain values, and gives the flaw of one value that is not plain, if there is one.
+fn flatten(prefix: &str, table: &DeTable<'_>, entries: &mut Vec<Entry>) -> Option<Flaw> {
+    let mut flaw = None;
     for (key, value) in table {
         let (name, offset) = (format!("{prefix}{}", normal(key.get_ref())), key.span().start);
         let value = match value.get_ref() {
             DeValue::Table(inner) if prefix.is_empty() => {
-                flatten(&format!("{name}."), inner, entries)?;
+                flaw = flaw.or(flatten(&format!("{name}."), inner, entries));
                 continue;
             }
             DeValue::String(text) => text.to_string(),
@@ -115,12 +121,13 @@ fn flatten(prefix: &str, table: &DeTable<'_>, entries: &mut Vec<Entry>) -> Resul
             DeValue::Boolean(truth) => truth.to_string(),
             _ => {
                 let problem = format!("{} must be one number, or a text in quotes", quoted(&name));
-                return Err((Some(offset), problem));
+                flaw.get_or_insert((Some(offset), problem));
+                continue;
             }
         };
         entries.push(Entry { name, value, offset });
     }
-    Ok(())
+    flaw
 }
 
 pub(super) fn write(machine: &Machine) -> String {

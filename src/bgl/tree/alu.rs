@@ -7,8 +7,10 @@ use bytemuck::{Pod, cast_slice, pod_read_unaligned};
 
 use super::class::Class;
 use super::float::Float;
-use super::links::PACKET_BYTES;
 use crate::fabric::{Arithmetic, Number};
+
+/// The host combines this many bytes of packets at each node before it goes on to the next.
+const BATCH_BYTES: usize = 2048;
 
 /// What the members of a reduction ask for.
 #[derive(Clone, Copy)]
@@ -109,9 +111,9 @@ impl Reduction {
     }
 }
 
-/// Carries the operands up the class, a packet at a time. Each node combines what its children
-/// sent with its own words, which `give` makes from an element and its index. Zero must be the
-/// identity of `operation`.
+/// Carries the operands up the class. Each node combines what its children sent with its own
+/// words, which `give` makes from an element and its index. Zero must be the identity of
+/// `operation`.
 fn climb<E: Pod, W: Pod>(
     class: &Class,
     operands: &Operands<'_>,
@@ -119,29 +121,43 @@ fn climb<E: Pod, W: Pod>(
     operation: impl Fn(W, W) -> W,
 ) -> Vec<W> {
     let count = operands.length / size_of::<E>();
-    let lanes = count.clamp(1, PACKET_BYTES / size_of::<W>());
-    // For each level, the packet of the node that is being gathered there.
-    let mut packets = vec![W::zeroed(); (class.height as usize + 2) * lanes];
+    let lanes = count.clamp(1, BATCH_BYTES / size_of::<W>());
+    // For each level, the words of the node that is being gathered there.
+    let mut gathered = vec![W::zeroed(); (class.height as usize + 2) * lanes];
     let mut result = Vec::with_capacity(count);
     let drain = |word: &mut W| std::mem::replace(word, W::zeroed());
+    let own = |seat: u32, first: usize| {
+        let buffer = operands.places[seat as usize] as usize * operands.length;
+        &operands.bytes[buffer + first * size_of::<E>()..]
+    };
+    // One number is the commonest case, and setting up a loop at each node would cost more than it.
+    if count == 1 {
+        for stop in &class.stops {
+            let level = stop.level as usize;
+            let mut sent = drain(&mut gathered[level]);
+            if let Some(seat) = stop.seat {
+                sent =
+                    operation(sent, give(pod_read_unaligned(&own(seat, 0)[..size_of::<E>()]), 0));
+            }
+            gathered[level - 1] = operation(gathered[level - 1], sent);
+        }
+        return vec![gathered[0]];
+    }
     for first in (0..count).step_by(lanes) {
         let width = lanes.min(count - first);
         for stop in &class.stops {
-            let (above, here) = packets[(stop.level as usize - 1) * lanes..].split_at_mut(lanes);
+            let (above, here) = gathered[(stop.level as usize - 1) * lanes..].split_at_mut(lanes);
             let pairs = above[..width].iter_mut().zip(here);
             let Some(seat) = stop.seat else {
                 pairs.for_each(|(above, here)| *above = operation(*above, drain(here)));
                 continue;
             };
-            let buffer = operands.places[seat as usize] as usize * operands.length;
-            let own =
-                operands.bytes[buffer + first * size_of::<E>()..].chunks_exact(size_of::<E>());
-            for (lane, ((above, here), own)) in pairs.zip(own).enumerate() {
-                let sent = operation(drain(here), give(pod_read_unaligned(own), first + lane));
-                *above = operation(*above, sent);
+            let elements = own(seat, first).chunks_exact(size_of::<E>()).map(pod_read_unaligned);
+            for (lane, ((above, here), element)) in pairs.zip(elements).enumerate() {
+                *above = operation(*above, operation(drain(here), give(element, first + lane)));
             }
         }
-        result.extend(packets[..width].iter_mut().map(drain));
+        result.extend(gathered[..width].iter_mut().map(drain));
     }
     result
 }

@@ -159,7 +159,7 @@ fn integers_combine_as_in_a_serial_fold() {
                 (Or, |a, b| a | b),
                 (Xor, |a, b| a ^ b),
             ];
-            for (members, count) in [(1, 3), (2, 0), (3, 300), (13, 1)] {
+            for (members, count) in [(1, 3), (2, 0), (3, 2100), (13, 1)] {
                 let random = |member, index| {
                     let [high, low] = [0, 1].map(|half| u128::from(draw(member, [index, half])));
                     (high << 64 | low) as $integer

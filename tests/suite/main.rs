@@ -1,0 +1,3 @@
+//! The integration tests, as one binary to keep link time down.
+
+mod machines;

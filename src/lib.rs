@@ -5,9 +5,17 @@ mod engine;
 mod error;
 mod fabric;
 mod machine;
+mod mpi;
 mod observe;
+mod protocol;
+mod runtime;
 
 pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
-pub use observe::Counters;
+pub use mpi::{Any, Comm, Element, Request, Scope, Source, Status, Tag, Work, wait_all, wait_any};
+pub use observe::{Counters, RankTime, Watch};
+pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
+
+/// The crate whose `Pod` trait says what an [`Element`] is.
+pub use bytemuck;

@@ -1,12 +1,14 @@
 //! Virtual time, event queues and the carriers that ranks run on. Knows nothing of networks.
 
 mod calendar;
+mod carrier;
 mod draw;
 mod slab;
 mod time;
 mod wheel;
 
 pub(crate) use calendar::Calendar;
+pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
 pub(crate) use draw::{draw, fraction};
 pub(crate) use slab::{NONE, Slab};
 pub(crate) use time::Rate;

@@ -35,7 +35,13 @@ impl<T> Slab<T> {
         self.free.push(id);
     }
 
+    /// Every record, the freed ones too.
+    pub(crate) fn records(&self) -> impl Iterator<Item = &T> {
+        self.records.iter()
+    }
+
     /// How many records are in use.
+    #[cfg(test)]
     pub(crate) fn len(&self) -> usize {
         self.records.len() - self.free.len()
     }

@@ -1,0 +1,58 @@
+//! Choosing host cores to pin lanes to.
+
+use std::collections::BTreeMap;
+
+use core_affinity::CoreId;
+use parking_lot::Mutex;
+
+/// How many lanes, of all the runs in this process, are pinned to each core.
+static LOAD: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+/// One core for each lane, for as long as this lives. Empty where the host cannot pin.
+#[derive(Debug)]
+pub(super) struct Cores(Vec<CoreId>);
+
+impl Cores {
+    /// Takes the least loaded cores of the caller's CPU set. Among equals it starts from the one
+    /// that the kernel chose for the caller, which keeps separate processes apart.
+    pub(super) fn claim(lanes: usize) -> Self {
+        let mut allowed = core_affinity::get_core_ids().unwrap_or_default();
+        let here = current_core();
+        let start = allowed.iter().position(|core| Some(core.id) == here).unwrap_or(0);
+        allowed.rotate_left(start);
+        let mut load = LOAD.lock();
+        let claim_one = |_| {
+            let core =
+                *allowed.iter().min_by_key(|core| load.get(&core.id).copied().unwrap_or(0))?;
+            *load.entry(core.id).or_default() += 1;
+            Some(core)
+        };
+        Self((0..lanes).filter_map(claim_one).collect())
+    }
+
+    /// Pins the calling thread. A refusal only costs speed.
+    pub(super) fn pin(&self, lane: usize) {
+        if let Some(&core) = self.0.get(lane) {
+            core_affinity::set_for_current(core);
+        }
+    }
+}
+
+impl Drop for Cores {
+    fn drop(&mut self) {
+        let mut load = LOAD.lock();
+        for core in &self.0 {
+            load.entry(core.id).and_modify(|lanes| *lanes -= 1);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn current_core() -> Option<usize> {
+    Some(rustix::thread::sched_getcpu())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn current_core() -> Option<usize> {
+    None
+}

@@ -1,0 +1,205 @@
+//! Ranks as stackful coroutines, on one worker thread for each lane. A fiber never migrates.
+//!
+//! One worker leads: it holds the world, and sends the others their shares of each batch.
+
+#![allow(unsafe_code, reason = "switching stacks")]
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::rc::Rc;
+use std::{io, thread, time};
+
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+use crossbeam_channel::{Receiver, Sender};
+
+use super::overflow::Sentry;
+use super::stacks::{Stack, Stacks};
+use super::{Body, Plan, Seat, Turn, Turns, World, no_thread};
+
+/// The lead moves after this many batches in a row with no turn for the leader. Moving it at once
+/// would drag the world's state from cache to cache.
+const PATIENCE: u32 = 16;
+/// How long an idle worker stays awake. Waking one costs tens of microseconds.
+const STAY_AWAKE: time::Duration = time::Duration::from_micros(500);
+
+enum Order<W: World> {
+    Run { turns: Turns<W>, leader: usize },
+    Ran { turns: Turns<W>, lane: usize },
+    Lead(Box<W>, Turns<W>),
+    Leave,
+}
+
+struct FiberSeat<M> {
+    /// Set only while the fiber runs.
+    yielder: Rc<Cell<Option<NonNull<Yielder<M, M>>>>>,
+}
+
+impl<M> Seat<M> for FiberSeat<M> {
+    #[inline]
+    fn exchange(&self, mail: M) -> M {
+        let yielder = self.yielder.take().expect("a communicator was used outside its own rank");
+        // SAFETY: the pointer is set only while its fiber is alive and not suspended, and a seat
+        // cannot leave its thread. So this code runs on that fiber, whose yielder is valid.
+        let mail = unsafe { yielder.as_ref() }.suspend(mail);
+        self.yielder.set(Some(yielder));
+        mail
+    }
+}
+
+type Fiber<'a, M> = Coroutine<M, M, M, Stack<'a>>;
+
+struct Worker<'a, W: World> {
+    lane: usize,
+    plan: Plan,
+    body: Body<'a, W::Mail>,
+    stacks: &'a Stacks,
+    sentry: Sentry,
+    /// This lane's fibers, in rank order.
+    fibers: Vec<Option<Fiber<'a, W::Mail>>>,
+    inbox: Receiver<Order<W>>,
+    workers: &'a [Sender<Order<W>>],
+}
+
+impl<'a, W: World> Worker<'a, W> {
+    /// Serves until the run ends. The last leader gets the world.
+    fn serve(mut self) -> Option<Box<W>> {
+        loop {
+            match self.next_order() {
+                Order::Run { mut turns, leader } => {
+                    self.run(&mut turns);
+                    self.tell(leader, Order::Ran { turns, lane: self.lane });
+                }
+                Order::Lead(world, turns) => {
+                    if let Some(world) = self.lead(world, turns) {
+                        (0..self.plan.lanes).for_each(|lane| self.tell(lane, Order::Leave));
+                        return Some(world);
+                    }
+                }
+                Order::Ran { .. } | Order::Leave => return None,
+            }
+        }
+    }
+
+    /// Leads until the run ends, or until the lead moves on.
+    fn lead(&mut self, mut world: Box<W>, mut turns: Turns<W>) -> Option<Box<W>> {
+        let mut shares: Vec<Turns<W>> = (0..self.plan.lanes).map(|_| Vec::new()).collect();
+        let mut idle_batches = 0;
+        while let Some(first) = turns.first() {
+            let first_lane = self.plan.lane(first.rank);
+            let own = turns.iter().filter(|turn| self.plan.lane(turn.rank) == self.lane).count();
+            idle_batches = if own == 0 { idle_batches + 1 } else { 0 };
+            if idle_batches > PATIENCE {
+                self.tell(first_lane, Order::Lead(world, turns));
+                return None;
+            } else if own == turns.len() {
+                self.run(&mut turns);
+            } else {
+                self.share_out(&mut turns, &mut shares);
+            }
+            world.next_batch(&mut turns);
+        }
+        Some(world)
+    }
+
+    fn share_out(&mut self, turns: &mut Turns<W>, shares: &mut [Turns<W>]) {
+        for turn in turns.drain(..) {
+            shares[self.plan.lane(turn.rank)].push(turn);
+        }
+        let mut away = 0;
+        for (lane, share) in shares.iter_mut().enumerate() {
+            if lane != self.lane && !share.is_empty() {
+                self.tell(lane, Order::Run { turns: std::mem::take(share), leader: self.lane });
+                away += 1;
+            }
+        }
+        self.run(&mut shares[self.lane]);
+        for _ in 0..away {
+            if let Order::Ran { turns, lane } = self.next_order() {
+                shares[lane] = turns;
+            }
+        }
+        shares.iter_mut().for_each(|share| turns.append(share));
+    }
+
+    fn run(&mut self, turns: &mut Turns<W>) {
+        let Plan { lanes, block_shift, .. } = self.plan;
+        let resume = |Turn { rank, mail }| {
+            let block = (rank >> block_shift) / lanes as u32;
+            let index = (block << block_shift | (rank & ((1 << block_shift) - 1))) as usize;
+            if index >= self.fibers.len() {
+                self.fibers.resize_with(index + 1, || None);
+            }
+            let stack = self.stacks.get(rank);
+            self.sentry.watch(rank, stack.guard());
+            let _guarded = stack.enter();
+            let fiber = self.fibers[index].get_or_insert_with(|| spawn(rank, stack, self.body));
+            let (CoroutineResult::Yield(mail) | CoroutineResult::Return(mail)) = fiber.resume(mail);
+            Turn { rank, mail }
+        };
+        // Collecting a vector's own iterator reuses its memory.
+        *turns = std::mem::take(turns).into_iter().map(resume).collect();
+    }
+
+    fn tell(&self, lane: usize, order: Order<W>) {
+        // A worker that has left needs no order.
+        let _ = self.workers[lane].send(order);
+    }
+
+    fn next_order(&self) -> Order<W> {
+        let since = time::Instant::now();
+        while since.elapsed() < STAY_AWAKE {
+            for _ in 0..64 {
+                if !self.inbox.is_empty() {
+                    return self.inbox.recv().unwrap_or(Order::Leave);
+                }
+                std::hint::spin_loop();
+            }
+            thread::yield_now();
+        }
+        self.inbox.recv().unwrap_or(Order::Leave)
+    }
+}
+
+fn spawn<'a, M: 'static>(rank: u32, stack: Stack<'a>, body: Body<'a, M>) -> Fiber<'a, M> {
+    let life = move |yielder: &Yielder<M, M>, mail| {
+        let yielder = Rc::new(Cell::new(Some(NonNull::from(yielder))));
+        let mail = body(rank, Box::new(FiberSeat { yielder: yielder.clone() }), mail);
+        yielder.set(None);
+        mail
+    };
+    // SAFETY: the closure borrows `body` for 'a, and the fiber's type carries 'a through its
+    // stack, so the fiber cannot be resumed after that borrow ends.
+    unsafe { Coroutine::with_stack_unchecked(stack, life) }
+}
+
+/// Runs every rank as a fiber, and gives the world back when all have ended.
+pub(crate) fn run_on_fibers<W: World>(
+    mut world: W,
+    plan: Plan,
+    body: Body<'_, W::Mail>,
+) -> io::Result<W> {
+    let stacks = &Stacks::reserve(plan.ranks, plan.stack_bytes)?;
+    let (workers, inboxes): (Vec<_>, Vec<_>) =
+        (0..plan.lanes).map(|_| crossbeam_channel::bounded(2 * plan.lanes)).unzip();
+    let workers = workers.as_slice();
+    thread::scope(|scope| {
+        let start = |(lane, inbox)| {
+            thread::Builder::new().name(format!("lane {lane}")).spawn_scoped(scope, move || {
+                let (sentry, fibers) = (Sentry::post(plan.stack_bytes), Vec::new());
+                Worker { lane, plan, body, stacks, sentry, fibers, inbox, workers }.serve()
+            })
+        };
+        let threads: io::Result<Vec<_>> = inboxes.into_iter().enumerate().map(start).collect();
+        let threads = threads.map_err(|error| {
+            workers.iter().for_each(|worker| drop(worker.send(Order::Leave)));
+            no_thread(error, "lower --jobs")
+        })?;
+        let mut turns = Vec::new();
+        world.next_batch(&mut turns);
+        let _ = workers[0].send(Order::Lead(Box::new(world), turns));
+        let ends = threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        Ok(*ends.fold(None, Option::or).expect("the last leader returns the world"))
+    })
+}

@@ -1,0 +1,37 @@
+//! What a receive can ask for: one source or tag, or any.
+
+/// Stands for any source, or for any tag, in a receive or a probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Any;
+
+/// Where a receive takes its message from. Pass a rank or [`Any`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(pub(super) Option<usize>);
+
+/// The tag that a receive asks for. Pass a number that is not negative, or [`Any`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(pub(super) Option<i32>);
+
+impl From<usize> for Source {
+    fn from(rank: usize) -> Self {
+        Self(Some(rank))
+    }
+}
+
+impl From<Any> for Source {
+    fn from(_: Any) -> Self {
+        Self(None)
+    }
+}
+
+impl From<i32> for Tag {
+    fn from(tag: i32) -> Self {
+        Self(Some(tag))
+    }
+}
+
+impl From<Any> for Tag {
+    fn from(_: Any) -> Self {
+        Self(None)
+    }
+}

@@ -1,0 +1,140 @@
+//! Communicators, and a rank's clock.
+
+use std::cell::Cell;
+use std::fmt;
+use std::rc::Rc;
+
+use super::collective::Choices;
+use super::group::Group;
+use super::{Process, Work};
+use crate::engine::Instant;
+use crate::error::{Error, Result};
+use crate::fabric::{Costs, Layout, Team};
+
+/// A communicator: an ordered set of ranks that can exchange messages, as one of them sees it.
+///
+/// Each rank gets the *world*, of all ranks, from [`Machine::run`](crate::Machine::run). A
+/// communicator stays on its rank, so it is neither `Send` nor `Sync`:
+///
+/// ```compile_fail,E0277
+/// midplane::Machine::default().run(|world| {
+///     std::thread::scope(|threads| drop(threads.spawn(|| world.rank())));
+///     Ok(())
+/// });
+/// ```
+pub struct Comm {
+    pub(super) process: Rc<Process>,
+    pub(super) group: Group,
+    pub(super) rank: usize,
+    /// The same on all members, and on no other communicator.
+    pub(super) context: u64,
+    pub(super) team: Team,
+    /// How many collectives have started on it.
+    pub(super) sequence: Cell<u64>,
+    pub(super) choices: Choices,
+}
+
+impl Comm {
+    const WORLD: u64 = 0;
+
+    pub(crate) fn world(process: Rc<Process>, rank: usize, team: Team) -> Self {
+        let group = Group::world(process.layout.nodes.len());
+        Self::new(process, group, rank, Self::WORLD, team)
+    }
+
+    /// Another communicator of the same rank.
+    pub(super) fn derive(&self, group: Group, rank: usize, context: u64, team: Team) -> Self {
+        Self::new(self.process.clone(), group, rank, context, team)
+    }
+
+    fn new(process: Rc<Process>, group: Group, rank: usize, context: u64, team: Team) -> Self {
+        let (sequence, choices) = Default::default();
+        Self { process, group, rank, context, team, sequence, choices }
+    }
+
+    /// The caller's number in this communicator, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// How many ranks this communicator has.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.group.size()
+    }
+
+    /// The rank's clock, like `MPI_Wtime`. Reading it takes a little virtual time, so that a loop
+    /// that waits for a time ends.
+    pub fn now(&self) -> Instant {
+        self.process.endpoint().read_clock()
+    }
+
+    /// Runs `kernel`, and advances the rank's clock by the time that `work` takes on the node.
+    ///
+    /// Computation that is not declared is free. Declaring it beforehand, as this does, also lets
+    /// ranks whose computations overlap in virtual time run side by side on the host.
+    ///
+    /// ```
+    /// use midplane::{Machine, Work};
+    ///
+    /// let run = "bgl:1x1x1".parse::<Machine>()?.run(|world| {
+    ///     Ok(world.compute(Work::flops(2.8e6), || (1..=100).sum::<u32>()))
+    /// })?;
+    /// assert_eq!(run.results(), [5050]);
+    /// assert_eq!(run.elapsed().as_secs_f64(), 0.001); // at 2.8 GFLOPS
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the work is negative or NaN.
+    #[track_caller]
+    pub fn compute<R>(&self, work: impl Into<Work>, kernel: impl FnOnce() -> R) -> R {
+        let cost = work.into().time(self.costs());
+        self.process.endpoint().compute(cost, true);
+        kernel()
+    }
+
+    /// Advances the rank's clock by the time that `work` takes, for a computation whose cost is
+    /// known only afterwards.
+    ///
+    /// # Panics
+    /// If the work is negative or NaN.
+    #[track_caller]
+    pub fn charge(&self, work: impl Into<Work>) {
+        let cost = work.into().time(self.costs());
+        self.process.endpoint().compute(cost, false);
+    }
+
+    #[inline]
+    pub(super) fn costs(&self) -> &Costs {
+        &self.process.costs
+    }
+
+    pub(super) fn layout(&self) -> &Layout {
+        &self.process.layout
+    }
+
+    #[inline]
+    pub(super) fn check_root(&self, call: &'static str, root: usize) -> Result<()> {
+        let size = self.size();
+        if root < size { Ok(()) } else { Err(Error::InvalidRoot { call, root, size }) }
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        if self.context != Self::WORLD && self.team.offers != 0 {
+            self.process.endpoint().leave_team(self.team.id);
+        }
+    }
+}
+
+impl fmt::Debug for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Comm")
+            .field("rank", &self.rank)
+            .field("size", &self.size())
+            .finish_non_exhaustive()
+    }
+}

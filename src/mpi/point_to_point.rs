@@ -1,0 +1,140 @@
+//! Blocking sends, receives and probes.
+
+use super::element::{Element, to_vec};
+use super::pending::Pending;
+use super::{Comm, Source, Status, Tag};
+use crate::error::{Error, Result};
+use crate::protocol::{ANY_SOURCE, ANY_TAG, Envelope};
+
+/// Messages between two ranks arrive in the order in which they were sent. Tags are not negative.
+impl Comm {
+    /// Sends `data` to rank `to`, and returns when the buffer can be used again.
+    ///
+    /// A message within the machine's eager limit is buffered, and the call returns at once. A
+    /// longer one waits for its receive, so two ranks that both send first will deadlock: use
+    /// [`sendrecv`](Self::sendrecv) or a [`scope`](Self::scope).
+    #[inline]
+    pub fn send<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        self.send_and_wait("send", data, to, tag, false)
+    }
+
+    /// Sends, and returns only once the matching receive has been posted.
+    pub fn ssend<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        self.send_and_wait("ssend", data, to, tag, true)
+    }
+
+    /// Receives a message into the start of `buffer`, which may be longer than the message.
+    ///
+    /// ```
+    /// use midplane::{Any, Machine};
+    ///
+    /// "bgl:2x1x1".parse::<Machine>()?.run(|world| {
+    ///     if world.rank() == 0 {
+    ///         return world.send(&[1.5, 2.5], 1, 7);
+    ///     }
+    ///     let mut buffer = [0.0; 4];
+    ///     let status = world.recv(&mut buffer, Any, Any)?;
+    ///     assert_eq!((status.source(), status.tag()), (0, 7));
+    ///     assert_eq!(buffer[..status.count()], [1.5, 2.5]);
+    ///     Ok(())
+    /// })?;
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Truncated`] if the message is longer, and [`Error::TypeMismatch`] if it has another
+    /// element type. Either way the message is consumed, and the buffer is left alone.
+    #[inline]
+    pub fn recv<T: Element>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<Status> {
+        let pattern = self.pattern("recv", from.into(), tag.into())?;
+        Ok(Status::of(&Pending::receive(self, pattern, buffer).wait("recv")?.header))
+    }
+
+    /// Receives a message of any length into a new vector.
+    pub fn recv_vec<T: Element>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<(Vec<T>, Status)> {
+        let pattern = self.pattern("recv_vec", from.into(), tag.into())?;
+        let outcome = Pending::receive_shared::<T>(self, pattern).wait("recv_vec")?;
+        Ok((to_vec(&outcome.data.unwrap_or_default()), Status::of(&outcome.header)))
+    }
+
+    /// Sends and receives at once, so that a ring of ranks that all do this cannot deadlock.
+    pub fn sendrecv<T: Element, U: Element>(
+        &self,
+        data: &[T],
+        to: usize,
+        send_tag: i32,
+        buffer: &mut [U],
+        from: impl Into<Source>,
+        recv_tag: impl Into<Tag>,
+    ) -> Result<Status> {
+        let call = "sendrecv";
+        let envelope = self.envelope(call, to, send_tag)?;
+        let receive =
+            Pending::receive(self, self.pattern(call, from.into(), recv_tag.into())?, buffer);
+        let send = Pending::send(self, envelope, data, to, false)?;
+        self.process.wait_all(call, send.iter().chain([&receive]).map(Pending::id))?;
+        send.map(Pending::retire).transpose()?;
+        Ok(Status::of(&receive.retire()?.header))
+    }
+
+    /// Waits for a message that matches, and describes it without receiving it.
+    pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
+        let pattern = self.pattern("probe", from.into(), tag.into())?;
+        Ok(Status::of(&Pending::probe(self, pattern).wait("probe")?.header))
+    }
+
+    /// Describes a message that matches, if one has come by now. Each call takes a little
+    /// virtual time, so a loop that polls will see its message arrive.
+    pub fn iprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
+        let pattern = self.pattern("iprobe", from.into(), tag.into())?;
+        self.process.poll("iprobe")?;
+        Ok(self.process.endpoint().peek(pattern).as_ref().map(Status::of))
+    }
+
+    #[inline]
+    fn send_and_wait<T: Element>(
+        &self,
+        call: &'static str,
+        data: &[T],
+        to: usize,
+        tag: i32,
+        synchronous: bool,
+    ) -> Result<()> {
+        match Pending::send(self, self.envelope(call, to, tag)?, data, to, synchronous)? {
+            Some(send) => send.wait(call).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks a send's arguments.
+    #[inline]
+    pub(super) fn envelope(&self, call: &'static str, to: usize, tag: i32) -> Result<Envelope> {
+        let checked = self.pattern(call, to.into(), tag.into())?;
+        Ok(Envelope { source: self.rank as u32, ..checked })
+    }
+
+    /// Checks a receive's arguments.
+    #[inline]
+    pub(super) fn pattern(&self, call: &'static str, from: Source, tag: Tag) -> Result<Envelope> {
+        match (from.0, tag.0) {
+            (Some(rank), _) if rank >= self.size() => {
+                Err(Error::InvalidRank { call, rank, size: self.size() })
+            }
+            (_, Some(tag)) if tag < 0 => Err(Error::InvalidTag { call, tag }),
+            (rank, tag) => Ok(Envelope {
+                context: self.context,
+                source: rank.map_or(ANY_SOURCE, |rank| rank as u32),
+                tag: tag.unwrap_or(ANY_TAG),
+            }),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One rank: its endpoint, and the non-blocking collectives that progress while it waits.
+
+use std::cell::{RefCell, RefMut};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use crate::engine::Slab;
+use crate::error::Result;
+use crate::fabric::{Costs, Layout};
+use crate::protocol::Endpoint;
+
+/// A collective under way.
+pub(super) type Steps<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+
+enum Task {
+    Waiting(Steps<'static>),
+    /// Being polled, or gone.
+    Away,
+    Over(Result<()>),
+}
+
+/// What all the communicators of one rank share.
+pub(crate) struct Process {
+    endpoint: RefCell<Endpoint>,
+    pub(super) costs: Arc<Costs>,
+    pub(super) layout: Arc<Layout>,
+    tasks: RefCell<Slab<Task>>,
+    /// The tasks that are not over, oldest first.
+    running: RefCell<Vec<u32>>,
+    /// The requests that those tasks wait for.
+    interests: RefCell<Vec<u32>>,
+}
+
+impl Process {
+    pub(crate) fn new(endpoint: Endpoint, costs: Arc<Costs>, layout: Arc<Layout>) -> Self {
+        let (tasks, running, interests) = Default::default();
+        Self { endpoint: RefCell::new(endpoint), costs, layout, tasks, running, interests }
+    }
+
+    #[inline]
+    pub(crate) fn endpoint(&self) -> RefMut<'_, Endpoint> {
+        self.endpoint.borrow_mut()
+    }
+
+    /// Waits for requests, so that they can be retired.
+    #[inline]
+    pub(super) fn wait_all(
+        &self,
+        call: &'static str,
+        ids: impl Iterator<Item = u32> + Clone,
+    ) -> Result<()> {
+        if !self.running.borrow().is_empty() {
+            for id in ids.clone() {
+                self.wait_until(call, |ids| {
+                    ids.push(id);
+                    self.endpoint().is_done(id)
+                })?;
+            }
+        }
+        self.endpoint().wait_all(call, ids)
+    }
+
+    /// Keeps tasks going until `is_over` holds. That adds the requests which could make it hold.
+    pub(super) fn wait_until(
+        &self,
+        call: &'static str,
+        mut is_over: impl FnMut(&mut Vec<u32>) -> bool,
+    ) -> Result<()> {
+        loop {
+            self.progress();
+            let mut ids = self.interests.take();
+            if is_over(&mut ids) {
+                return Ok(());
+            }
+            self.endpoint().wait_any(call, &ids)?;
+            self.interests.replace(ids);
+        }
+    }
+
+    /// Costs a poll, and brings all requests and tasks up to the rank's clock.
+    pub(super) fn poll(&self, call: &'static str) -> Result<()> {
+        self.endpoint().poll(call)?;
+        self.progress();
+        Ok(())
+    }
+
+    /// For a task: ready once all the requests are complete by the rank's clock.
+    pub(super) fn poll_all(
+        &self,
+        call: &'static str,
+        ids: impl Iterator<Item = u32> + Clone,
+    ) -> Poll<Result<()>> {
+        let mut endpoint = self.endpoint();
+        match ids.clone().find(|&id| !endpoint.is_done(id)) {
+            None => Poll::Ready(endpoint.wait_all(call, ids)),
+            Some(open) => {
+                self.interests.borrow_mut().push(open);
+                Poll::Pending
+            }
+        }
+    }
+
+    /// Starts a task, and takes it as far as it can go at once.
+    pub(super) fn spawn(&self, steps: Steps<'static>) -> u32 {
+        let id = self.tasks.borrow_mut().insert(Task::Waiting(steps));
+        if !self.advance(id) {
+            self.running.borrow_mut().push(id);
+        }
+        id
+    }
+
+    pub(super) fn is_over(&self, task: u32) -> bool {
+        matches!(self.tasks.borrow()[task], Task::Over(_))
+    }
+
+    /// Removes a task, and gives its result. One that is not over is abandoned.
+    pub(super) fn remove(&self, id: u32) -> Result<()> {
+        self.running.borrow_mut().retain(|&other| other != id);
+        let task = std::mem::replace(&mut self.tasks.borrow_mut()[id], Task::Away);
+        self.tasks.borrow_mut().free(id);
+        if let Task::Over(result) = task { result } else { Ok(()) }
+    }
+
+    fn progress(&self) {
+        self.interests.borrow_mut().clear();
+        let mut position = 0;
+        while let Some(id) = self.running_at(position) {
+            if self.advance(id) {
+                self.running.borrow_mut().retain(|&other| other != id);
+            } else {
+                position += 1;
+            }
+        }
+    }
+
+    fn running_at(&self, position: usize) -> Option<u32> {
+        self.running.borrow().get(position).copied()
+    }
+
+    /// Polls a task, with nothing borrowed, since it runs user operations. Says if it is over.
+    fn advance(&self, id: u32) -> bool {
+        let mut task = std::mem::replace(&mut self.tasks.borrow_mut()[id], Task::Away);
+        if let Task::Waiting(steps) = &mut task
+            && let Poll::Ready(result) =
+                steps.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+        {
+            task = Task::Over(result);
+        }
+        self.tasks.borrow_mut()[id] = task;
+        self.is_over(id)
+    }
+}

@@ -1,0 +1,263 @@
+//! What collective algorithms are written on.
+//!
+//! An algorithm is one `async fn`. In a blocking call its waits block, so it finishes in one poll.
+//! In a non-blocking call they return to the rank, which polls it again from any later wait.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use bytes::Bytes;
+
+use super::element::Element;
+use super::pending::Pending;
+use super::{Comm, Work};
+use crate::engine::draw;
+use crate::error::{Error, Result};
+use crate::fabric::{Join, Offload, Team};
+use crate::protocol::Envelope;
+
+/// One rank's part in one collective call.
+#[derive(Clone, Copy)]
+pub(super) struct Round<'c> {
+    comm: &'c Comm,
+    call: &'static str,
+    sequence: u64,
+    blocking: bool,
+}
+
+/// Sends and receives of one round that are under way together.
+pub(super) struct Batch<'a> {
+    round: Round<'a>,
+    /// In the order of starting. A receive has its length, and a send that is over has no request.
+    parts: VecDeque<(Option<Pending<'a>>, Option<usize>)>,
+}
+
+impl Comm {
+    /// Starts a blocking collective.
+    #[inline]
+    pub(super) fn round(&self, call: &'static str) -> Round<'_> {
+        Round::new(self, call, true)
+    }
+
+    /// Runs an algorithm whose rounds are blocking.
+    #[inline]
+    pub(super) fn block_on<T>(&self, steps: impl Future<Output = T>) -> T {
+        match pin!(steps).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("a blocking round waits within its poll"),
+        }
+    }
+}
+
+impl<'c> Round<'c> {
+    #[inline]
+    pub(super) fn new(comm: &'c Comm, call: &'static str, blocking: bool) -> Self {
+        let sequence = comm.sequence.replace(comm.sequence.get() + 1);
+        Self { comm, call, sequence, blocking }
+    }
+
+    pub(super) fn comm(&self) -> &'c Comm {
+        self.comm
+    }
+
+    pub(super) fn call(&self) -> &'static str {
+        self.call
+    }
+
+    pub(super) fn rank(&self) -> usize {
+        self.comm.rank()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.comm.size()
+    }
+
+    /// How many collectives came before this one on its communicator.
+    pub(super) fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    pub(super) fn is_blocking(&self) -> bool {
+        self.blocking
+    }
+
+    /// Charges the algorithm's own arithmetic and copies, as time spent communicating.
+    pub(super) fn charge(&self, work: Work) {
+        self.comm.process.endpoint().overhead(work.time(self.comm.costs()));
+    }
+
+    pub(super) async fn send<T: Element>(&self, data: &[T], to: usize) -> Result<()> {
+        self.finish_send(Pending::send(self.comm, self.envelope(self.rank()), data, to, false)?)
+            .await
+    }
+
+    /// Receives a message that must fill `buffer`.
+    pub(super) async fn recv<T: Element>(&self, buffer: &mut [T], from: usize) -> Result<()> {
+        let length = size_of_val(buffer);
+        let receive = Pending::receive(self.comm, self.envelope(from), buffer);
+        self.wait([receive.id()].into_iter()).await?;
+        self.retire_exact(receive, length)
+    }
+
+    pub(super) async fn exchange<T: Element>(
+        &self,
+        data: &[T],
+        to: usize,
+        buffer: &mut [T],
+        from: usize,
+    ) -> Result<()> {
+        let length = size_of_val(buffer);
+        let receive = Pending::receive(self.comm, self.envelope(from), buffer);
+        let send = Pending::send(self.comm, self.envelope(self.rank()), data, to, false)?;
+        self.wait(send.iter().chain([&receive]).map(Pending::id)).await?;
+        send.map(Pending::retire).transpose()?;
+        self.retire_exact(receive, length)
+    }
+
+    /// Sends bytes that the receiver shares on the host. They cross the network all the same.
+    pub(super) async fn send_shared(&self, data: Bytes, to: usize) -> Result<()> {
+        self.finish_send(Pending::send_shared(self.comm, self.envelope(self.rank()), data, to)?)
+            .await
+    }
+
+    pub(super) async fn recv_shared(&self, from: usize) -> Result<Bytes> {
+        self.finish_with_data(Pending::receive_shared::<u8>(self.comm, self.envelope(from))).await
+    }
+
+    pub(super) fn batch<'a>(&self) -> Batch<'a>
+    where
+        'c: 'a,
+    {
+        Batch { round: *self, parts: VecDeque::new() }
+    }
+
+    /// Hands the collective to the hardware, at most once a round for each kind of `offload`.
+    #[inline]
+    pub(super) async fn offload<T: Element>(
+        &self,
+        offload: Offload,
+        length: usize,
+        data: Bytes,
+    ) -> Result<Bytes> {
+        let comm = self.comm;
+        let join = Join {
+            team: comm.team.id,
+            // A multicast follows a barrier of its own round.
+            sequence: 2 * self.sequence + u64::from(matches!(offload, Offload::Multicast { .. })),
+            member: comm.group.world_rank(comm.rank),
+            offload,
+            length,
+            element: std::any::type_name::<T>(),
+            data,
+            token: 0,
+        };
+        let id = comm.process.endpoint().offload(join);
+        self.finish_with_data(Pending::new(&comm.process, id)).await
+    }
+
+    /// Finds hardware for groups of world ranks.
+    pub(super) async fn form_teams(&self, groups: Vec<Arc<[u32]>>) -> Result<Vec<Team>> {
+        let process = &self.comm.process;
+        let id = process.endpoint().form_teams(groups);
+        let pending = Pending::new(process, id);
+        self.wait([id].into_iter()).await?;
+        let teams = process.endpoint().take_teams(id);
+        pending.retire().map(|_| teams)
+    }
+
+    /// The call's name is part of the context, so that two different collectives never match.
+    #[inline]
+    fn envelope(&self, source: usize) -> Envelope {
+        let name =
+            self.call.bytes().fold(0, |word: u64, letter| word.rotate_left(5) ^ u64::from(letter));
+        let tag = -1 - (self.sequence % i32::MAX as u64) as i32;
+        Envelope { context: draw(self.comm.context, [name]), source: source as u32, tag }
+    }
+
+    #[inline]
+    async fn wait(&self, ids: impl Iterator<Item = u32> + Clone) -> Result<()> {
+        let process = &self.comm.process;
+        if self.blocking {
+            return process.wait_all(self.call, ids);
+        }
+        poll_fn(|_| process.poll_all(self.call, ids.clone())).await
+    }
+
+    async fn finish_send(&self, send: Option<Pending<'_>>) -> Result<()> {
+        match send {
+            Some(send) => self.finish_with_data(send).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    async fn finish_with_data(&self, pending: Pending<'_>) -> Result<Bytes> {
+        self.wait(std::iter::once(pending.id())).await?;
+        Ok(pending.retire()?.data.unwrap_or_default())
+    }
+
+    #[inline]
+    fn retire_exact(&self, receive: Pending<'_>, length: usize) -> Result<()> {
+        let (from, how) = match receive.retire() {
+            Ok(outcome) if outcome.header.length == length => return Ok(()),
+            Ok(outcome) => {
+                let (sent, size) = (outcome.header.count(), outcome.header.element.size.max(1));
+                (
+                    outcome.header.envelope.source as usize,
+                    format!("{sent} elements, not {}", length / size),
+                )
+            }
+            Err(Error::Truncated { from, sent, capacity, .. }) => {
+                (from, format!("{sent} elements, not {capacity}"))
+            }
+            Err(other) => return Err(other),
+        };
+        Err(Error::CollectiveMismatch(format!(
+            "in {}, rank {from} sent rank {} {how}",
+            self.call,
+            self.rank()
+        )))
+    }
+}
+
+impl<'a> Batch<'a> {
+    #[inline]
+    pub(super) fn send<T: Element>(&mut self, data: &'a [T], to: usize) -> Result<()> {
+        let round = &self.round;
+        let send = Pending::send(round.comm, round.envelope(round.rank()), data, to, false)?;
+        self.parts.push_back((send, None));
+        Ok(())
+    }
+
+    /// Posts a receive whose message must fill `buffer`.
+    #[inline]
+    pub(super) fn recv<T: Element>(&mut self, buffer: &'a mut [T], from: usize) {
+        let length = size_of_val(buffer);
+        let receive = Pending::receive(self.round.comm, self.round.envelope(from), buffer);
+        self.parts.push_back((Some(receive), Some(length)));
+    }
+
+    /// How many sends and receives have been added, and not finished.
+    pub(super) fn len(&self) -> usize {
+        self.parts.len()
+    }
+
+    /// Waits for the `count` that were added first.
+    pub(super) async fn finish_oldest(&mut self, count: usize) -> Result<()> {
+        let count = count.min(self.parts.len());
+        let ids = self.parts.range(..count).filter_map(|part| part.0.as_ref().map(Pending::id));
+        self.round.wait(ids).await?;
+        self.parts.drain(..count).try_for_each(|part| match part {
+            (Some(receive), Some(length)) => self.round.retire_exact(receive, length),
+            (Some(send), None) => send.retire().map(drop),
+            (None, _) => Ok(()),
+        })
+    }
+
+    pub(super) async fn finish(mut self) -> Result<()> {
+        self.finish_oldest(usize::MAX).await
+    }
+}

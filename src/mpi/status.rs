@@ -1,0 +1,41 @@
+//! What a receive or a probe learns of its message.
+
+use crate::protocol::Header;
+
+/// Describes a message. The status of a send describes the message sent, and that of a
+/// collective is all zeros.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    source: u32,
+    tag: i32,
+    bytes: usize,
+    element_size: usize,
+}
+
+impl Status {
+    #[inline]
+    pub(super) fn of(header: &Header) -> Self {
+        let (source, tag) = (header.envelope.source, header.envelope.tag);
+        Self { source, tag, bytes: header.length, element_size: header.element.size }
+    }
+
+    /// The sender's rank in the communicator.
+    pub fn source(&self) -> usize {
+        self.source as usize
+    }
+
+    /// The message's tag.
+    pub fn tag(&self) -> i32 {
+        self.tag
+    }
+
+    /// How many elements the message has.
+    pub fn count(&self) -> usize {
+        self.bytes.checked_div(self.element_size).unwrap_or(0)
+    }
+
+    /// How many bytes the message has.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

@@ -1,0 +1,36 @@
+//! Passing offloaded collectives to the fabric, and their results back.
+
+use bytes::Bytes;
+
+use super::exchange::Exchange;
+use super::mail::Offloading;
+use super::request::Buffer;
+use crate::engine::{Instant, draw};
+
+impl Exchange {
+    #[inline]
+    pub(super) fn offload(&mut self, now: Instant, rank: u32, record: u32) {
+        self.offloadings.free(record);
+        match self.offloadings[record].take() {
+            Some(Offloading::Join(join)) => {
+                self.fabric.join(now, join, &mut self.notices);
+                self.check_buffers(now, rank, self.fabric.backlog());
+            }
+            Some(Offloading::Form { groups, request }) => {
+                let teams = groups.iter().map(|members| self.fabric.form_team(members)).collect();
+                self.stations[rank as usize].mail().requests[request].buffer = Buffer::Teams(teams);
+                self.complete(rank, request, now);
+            }
+            Some(Offloading::Leave(team)) => self.fabric.leave_team(team),
+            None => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn finished(&mut self, rank: u32, request: u32, at: Instant, data: Bytes) {
+        let facts = [rank.into(), data.len() as u64, at.as_picos()];
+        self.digest = self.digest.wrapping_add(draw(0, facts));
+        self.stations[rank as usize].mail().requests[request].data = Some(data);
+        self.complete(rank, request, at);
+    }
+}

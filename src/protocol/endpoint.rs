@@ -1,0 +1,351 @@
+//! A rank's half of the protocol. A call that need not wait only stamps and queues its work.
+
+use std::sync::Arc;
+
+use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause};
+use super::request::{Buffer, Kind, Outcome, Request};
+use super::{ElementType, Envelope, Header};
+use crate::engine::{Duration, Instant, NONE, Seat};
+use crate::error::{Error, Result};
+use crate::fabric::{Costs, Join, Team};
+
+/// A rank has buffers for twice this many eager messages that have not left, and then waits.
+/// It is a prime, so that no cycle of destinations keeps all the marks for one of them.
+const SEND_BUFFERS: u32 = 509;
+/// A computation at least this long lets other ranks catch up first, and then runs beside theirs.
+const WORTH_A_SWITCH: Duration = Duration::from_micros(5);
+/// A rank that only computes or reads its clock yields this often, so that it can be stopped.
+const CALLS_A_TURN: u32 = 1 << 12;
+
+/// The payload that a rank unwinds with when the run is over.
+pub(crate) struct Stop;
+
+/// One rank's access to the machine.
+pub(crate) struct Endpoint {
+    /// Absent while the exchange has it, and after the rank has returned.
+    mail: Option<Box<Mail>>,
+    seat: Box<dyn Seat<Box<Mail>>>,
+    costs: Arc<Costs>,
+    eager_sends: u32,
+    /// The request that tells when the last marked eager message has left.
+    mark: u32,
+    idle_calls: u32,
+}
+
+impl Endpoint {
+    pub(crate) fn new(mail: Box<Mail>, seat: Box<dyn Seat<Box<Mail>>>, costs: Arc<Costs>) -> Self {
+        Self { mail: Some(mail), seat, costs, eager_sends: 0, mark: NONE, idle_calls: 0 }
+    }
+
+    /// Ends the rank. `failure` gets the time, and says why if it failed.
+    pub(crate) fn exit(&mut self, failure: impl FnOnce(Instant) -> Option<Error>) -> Box<Mail> {
+        let mut mail = self.mail.take().expect("a rank exits once");
+        mail.pause = Pause::Exit(failure(mail.clock).map(Box::new));
+        mail
+    }
+
+    #[inline]
+    fn mail(&mut self) -> &mut Mail {
+        self.mail.as_mut().expect("a communicator was used after its rank had returned")
+    }
+
+    #[inline]
+    pub(crate) fn clock(&mut self) -> Instant {
+        self.mail().clock
+    }
+
+    #[inline]
+    fn spend(&mut self, cost: Duration) -> Instant {
+        let mail = self.mail();
+        mail.clock += cost;
+        mail.clock
+    }
+
+    /// Reads the clock, which costs a poll.
+    pub(crate) fn read_clock(&mut self) -> Instant {
+        self.breathe(false);
+        self.spend(self.costs.poll)
+    }
+
+    /// Charges a computation. If it is `ahead`, the caller has yet to carry it out.
+    #[inline]
+    pub(crate) fn compute(&mut self, cost: Duration, ahead: bool) {
+        self.spend(cost);
+        self.mail().computing += cost;
+        self.breathe(ahead && cost >= WORTH_A_SWITCH);
+    }
+
+    /// Charges work that the library does for a call.
+    #[inline]
+    pub(crate) fn overhead(&mut self, cost: Duration) {
+        self.spend(cost);
+    }
+
+    #[inline]
+    fn breathe(&mut self, now: bool) {
+        self.idle_calls += 1;
+        if now || self.idle_calls >= CALLS_A_TURN {
+            // If the run has ended and the rank is unwinding, there is nothing to report.
+            let _ = self.pause(Pause::Yield);
+        }
+    }
+
+    /// Starts a send to rank `to` of the world. Gives no request if it is complete already.
+    #[inline]
+    pub(crate) fn send(
+        &mut self,
+        header: Header,
+        to: u32,
+        data: Buffer,
+        synchronous: bool,
+    ) -> Result<Option<u32>> {
+        if synchronous || header.length > self.costs.eager_limit {
+            let at = self.spend(self.costs.send_call);
+            let mail = self.mail();
+            let request = mail.requests.insert(Request::new(Kind::Send, at, to, header, data));
+            mail.commands.push((at, Command::Send(Outgoing { header, to, eager: None, request })));
+            return Ok(Some(request));
+        }
+        self.eager_sends += 1;
+        let request =
+            if self.eager_sends == SEND_BUFFERS { self.next_mark(header, to)? } else { NONE };
+        let at = self.spend(self.costs.send_call);
+        let eager = Some(data.into_shared());
+        self.mail().commands.push((at, Command::Send(Outgoing { header, to, eager, request })));
+        Ok(None)
+    }
+
+    /// Back-pressure: waits until the last marked message has left, and makes the next mark.
+    #[cold]
+    fn next_mark(&mut self, header: Header, to: u32) -> Result<u32> {
+        self.eager_sends = 0;
+        if self.mark != NONE {
+            self.wait_all("send", [self.mark].into_iter())?;
+            let mark = self.mark;
+            self.mail().requests.free(mark);
+        }
+        let mail = self.mail();
+        self.mark = mail.requests.insert(Request::new(
+            Kind::Internal,
+            mail.clock,
+            to,
+            header,
+            Buffer::None,
+        ));
+        Ok(self.mark)
+    }
+
+    /// Posts a receive. `from` is the source's rank in the world, and only serves reports.
+    #[inline]
+    pub(crate) fn receive(&mut self, wanted: Header, from: u32, room: Buffer) -> u32 {
+        let at = self.spend(self.costs.receive_call);
+        let answer_at = at + self.costs.send_call;
+        let mail = self.mail();
+        let id = mail.requests.insert(Request::new(Kind::Receive, at, from, wanted, room));
+        let Some(arrival) = mail.unexpected.take(&wanted.envelope) else {
+            mail.posted.push(wanted.envelope, id);
+            return id;
+        };
+        mail.released += arrival.weight();
+        let request = &mut mail.requests[id];
+        request.accept(arrival.header);
+        match arrival.body {
+            Body::Eager(data) => (request.data, request.done) = (Some(data), arrival.at.max(at)),
+            Body::Announced(message) => {
+                mail.commands.push((answer_at, Command::Clear { message, request: id }));
+            }
+        }
+        id
+    }
+
+    /// Starts a probe, which completes with the header of the first message that matches.
+    pub(crate) fn probe(&mut self, pattern: Envelope, from: u32) -> u32 {
+        let at = self.spend(self.costs.receive_call);
+        let mut request = Request::new(Kind::Probe, at, from, bare(pattern), Buffer::None);
+        let mail = self.mail();
+        if let Some(arrival) = mail.unexpected.find(&pattern) {
+            (request.header, request.done) = (arrival.header, arrival.at.max(at));
+            return mail.requests.insert(request);
+        }
+        mail.probe = mail.requests.insert(request);
+        mail.probe
+    }
+
+    /// The first message that matches and has come by now. Call [`Self::poll`] first.
+    pub(crate) fn peek(&mut self, pattern: Envelope) -> Option<Header> {
+        let mail = self.mail();
+        let arrival = mail.unexpected.find(&pattern)?;
+        (arrival.at <= mail.clock).then_some(arrival.header)
+    }
+
+    /// Enters a collective that the hardware carries out. Sets the join's token.
+    #[inline]
+    pub(crate) fn offload(&mut self, join: Join) -> u32 {
+        self.ask(Kind::Offload, |token| Offloading::Join(Join { token, ..join }))
+    }
+
+    /// Asks for hardware for new communicators. The answer comes from [`Self::take_teams`].
+    pub(crate) fn form_teams(&mut self, groups: Vec<Arc<[u32]>>) -> u32 {
+        self.ask(Kind::Internal, |request| Offloading::Form { groups, request })
+    }
+
+    #[inline]
+    fn ask(&mut self, kind: Kind, command: impl FnOnce(u32) -> Offloading) -> u32 {
+        let at = self.spend(self.costs.offload_call);
+        let mail = self.mail();
+        let id = mail.requests.insert(Request::new(
+            kind,
+            at,
+            NONE,
+            bare(Envelope::default()),
+            Buffer::None,
+        ));
+        mail.commands.push((at, Command::Offload(command(id))));
+        id
+    }
+
+    pub(crate) fn leave_team(&mut self, team: u32) {
+        if let Some(mail) = &mut self.mail {
+            let at = mail.clock + self.costs.offload_call;
+            mail.commands.push((at, Command::Offload(Offloading::Leave(team))));
+        }
+    }
+
+    /// When a request completes; [`Instant::NEVER`] while that is unknown.
+    #[inline]
+    pub(crate) fn done_at(&mut self, id: u32) -> Instant {
+        self.mail().requests[id].done
+    }
+
+    /// Whether a request is known to be complete by the rank's clock.
+    pub(crate) fn is_done(&mut self, id: u32) -> bool {
+        self.done_at(id) <= self.clock()
+    }
+
+    /// Waits for requests, and charges the taking of their results.
+    #[inline]
+    pub(crate) fn wait_all(
+        &mut self,
+        call: &'static str,
+        ids: impl Iterator<Item = u32> + Clone,
+    ) -> Result<()> {
+        let mail = self.mail();
+        (mail.call, mail.open) = (call, 0);
+        let mut resume = mail.clock;
+        for id in ids.clone() {
+            let request = &mut mail.requests[id];
+            request.awaited = request.done == Instant::NEVER;
+            if request.awaited {
+                mail.open += 1;
+            } else {
+                resume = resume.max(request.done);
+            }
+        }
+        if mail.open > 0 {
+            self.pause(Pause::All(resume))?;
+        }
+        // Taking the results overlaps the wait for the last one.
+        let finish = self.costs.finish;
+        let mail = self.mail();
+        let mut last = Instant::START;
+        for id in ids {
+            let request = &mail.requests[id];
+            let cost = if request.has_result() { finish } else { Duration::ZERO };
+            mail.clock += cost;
+            last = last.max(request.done + cost);
+        }
+        mail.clock = mail.clock.max(last);
+        Ok(())
+    }
+
+    /// Moves the clock to the first completion among `ids`, unless that is in the past.
+    pub(crate) fn wait_any(&mut self, call: &'static str, ids: &[u32]) -> Result<()> {
+        let mail = self.mail();
+        let first = ids.iter().map(|&id| mail.requests[id].done).min().unwrap_or(mail.clock);
+        mail.call = call;
+        let until = first.max(mail.clock);
+        if until < mail.settled {
+            mail.clock = until;
+            return Ok(());
+        }
+        ids.iter()
+            .for_each(|&id| mail.requests[id].awaited = mail.requests[id].done == Instant::NEVER);
+        let paused = self.pause(Pause::Until(until));
+        ids.iter().for_each(|&id| self.mail().requests[id].awaited = false);
+        paused
+    }
+
+    /// Costs a poll, and waits until all that has completed by then is known.
+    pub(crate) fn poll(&mut self, call: &'static str) -> Result<()> {
+        self.spend(self.costs.poll);
+        self.wait_any(call, &[])
+    }
+
+    /// Ends a request that [`Self::wait_all`] has waited for.
+    #[inline]
+    pub(crate) fn retire(&mut self, id: u32) -> Result<Outcome> {
+        let requests = &mut self.mail().requests;
+        requests.free(id);
+        let request = &mut requests[id];
+        let (buffer, mut data) = (std::mem::take(&mut request.buffer), request.data.take());
+        if let Some(error) = request.error.take() {
+            return Err(*error);
+        }
+        if let Buffer::Room(room) = buffer {
+            room.fill(&data.take().unwrap_or_default());
+        }
+        Ok(Outcome { header: request.header, data })
+    }
+
+    pub(crate) fn take_teams(&mut self, id: u32) -> Vec<Team> {
+        match &mut self.mail().requests[id].buffer {
+            Buffer::Teams(teams) => std::mem::take(teams),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Gives up a request without waiting, and ends its loan. A send goes on from a copy. A
+    /// receive is withdrawn if it has not matched, and otherwise drops its message.
+    #[cold]
+    pub(crate) fn abandon(&mut self, id: u32) {
+        let mail = self.mail();
+        let request = &mut mail.requests[id];
+        let buffer = std::mem::take(&mut request.buffer);
+        (request.awaited, request.abandoned, request.data) = (false, true, None);
+        let over = request.done < Instant::NEVER
+            || match request.kind {
+                Kind::Receive => mail.posted.withdraw(request.header.envelope, &id),
+                Kind::Probe => std::mem::replace(&mut mail.probe, NONE) == id,
+                _ => false,
+            };
+        if over {
+            mail.requests.free(id);
+        } else if request.kind == Kind::Send && !mail.stop {
+            request.buffer = Buffer::Shared(buffer.into_shared());
+        }
+    }
+
+    #[inline]
+    fn pause(&mut self, pause: Pause) -> Result<()> {
+        self.idle_calls = 0;
+        if let Some(mut mail) = self.mail.take_if(|mail| !mail.stop) {
+            mail.pause = pause;
+            self.mail = Some(self.seat.exchange(mail));
+        }
+        if self.mail().stop { Err(stop()) } else { Ok(()) }
+    }
+}
+
+/// Unwinds the rank, silently. So no rank's own handling of errors can keep a dead run alive.
+#[cold]
+fn stop() -> Error {
+    if cfg!(panic = "unwind") && !std::thread::panicking() {
+        std::panic::resume_unwind(Box::new(Stop));
+    }
+    Error::Stopped
+}
+
+/// The header of a request that moves no message.
+fn bare(envelope: Envelope) -> Header {
+    Header { envelope, length: 0, element: ElementType::of::<u8>() }
+}

@@ -1,0 +1,437 @@
+//! The engine's loop: events in order of virtual time, and the ranks that they wake.
+//!
+//! It is conservative. A rank that is ready at `t` can cause no event before `t + lookahead`,
+//! since starting anything costs at least that. Events are handled up to the least such bound,
+//! the *horizon*; then all the ranks that are ready by then run as one batch.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::mail::{Command, Mail, Offloading, Pause, weight};
+use super::request::Buffer;
+use super::transfer::Message;
+use crate::engine::{Calendar, Duration, Instant, Slab, Turn, World};
+use crate::error::Error;
+use crate::fabric::{Costs, Fabric, Failure, Notice};
+use crate::observe::{Counters, RankTime, Watch};
+
+/// What a run may not exceed.
+#[derive(Clone, Debug)]
+pub(crate) struct Limits {
+    pub time: Duration,
+    /// Host memory for messages that have not been received.
+    pub buffers: usize,
+    pub watch: Watch,
+}
+
+/// What is known of a run that ended well.
+#[derive(Clone, Debug)]
+pub(crate) struct Summary {
+    pub elapsed: Duration,
+    pub digest: u64,
+    pub counters: Counters,
+    pub times: Vec<RankTime>,
+}
+
+/// Something that happens at a rank. Events at one instant go in the order of these fields, the
+/// first two of which say what the event is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Event {
+    pub step: Step,
+    /// The rank that started it, and the count of what that rank had started before.
+    pub origin: Origin,
+    /// The message or the offloading.
+    pub record: u32,
+}
+
+/// A rank in the high 24 bits, and a count below.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Origin(pub u64);
+
+impl Origin {
+    #[inline]
+    fn new(rank: u32, count: u64) -> Self {
+        Self(u64::from(rank) << 40 | count)
+    }
+
+    #[inline]
+    pub(super) fn rank(self) -> u32 {
+        (self.0 >> 40) as u32
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Step {
+    /// The network has brought a message, or a step of its handshake.
+    Land,
+    Clear,
+    Send,
+    Offload,
+    /// Last, so that a rank that polls sees all that happens at its instant.
+    Wake,
+}
+
+/// What the exchange keeps for a rank.
+#[derive(Debug)]
+pub(super) struct Station {
+    /// Absent while the rank runs.
+    mail: Option<Box<Mail>>,
+    /// When its message processor is free.
+    pub mover: Instant,
+    started: u64,
+    /// For each rank that it has envelopes on the way to, the last one sent.
+    pub in_flight: FxHashMap<u32, u32>,
+}
+
+impl Station {
+    #[inline]
+    pub(super) fn mail(&mut self) -> &mut Mail {
+        self.mail.as_mut().expect("no rank runs while the exchange does")
+    }
+}
+
+/// The machine's half of the protocol, for all ranks.
+pub(crate) struct Exchange {
+    pub(super) fabric: Box<dyn Fabric>,
+    pub(super) costs: Arc<Costs>,
+    pub(super) stations: Vec<Station>,
+    pub(super) events: Calendar<Event>,
+    pub(super) messages: Slab<Message>,
+    pub(super) offloadings: Slab<Option<Offloading>>,
+    pub(super) notices: Vec<Notice>,
+    pub(super) digest: u64,
+    pub(super) totals: Totals,
+    /// The weight of the messages that are sent and not yet matched.
+    pub(super) buffered: usize,
+    ready: Vec<u32>,
+    horizon: Instant,
+    lookahead: Duration,
+    limits: Limits,
+    /// The failure with the least time and rank so far.
+    failure: Option<(Instant, u32, Error)>,
+    stopped: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Totals {
+    pub messages: u64,
+    pub bytes: u64,
+    pub rendezvous: u64,
+}
+
+impl Exchange {
+    pub(crate) fn new(
+        fabric: Box<dyn Fabric>,
+        costs: Arc<Costs>,
+        ranks: usize,
+        limits: Limits,
+    ) -> Self {
+        let station = |_| Station {
+            mail: Some(Box::new(Mail::new())),
+            mover: Instant::START,
+            started: 0,
+            in_flight: FxHashMap::default(),
+        };
+        Self {
+            fabric,
+            stations: (0..ranks).map(station).collect(),
+            events: Calendar::new(Duration::from_nanos(300)),
+            messages: Slab::default(),
+            offloadings: Slab::default(),
+            notices: Vec::new(),
+            digest: 0,
+            totals: Totals::default(),
+            buffered: 0,
+            ready: (0..ranks as u32).collect(),
+            horizon: Instant::START,
+            lookahead: costs.send_call.min(costs.offload_call),
+            costs,
+            limits,
+            failure: None,
+            stopped: false,
+        }
+    }
+
+    /// The end of the run.
+    pub(crate) fn finish(mut self) -> Result<Summary, Error> {
+        if let Some((.., error)) = self.failure {
+            return Err(error);
+        }
+        let mut counters = Counters::default();
+        self.fabric.count(&mut counters);
+        counters.add("messages", self.totals.messages);
+        counters.add("message_bytes", self.totals.bytes);
+        counters.add("rendezvous", self.totals.rendezvous);
+        let elapsed = self.latest_clock().since_start();
+        let time = |station: &mut Station| {
+            let Mail { clock, computing, .. } = *station.mail();
+            RankTime { computing, communicating: clock.since_start() - computing }
+        };
+        let times = self.stations.iter_mut().map(time).collect();
+        Ok(Summary { elapsed, digest: self.digest, counters, times })
+    }
+
+    pub(super) fn latest_clock(&mut self) -> Instant {
+        self.stations.iter_mut().map(|station| station.mail().clock).max().unwrap_or_default()
+    }
+
+    /// Takes a rank's mail back, and schedules what it has started.
+    #[inline]
+    fn accept(&mut self, rank: u32, mut mail: Box<Mail>) {
+        self.buffered -= std::mem::take(&mut mail.released);
+        for (at, command) in mail.commands.drain(..) {
+            let station = &mut self.stations[rank as usize];
+            station.started += 1;
+            let mut origin = Origin::new(rank, station.started);
+            let (step, record) = match command {
+                Command::Send(outgoing) => {
+                    (Step::Send, self.messages.insert(Message::new(origin, outgoing)))
+                }
+                Command::Clear { message, request } => {
+                    // Whether the rank or the exchange made this match must not show.
+                    station.started -= 1;
+                    self.messages[message].receive = request;
+                    origin = self.messages[message].origin;
+                    (Step::Clear, message)
+                }
+                Command::Offload(offloading) => {
+                    (Step::Offload, self.offloadings.insert(Some(offloading)))
+                }
+            };
+            self.events.push(at, Event { step, origin, record });
+        }
+        let clock = mail.clock;
+        match &mut mail.pause {
+            Pause::Yield => self.make_ready(rank, clock),
+            Pause::All(_) => {}
+            Pause::Until(until) => self.wake_at(rank, *until),
+            Pause::Exit(failure) => {
+                if let Some(error) = failure.take() {
+                    self.fail(clock, rank, *error);
+                }
+            }
+        }
+        self.stations[rank as usize].mail = Some(mail);
+        let limit = self.limits.time;
+        if clock.since_start() > limit {
+            self.fail_at(Instant::START + limit, rank, Error::TimeLimit { limit });
+        }
+    }
+
+    #[inline]
+    fn make_ready(&mut self, rank: u32, at: Instant) {
+        self.ready.push(rank);
+        self.horizon = self.horizon.min(at + self.lookahead);
+    }
+
+    fn wake_at(&mut self, rank: u32, at: Instant) {
+        if at < Instant::NEVER {
+            self.events
+                .push(at, Event { step: Step::Wake, origin: Origin::new(rank, 0), record: 0 });
+        }
+    }
+
+    /// A request completes at `at`, which may be in the future.
+    #[inline]
+    pub(super) fn complete(&mut self, rank: u32, id: u32, at: Instant) {
+        let mail = self.stations[rank as usize].mail();
+        let request = &mut mail.requests[id];
+        request.done = at.max(request.started);
+        if request.abandoned {
+            (request.buffer, request.data) = (Buffer::None, None);
+            return mail.requests.free(id);
+        } else if !std::mem::take(&mut request.awaited) {
+            return;
+        }
+        match &mut mail.pause {
+            Pause::All(resume) => {
+                // The rank need not wait for virtual time: nothing can change what it will see.
+                mail.open -= 1;
+                *resume = at.max(*resume);
+                if mail.open == 0 {
+                    let resume = *resume;
+                    self.make_ready(rank, resume);
+                }
+            }
+            Pause::Until(until) if at.max(mail.clock) < *until => {
+                *until = at.max(mail.clock);
+                let until = *until;
+                self.wake_at(rank, until);
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the run with an error that names `rank`, unless an earlier one turns up.
+    pub(super) fn fail_at(&mut self, at: Instant, rank: u32, cause: Error) {
+        self.fail(at, rank, Error::Rank { rank: rank as usize, at, cause: Box::new(cause) });
+    }
+
+    fn fail(&mut self, at: Instant, rank: u32, error: Error) {
+        if self.failure.as_ref().is_none_or(|first| (at, rank) < (first.0, first.1)) {
+            self.failure = Some((at, rank, error));
+        }
+    }
+
+    /// Handles events until ranks must run, or none is left. After a failure it goes only as far
+    /// as that, to see whether another rank fails earlier.
+    #[inline]
+    fn advance(&mut self) {
+        loop {
+            let stop = match self.failure {
+                None => self.horizon,
+                Some((at, ..)) => self.horizon.min(at + Duration::from_picos(1)),
+            };
+            let next = self.events.next();
+            let due = self.fabric.due();
+            let now = due.min(next);
+            if due <= next && due < stop {
+                self.fabric.advance(next.min(stop), &mut self.notices);
+            } else if next < stop
+                && let Some((at, event)) = self.events.pop()
+            {
+                self.handle(at, event);
+            } else {
+                return;
+            }
+            if !self.notices.is_empty() {
+                self.take_notices();
+            }
+            if self.limits.watch.reach(now) {
+                return;
+            }
+        }
+    }
+
+    #[inline]
+    fn handle(&mut self, now: Instant, Event { step, origin, record }: Event) {
+        match step {
+            Step::Land => self.land(now, record),
+            Step::Clear => self.clear(now, record),
+            Step::Send => {
+                self.buffered += weight(self.messages[record].eager.as_ref());
+                self.check_buffers(now, origin.rank(), 0);
+                self.send(now, record);
+            }
+            Step::Offload => self.offload(now, origin.rank(), record),
+            Step::Wake => {
+                let mail = self.stations[origin.rank() as usize].mail();
+                if matches!(mail.pause, Pause::Until(until) if until == now) {
+                    (mail.clock, mail.pause) = (now, Pause::Yield);
+                    self.make_ready(origin.rank(), now);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn check_buffers(&mut self, now: Instant, rank: u32, more: usize) {
+        let limit = self.limits.buffers;
+        if self.buffered + more > limit {
+            self.fail_at(now, rank, Error::Flooded { limit });
+        }
+    }
+
+    #[inline]
+    fn take_notices(&mut self) {
+        let mut notices = std::mem::take(&mut self.notices);
+        for notice in notices.drain(..) {
+            match notice {
+                Notice::Sent { token, at } => self.sent(token, at),
+                Notice::Arrived { token, at } => self.arrived(token, at),
+                Notice::Finished { member, token, at, data } => {
+                    self.finished(member, token, at, data)
+                }
+                Notice::Failed { member, at, cause } => {
+                    let cause = match cause {
+                        Failure::Disagreement(how) => Error::CollectiveMismatch(how),
+                        Failure::Hardware(what) => Error::Hardware(what),
+                    };
+                    self.fail_at(at, member, cause);
+                }
+            }
+        }
+        self.notices = notices;
+    }
+
+    #[inline]
+    fn step(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
+        for Turn { rank, mail } in turns.drain(..) {
+            self.accept(rank, mail);
+        }
+        self.advance();
+        if self.limits.watch.is_stopped() {
+            self.failure =
+                Some((Instant::START, 0, Error::Interrupted { at: self.limits.watch.now() }));
+            return self.stop_all(turns);
+        }
+        let settled = std::mem::replace(&mut self.horizon, Instant::NEVER);
+        match self.failure {
+            Some((at, ..)) if self.ready.is_empty() || settled > at + self.lookahead => {
+                self.stop_all(turns)
+            }
+            None if self.ready.is_empty() => {
+                self.failure = self.deadlock().map(|error| (Instant::NEVER, u32::MAX, error));
+                self.stop_all(turns);
+            }
+            Some((at, ..)) => self.hand_out(turns, settled.min(at)),
+            None => self.hand_out(turns, settled),
+        }
+    }
+
+    #[inline]
+    fn hand_out(&mut self, turns: &mut Vec<Turn<Box<Mail>>>, settled: Instant) {
+        self.limits.watch.reach(settled);
+        for rank in self.ready.drain(..) {
+            if let Some(mut mail) = self.stations[rank as usize].mail.take() {
+                mail.settled = settled;
+                turns.push(Turn { rank, mail });
+            }
+        }
+    }
+
+    /// Gives every rank that has not returned a last turn, to unwind in.
+    fn stop_all(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
+        self.stopped = true;
+        for (rank, station) in (0..).zip(&mut self.stations) {
+            if let Some(mut mail) =
+                station.mail.take_if(|mail| !matches!(mail.pause, Pause::Exit(_)))
+            {
+                mail.stop = true;
+                turns.push(Turn { rank, mail });
+            }
+        }
+    }
+
+    /// A rank may have been caught in a destructor while it panicked. That panic is the true
+    /// cause of a deadlock.
+    fn bury(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
+        for Turn { rank, mail } in turns.drain(..) {
+            if let Pause::Exit(Some(error)) = mail.pause
+                && let Error::Panic { at, .. } = *error
+            {
+                self.fail(at, rank, *error);
+            }
+        }
+    }
+}
+
+impl World for Exchange {
+    type Mail = Box<Mail>;
+
+    fn next_batch(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
+        if self.stopped {
+            return self.bury(turns);
+        }
+        // Ranks are suspended on borrowed data, so even a bug here must let them unwind.
+        if catch_unwind(AssertUnwindSafe(|| self.step(turns))).is_err() {
+            let error = Error::program(
+                "midplane itself has failed; run with RUST_BACKTRACE=1, and report it",
+            );
+            self.failure = Some((Instant::START, 0, error));
+            self.stop_all(turns);
+        }
+    }
+}

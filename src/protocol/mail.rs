@@ -1,0 +1,137 @@
+//! The state that passes between a rank and the exchange.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Header;
+use super::matching::{Posted, Unexpected};
+use super::request::Request;
+use crate::engine::{Duration, Instant, NONE, Slab};
+use crate::error::Error;
+use crate::fabric::Join;
+
+/// The host memory that the records of one waiting message take, at most.
+const RECORDS: usize = 400;
+
+/// One rank's part of the protocol.
+#[derive(Debug)]
+pub(crate) struct Mail {
+    pub(super) clock: Instant,
+    /// Every completion dated before this is known.
+    pub(super) settled: Instant,
+    pub(super) pause: Pause,
+    /// How many of the requests that it waits for are still open.
+    pub(super) open: u32,
+    /// The run is over, and the rank is to unwind.
+    pub(super) stop: bool,
+    /// What it has started since its last turn, with the times at which they take effect.
+    pub(super) commands: Vec<(Instant, Command)>,
+    pub(super) requests: Slab<Request>,
+    pub(super) posted: Posted<u32>,
+    pub(super) unexpected: Unexpected<Arrival>,
+    /// The probe that it waits in.
+    pub(super) probe: u32,
+    /// The weight of the unexpected messages that it has taken since its last turn.
+    pub(super) released: usize,
+    /// The call that it is in.
+    pub(super) call: &'static str,
+    pub(super) computing: Duration,
+}
+
+/// Why a rank has handed its mail back.
+#[derive(Debug)]
+pub(super) enum Pause {
+    /// It could go on, and lets the others catch up.
+    Yield,
+    /// It needs all the requests marked as awaited, and cannot go on before this instant.
+    All(Instant),
+    /// It needs virtual time to reach this instant, which an awaited request can bring forward.
+    Until(Instant),
+    /// It has returned.
+    Exit(Option<Box<Error>>),
+}
+
+/// What a rank asks of the exchange.
+#[derive(Debug)]
+pub(super) enum Command {
+    Send(Outgoing),
+    /// A receive has matched the announcement of a rendezvous.
+    Clear {
+        message: u32,
+        request: u32,
+    },
+    Offload(Offloading),
+}
+
+#[derive(Debug)]
+pub(super) struct Outgoing {
+    pub header: Header,
+    pub to: u32,
+    /// The data of an eager message. That of a rendezvous stays with its request.
+    pub eager: Option<Bytes>,
+    /// The request that completes when the data has left, if there is one.
+    pub request: u32,
+}
+
+#[derive(Debug)]
+pub(super) enum Offloading {
+    /// Its token is the request.
+    Join(Join),
+    Form {
+        groups: Vec<Arc<[u32]>>,
+        request: u32,
+    },
+    Leave(u32),
+}
+
+/// A message that has come, or the announcement of one.
+#[derive(Debug)]
+pub(super) struct Arrival {
+    pub header: Header,
+    /// When the receiver can see it.
+    pub at: Instant,
+    pub body: Body,
+}
+
+#[derive(Debug)]
+pub(super) enum Body {
+    Eager(Bytes),
+    /// The exchange's number for the message.
+    Announced(u32),
+}
+
+impl Arrival {
+    pub(super) fn weight(&self) -> usize {
+        weight(match &self.body {
+            Body::Eager(data) => Some(data),
+            Body::Announced(_) => None,
+        })
+    }
+}
+
+/// The host memory that a message holds from its sending to its match.
+#[inline]
+pub(super) fn weight(eager: Option<&Bytes>) -> usize {
+    RECORDS + eager.map_or(0, Bytes::len)
+}
+
+impl Mail {
+    pub(super) fn new() -> Self {
+        Self {
+            clock: Instant::START,
+            settled: Instant::START,
+            pause: Pause::Yield,
+            open: 0,
+            stop: false,
+            commands: Vec::new(),
+            requests: Slab::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            probe: NONE,
+            released: 0,
+            call: "",
+            computing: Duration::ZERO,
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Moving messages: matching, eager and rendezvous transfer, and ordering.
+//!
+//! The layer has two halves. An [`Endpoint`] runs on its rank, and the [`Exchange`] runs between
+//! batches, beside the fabric. A rank's requests and queues are in its [`Mail`], which only one of
+//! the two holds at a time.
+
+mod collectives;
+mod endpoint;
+mod envelope;
+mod exchange;
+mod loan;
+mod mail;
+mod matching;
+mod request;
+mod stall;
+mod transfer;
+
+pub(crate) use endpoint::{Endpoint, Stop};
+pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header};
+pub(crate) use exchange::{Exchange, Limits, Summary};
+pub(crate) use loan::{Loan, Room};
+pub(crate) use mail::Mail;
+pub(crate) use request::{Buffer, Outcome};

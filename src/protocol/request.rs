@@ -1,0 +1,121 @@
+//! Operations that a rank has started and not yet retired.
+
+use bytes::Bytes;
+
+use super::{Header, Loan, Room};
+use crate::engine::Instant;
+use crate::error::Error;
+use crate::fabric::Team;
+
+/// Where a request's data is, or is to go.
+#[derive(Debug, Default)]
+pub(crate) enum Buffer {
+    /// Nothing to send; or a receive that takes its data as [`Outcome::data`].
+    #[default]
+    None,
+    Lent(Loan),
+    Shared(Bytes),
+    Room(Room),
+    Teams(Vec<Team>),
+}
+
+impl Buffer {
+    pub(super) fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Lent(loan) => loan.bytes(),
+            Self::Shared(bytes) => bytes,
+            _ => &[],
+        }
+    }
+
+    /// The data, copied only if it is lent.
+    #[inline]
+    pub(super) fn into_shared(self) -> Bytes {
+        match self {
+            Self::Shared(bytes) => bytes,
+            other => Bytes::copy_from_slice(other.bytes()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Send,
+    Receive,
+    Probe,
+    Offload,
+    /// The protocol's own business.
+    Internal,
+}
+
+#[derive(Debug)]
+pub(super) struct Request {
+    pub kind: Kind,
+    /// When it was started.
+    pub started: Instant,
+    /// When it completes; never, until that is known.
+    pub done: Instant,
+    /// The other side, as a rank of the world.
+    pub peer: u32,
+    /// The rank is blocked on it.
+    pub awaited: bool,
+    /// Nobody will retire it, so it goes as soon as it completes.
+    pub abandoned: bool,
+    /// What it sends or asks for. A match replaces that with the message's header.
+    pub header: Header,
+    pub buffer: Buffer,
+    /// Data that the rank has yet to take. It copies that itself, in parallel with other ranks.
+    pub data: Option<Bytes>,
+    pub error: Option<Box<Error>>,
+}
+
+/// What a retired request gives.
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    pub header: Header,
+    /// The data, unless it went into a buffer.
+    pub data: Option<Bytes>,
+}
+
+impl Request {
+    #[inline]
+    pub(super) fn new(
+        kind: Kind,
+        started: Instant,
+        peer: u32,
+        header: Header,
+        buffer: Buffer,
+    ) -> Self {
+        let done = Instant::NEVER;
+        let (awaited, abandoned, data, error) = (false, false, None, None);
+        Self { kind, started, done, peer, awaited, abandoned, header, buffer, data, error }
+    }
+
+    /// Whether the rank has work to do when it completes.
+    #[inline]
+    pub(super) fn has_result(&self) -> bool {
+        matches!(self.kind, Kind::Receive | Kind::Offload)
+    }
+
+    /// Pairs a receive with a message. One that does not fit is consumed, and leaves an error.
+    #[inline]
+    pub(super) fn accept(&mut self, message: Header) {
+        if !self.header.holds(&message) {
+            self.refuse(message);
+        }
+        self.header = message;
+    }
+
+    #[cold]
+    fn refuse(&mut self, message: Header) {
+        let (from, tag) = (message.envelope.source as usize, message.envelope.tag);
+        let (sent, capacity) = (message.count(), self.header.count());
+        self.buffer = Buffer::None;
+        self.error = Some(Box::new(if self.header.reads(&message) {
+            Error::Truncated { from, tag, sent, capacity }
+        } else {
+            let (sent, expected) = ((message.element.name)(), (self.header.element.name)());
+            Error::TypeMismatch { from, sent, expected }
+        }));
+    }
+}

@@ -1,0 +1,61 @@
+//! Refusing a run that the host cannot hold, before it takes the memory.
+
+use std::fs::read_to_string;
+
+use super::Carrier;
+use crate::error::{Error, Result};
+
+/// The least that a rank takes: the top of its stack, page tables, and the protocol's records.
+const FIBER_BYTES: usize = 16 << 10;
+/// A thread also has a kernel stack.
+const THREAD_BYTES: usize = 48 << 10;
+/// A thread maps a stack and a signal stack, each with a guard, and the program needs some too.
+const MAPPINGS_A_THREAD: usize = 5;
+
+/// Checks what the host says of itself. Where it says nothing, the run may try.
+pub(super) fn check_room(ranks: usize, carrier: Carrier, fabric_bytes: usize) -> Result<()> {
+    if carrier == Carrier::Threads {
+        let mappings = number("/proc/sys/vm/max_map_count").map(|count| count / MAPPINGS_A_THREAD);
+        let tasks = ["/proc/sys/kernel/threads-max", "/proc/sys/kernel/pid_max"].map(number);
+        let most = tasks.into_iter().flatten().map(|tasks| tasks / 2).chain(mappings).min();
+        if let Some(most) = most.filter(|&most| ranks > most) {
+            return Err(Error::Config(format!(
+                "{ranks} ranks cannot each have a thread: this host has room for about {most}; use \
+                 --carrier fibers"
+            )));
+        }
+    }
+    let need =
+        fabric_bytes + ranks * if carrier == Carrier::Threads { THREAD_BYTES } else { FIBER_BYTES };
+    match free_memory() {
+        Some(free) if need > free => Err(Error::Config(format!(
+            "a machine of {ranks} ranks needs at least {} MiB, and this host has {} MiB to give; \
+             choose a smaller machine",
+            need >> 20,
+            free >> 20
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The least of the free memory, the control group's limit and the limit on addresses.
+fn free_memory() -> Option<usize> {
+    let field = |path: &str, name: &str| -> Option<usize> {
+        let text = read_to_string(path).ok()?;
+        text.lines()
+            .find_map(|line| line.strip_prefix(name))?
+            .split_whitespace()
+            .next()?
+            .parse()
+            .ok()
+    };
+    let available = field("/proc/meminfo", "MemAvailable:").map(|kib| kib << 10);
+    let addresses = field("/proc/self/limits", "Max address space");
+    let groups =
+        ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(number);
+    [available, addresses].into_iter().chain(groups).flatten().min()
+}
+
+fn number(path: &str) -> Option<usize> {
+    read_to_string(path).ok()?.trim().parse().ok()
+}

@@ -1,0 +1,89 @@
+//! Running on whatever machine the environment names.
+
+use std::env::{self, VarError};
+
+use super::{Options, Run};
+use crate::engine::Duration;
+use crate::error::{Error, Result};
+use crate::machine::{Machine, parse_bytes};
+use crate::mpi::Comm;
+
+/// What [`launch`] gives: the results of this process's ranks.
+#[derive(Clone, Debug)]
+pub struct Launched<T>(Run<T>);
+
+impl<T> Launched<T> {
+    /// Each rank of this process, with what it returned. On an emulated machine those are all the
+    /// ranks, but only [`Machine::run`] promises that.
+    pub fn results(&self) -> impl Iterator<Item = (usize, &T)> {
+        self.0.results().iter().enumerate()
+    }
+
+    /// What `rank` returned, if it ran in this process.
+    pub fn result(&self, rank: usize) -> Option<&T> {
+        self.0.results().get(rank)
+    }
+
+    /// The machine's time at which the last of those ranks returned.
+    pub fn elapsed(&self) -> Duration {
+        self.0.elapsed()
+    }
+}
+
+/// Runs `program` on the machine that the environment names, so that one binary serves them all.
+///
+/// | variable | meaning | default |
+/// | --- | --- | --- |
+/// | `MIDPLANE_MACHINE` | a [`Machine`]'s text or file | `bgl:8x8x8` |
+/// | `MIDPLANE_MAP` | [`Options::map`] | `XYZT` |
+/// | `MIDPLANE_SEED` | [`Options::seed`] | `0` |
+/// | `MIDPLANE_FAULT` | [`Options::fault`] | none |
+/// | `MIDPLANE_CARRIER` | [`Options::carrier`] | `auto` |
+/// | `MIDPLANE_JOBS` | [`Options::jobs`] | all cores |
+/// | `MIDPLANE_STACK_SIZE` | [`Options::stack_size`] | `4M` |
+/// | `MIDPLANE_TIME_LIMIT` | [`Options::time_limit`], such as `10ms` | 200 days |
+/// | `MIDPLANE_BUFFER_LIMIT` | [`Options::buffer_limit`] | `1G` |
+///
+/// ```
+/// let launched = midplane::launch(|world| Ok(world.size()))?;
+/// if let Some(size) = launched.result(0) {
+///     println!("{size} ranks took {}", launched.elapsed());
+/// }
+/// # Ok::<(), midplane::Error>(())
+/// ```
+pub fn launch<T: Send>(program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Launched<T>> {
+    let machine: Machine = variable("MIDPLANE_MACHINE", str::parse)?.unwrap_or_default();
+    machine.run_with(&options()?, program).map(Launched)
+}
+
+fn options() -> Result<Options> {
+    type Setter = fn(Options, &str) -> Result<Options>;
+    let setters: [(&str, Setter); 8] = [
+        ("MIDPLANE_MAP", |options, text| Ok(options.map(text.parse()?))),
+        ("MIDPLANE_SEED", |options, text| Ok(options.seed(whole(text)?))),
+        ("MIDPLANE_FAULT", |options, text| Ok(options.fault(text.parse()?))),
+        ("MIDPLANE_CARRIER", |options, text| Ok(options.carrier(text.parse()?))),
+        ("MIDPLANE_JOBS", |options, text| Ok(options.jobs(whole(text)?))),
+        ("MIDPLANE_STACK_SIZE", |options, text| Ok(options.stack_size(parse_bytes(text)?))),
+        ("MIDPLANE_TIME_LIMIT", |options, text| Ok(options.time_limit(text.parse()?))),
+        ("MIDPLANE_BUFFER_LIMIT", |options, text| Ok(options.buffer_limit(parse_bytes(text)?))),
+    ];
+    setters.into_iter().try_fold(Options::new(), |options, (name, set)| {
+        Ok(variable(name, |text| set(options.clone(), text))?.unwrap_or(options))
+    })
+}
+
+/// A variable that is empty counts as not set.
+fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+    match env::var(name) {
+        Ok(text) if !text.trim().is_empty() => {
+            parse(text.trim()).map(Some).map_err(|error| Error::Config(format!("{name}: {error}")))
+        }
+        Err(VarError::NotUnicode(_)) => Err(Error::Config(format!("{name} is not valid UTF-8"))),
+        _ => Ok(None),
+    }
+}
+
+fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
+    text.parse().map_err(|_| Error::Config(format!("{text:?} is not a whole number, such as 2")))
+}

@@ -1,0 +1,14 @@
+//! Building a machine, starting its ranks, and gathering the outcome.
+
+mod fault;
+mod host;
+mod launch;
+mod options;
+mod outcome;
+mod panics;
+mod run;
+
+pub use fault::Fault;
+pub use launch::{Launched, launch};
+pub use options::{Carrier, Options};
+pub use outcome::Run;

@@ -1,0 +1,187 @@
+//! How to run a program.
+
+use std::fmt;
+use std::num::NonZero;
+use std::str::FromStr;
+
+use super::Fault;
+use crate::engine::Duration;
+use crate::error::{Error, Result};
+use crate::machine::Map;
+use crate::observe::Watch;
+
+/// [`Carrier::Auto`] gives up to this many ranks a thread each.
+const MOST_THREADS: usize = 1024;
+const STACK_SIZES: std::ops::RangeInclusive<usize> = 32 << 10..=16 << 30;
+/// Virtual time itself ends after 213 days.
+const LONGEST: Duration = Duration::from_secs(200 * 86_400);
+
+/// What ranks run on. Results, times and digests are the same on all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Carrier {
+    /// Threads up to 1,024 ranks, and fibers above.
+    #[default]
+    Auto,
+    /// An OS thread for each rank, named `rank N`. Debuggers and thread-locals just work.
+    Threads,
+    /// Coroutines on one thread for each host core, which is much faster. The ranks of a core
+    /// share its thread-locals, and must not hold a lock that another rank takes across a call.
+    Fibers,
+}
+
+impl Carrier {
+    const NAMES: [(Self, &str); 3] =
+        [(Self::Auto, "auto"), (Self::Threads, "threads"), (Self::Fibers, "fibers")];
+
+    pub(super) fn resolve(self, ranks: usize) -> Self {
+        match self {
+            Self::Auto if ranks <= MOST_THREADS => Self::Threads,
+            Self::Auto => Self::Fibers,
+            chosen => chosen,
+        }
+    }
+}
+
+impl FromStr for Carrier {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let known =
+            Self::NAMES.into_iter().find(|(_, name)| text.trim().eq_ignore_ascii_case(name));
+        let unknown =
+            || Error::Config(format!("unknown carrier {text:?}; use auto, threads or fibers"));
+        known.map(|(carrier, _)| carrier).ok_or_else(unknown)
+    }
+}
+
+impl fmt::Display for Carrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(Self::NAMES[*self as usize].1)
+    }
+}
+
+/// The settings of a run, for [`Machine::run_with`](crate::Machine::run_with).
+///
+/// ```
+/// use midplane::{Carrier, Machine, Options};
+///
+/// let options = Options::new().carrier(Carrier::Fibers).fault("ber=1e-4".parse()?).seed(7);
+/// let run = "bgl:2x1x1".parse::<Machine>()?.run_with(&options, |world| {
+///     let (other, mut theirs) = (1 - world.rank(), vec![0u8; 100_000]);
+///     world.sendrecv(&[9u8; 100_000], other, 0, &mut theirs, other, 0)?;
+///     Ok(theirs.iter().all(|&byte| byte == 9))
+/// })?;
+/// assert_eq!(run.results(), [true, true]);
+/// assert!(run.counters().get("retransmissions") > 0);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Options {
+    pub(super) seed: u64,
+    pub(super) jobs: Option<usize>,
+    pub(super) carrier: Carrier,
+    pub(super) stack_size: usize,
+    pub(super) faults: Vec<Fault>,
+    pub(super) map: Map,
+    pub(super) time_limit: Duration,
+    pub(super) buffer_limit: usize,
+    pub(super) packet_runs: bool,
+    pub(super) watch: Option<Watch>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            jobs: None,
+            carrier: Carrier::Auto,
+            stack_size: 4 << 20,
+            faults: Vec::new(),
+            map: Map::default(),
+            time_limit: LONGEST,
+            buffer_limit: 1 << 30,
+            packet_runs: true,
+            watch: None,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Seeds every random choice: ties in adaptive routing, bit errors, a random map. Default: 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// How many host cores may run ranks at once. Default: all that the process may use.
+    pub fn jobs(self, jobs: usize) -> Self {
+        Self { jobs: Some(jobs), ..self }
+    }
+
+    /// What ranks run on. Default: [`Carrier::Auto`].
+    pub fn carrier(self, carrier: Carrier) -> Self {
+        Self { carrier, ..self }
+    }
+
+    /// The bytes of each rank's stack, at least 32 KiB. Only the pages that it touches take
+    /// memory. Default: 4 MiB.
+    pub fn stack_size(self, stack_size: usize) -> Self {
+        Self { stack_size, ..self }
+    }
+
+    /// Adds a fault.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(fault);
+        self
+    }
+
+    /// Where ranks sit on the machine. Default: `XYZT`.
+    pub fn map(self, map: Map) -> Self {
+        Self { map, ..self }
+    }
+
+    /// Ends the run with [`Error::TimeLimit`] when a rank's clock passes this. Default, and at
+    /// most: 200 days.
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { time_limit: limit.min(LONGEST), ..self }
+    }
+
+    /// Ends the run with [`Error::Flooded`] when messages that nobody has received take more than
+    /// this many bytes of the host. Default: 1 GiB.
+    pub fn buffer_limit(self, buffer_limit: usize) -> Self {
+        Self { buffer_limit, ..self }
+    }
+
+    /// Whether steady runs of packets may move as one event. It changes only the host's time, and
+    /// turning it off serves to check that. Default: on.
+    pub fn packet_runs(self, packet_runs: bool) -> Self {
+        Self { packet_runs, ..self }
+    }
+
+    /// Lets another thread follow the run, and stop it.
+    pub fn watch(self, watch: Watch) -> Self {
+        Self { watch: Some(watch), ..self }
+    }
+
+    /// Refuses what cannot work, and gives the number of host cores to use.
+    pub(super) fn check(&self) -> Result<usize> {
+        if !STACK_SIZES.contains(&self.stack_size) {
+            let size = self.stack_size;
+            return Err(Error::Config(format!(
+                "a stack of {size} bytes will not do; use from 32K to 16G"
+            )));
+        }
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        match self.jobs {
+            Some(0) => Err(Error::Config("0 jobs can run nothing; use 1 or more".to_owned())),
+            // More lanes than cores gain nothing, but a few let one core test the hand-offs.
+            jobs => Ok(jobs.map_or(cores, |jobs| jobs.min(cores.max(4)))),
+        }
+    }
+}

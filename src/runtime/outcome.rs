@@ -1,0 +1,59 @@
+//! What a finished run gives.
+
+use super::Carrier;
+use crate::engine::Duration;
+use crate::observe::{Counters, RankTime};
+use crate::protocol::Summary;
+
+/// A run that ended well. All but [`host_time`](Self::host_time) and [`carrier`](Self::carrier)
+/// follows from the program, the machine and the seed, bit for bit.
+#[derive(Clone, Debug)]
+pub struct Run<T> {
+    pub(super) results: Vec<T>,
+    pub(super) summary: Summary,
+    pub(super) carrier: Carrier,
+    pub(super) host_time: std::time::Duration,
+}
+
+impl<T> Run<T> {
+    /// What each rank returned, in rank order.
+    pub fn results(&self) -> &[T] {
+        &self.results
+    }
+
+    /// The same, by value.
+    pub fn into_results(self) -> Vec<T> {
+        self.results
+    }
+
+    /// The virtual time at which the last rank returned.
+    pub fn elapsed(&self) -> Duration {
+        self.summary.elapsed
+    }
+
+    /// Where each rank's time went, in rank order.
+    pub fn times(&self) -> &[RankTime] {
+        &self.summary.times
+    }
+
+    /// A hash of every message's envelope and time of delivery. Runs with equal digests took the
+    /// same course.
+    pub fn digest(&self) -> u64 {
+        self.summary.digest
+    }
+
+    /// Totals of packets, hops, messages and more.
+    pub fn counters(&self) -> &Counters {
+        &self.summary.counters
+    }
+
+    /// What the ranks ran on; never [`Carrier::Auto`].
+    pub fn carrier(&self) -> Carrier {
+        self.carrier
+    }
+
+    /// How long the host took.
+    pub fn host_time(&self) -> std::time::Duration {
+        self.host_time
+    }
+}

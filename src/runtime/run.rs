@@ -1,0 +1,96 @@
+//! Running a program on a machine.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::panics::{Unwound, contain};
+use super::{Carrier, Fault, Options, Run, host};
+use crate::engine::{Plan, Seat, run_on_fibers, run_on_threads};
+use crate::error::{Error, Result};
+use crate::machine::{Machine, Parts};
+use crate::mpi::{Comm, Process};
+use crate::protocol::{Endpoint, Exchange, Limits, Mail};
+
+impl Machine {
+    /// Runs `program` once on every rank, and gathers what each returns.
+    ///
+    /// The program may borrow from its caller, and several runs can go on at once.
+    ///
+    /// ```
+    /// use midplane::{Machine, Op};
+    ///
+    /// let machine: Machine = "bgl:4x2x2".parse()?;
+    /// let run = machine.run(|world| {
+    ///     let mut sum = [world.rank()];
+    ///     world.allreduce(&mut sum, Op::Sum)?;
+    ///     Ok(sum[0])
+    /// })?;
+    /// assert_eq!(run.results(), [120; 16]);
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// A rank that fails or panics ends the run. Of several, the error names the first in virtual
+    /// time; the other ranks unwind from their next call. A deadlock is reported at once.
+    pub fn run<T: Send>(&self, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Run<T>> {
+        self.run_with(&Options::new(), program)
+    }
+
+    /// Like [`run`](Self::run), with [`Options`].
+    pub fn run_with<T: Send>(
+        &self,
+        options: &Options,
+        program: impl Fn(&Comm) -> Result<T> + Sync,
+    ) -> Result<Run<T>> {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        let Run { summary, carrier, host_time, .. } = self.execute(options, &|world| {
+            // The receiver outlives the run.
+            let _ = sender.send((world.rank(), program(world)?));
+            Ok(())
+        })?;
+        let mut results: Vec<(usize, T)> = receiver.try_iter().collect();
+        results.sort_unstable_by_key(|(rank, _)| *rank);
+        let results = results.into_iter().map(|(_, result)| result).collect();
+        Ok(Run { results, summary, carrier, host_time })
+    }
+
+    /// Not generic, so that it is compiled once.
+    fn execute(
+        &self,
+        options: &Options,
+        program: &(dyn Fn(&Comm) -> Result<()> + Sync),
+    ) -> Result<Run<()>> {
+        let started = std::time::Instant::now();
+        let (ranks, jobs) = (self.ranks(), options.check()?);
+        let carrier = options.carrier.resolve(ranks);
+        host::check_room(ranks, carrier, self.host_bytes())?;
+
+        let noise = Fault::noise(&options.faults, options.seed);
+        let Parts { mut fabric, costs, layout } =
+            self.build(&options.map, options.seed, noise, options.packet_runs)?;
+        let team = fabric.form_team(&(0..ranks as u32).collect::<Vec<_>>());
+        let (costs, layout) = (Arc::new(costs), Arc::new(layout));
+        let watch = options.watch.clone().unwrap_or_default();
+        let limits = Limits { time: options.time_limit, buffers: options.buffer_limit, watch };
+        let exchange = Exchange::new(fabric, costs.clone(), ranks, limits);
+
+        let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
+            let rank = rank as usize;
+            let endpoint = Endpoint::new(mail, seat, costs.clone());
+            let process = Rc::new(Process::new(endpoint, costs.clone(), layout.clone()));
+            let end = contain(|| program(&Comm::world(process.clone(), rank, team)));
+            process.endpoint().exit(|at| match end {
+                Ok(Ok(())) | Err(Unwound::Stopped) => None,
+                Ok(Err(cause)) => Some(Error::Rank { rank, at, cause: Box::new(cause) }),
+                Err(Unwound::Panicked(message)) => Some(Error::Panic { rank, at, message }),
+            })
+        };
+        let plan = Plan::new(ranks, jobs, options.stack_size);
+        let exchange = match carrier {
+            Carrier::Fibers => run_on_fibers(exchange, plan, &life),
+            _ => run_on_threads(exchange, plan, &life),
+        };
+        let summary = exchange.map_err(|error| Error::Config(error.to_string()))?.finish()?;
+        Ok(Run { results: Vec::new(), summary, carrier, host_time: started.elapsed() })
+    }
+}

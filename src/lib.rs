@@ -13,7 +13,10 @@ mod runtime;
 pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
-pub use mpi::{Any, Comm, Element, Request, Scope, Source, Status, Tag, Work, wait_all, wait_any};
+pub use mpi::{
+    Algorithm, Any, Cart, Collective, Comm, Element, Group, Numeric, Op, Operation, Request, Scope,
+    Source, Status, Tag, UserOp, Work, dims_create, wait_all, wait_any,
+};
 pub use observe::{Counters, RankTime, Watch};
 pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
 

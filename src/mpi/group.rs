@@ -1,20 +1,201 @@
 //! Ordered sets of ranks.
 
-/// An ordered set of the world's ranks.
-#[derive(Clone, Debug)]
-pub struct Group(usize);
+use std::fmt;
+use std::ops::Range;
+
+use bytes::Bytes;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::error::{Error, Result};
+
+/// An ordered set of the world's ranks. A member's rank in the group is its position.
+///
+/// Making a group takes no communication; [`Comm::create`](crate::Comm::create) turns one into a
+/// communicator. Groups are equal if they have the same members in the same order.
+///
+/// ```
+/// let run = "bgl:6x1x1".parse::<midplane::Machine>()?.run(|world| {
+///     let even = world.group().range(0..6, 2)?;
+///     let chosen = even.union(&world.group().include(&[5, 4])?);
+///     assert!(chosen.members().eq([0, 2, 4, 5]));
+///     Ok(world.create(&chosen)?.map(|comm| comm.rank()))
+/// })?;
+/// assert_eq!(run.results(), [Some(0), None, Some(1), None, Some(2), Some(3)]);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Group {
+    size: u32,
+    /// Rank `r` has the index `first + r * step`.
+    first: u32,
+    step: i32,
+    /// The world rank at each index, four bytes each, shared by all who hold the group. Without a
+    /// table, the index is the world rank.
+    table: Option<Bytes>,
+}
 
 impl Group {
-    pub(super) fn world(size: usize) -> Self {
-        Self(size)
+    pub(crate) fn world(size: usize) -> Self {
+        Self::evenly_spaced(0, 1, size as u32)
     }
 
-    /// How many members it has.
+    pub(super) fn evenly_spaced(first: u32, step: i32, size: u32) -> Self {
+        Self { size, first, step, table: None }
+    }
+
+    /// A view of a table that [`Group::table_of`] made.
+    pub(super) fn viewing(table: Bytes, first: u32, size: u32) -> Self {
+        Self { size, first, step: 1, table: Some(table) }
+    }
+
+    pub(super) fn table_of(world_ranks: impl IntoIterator<Item = u32>) -> Bytes {
+        world_ranks.into_iter().flat_map(u32::to_ne_bytes).collect()
+    }
+
+    fn listing(members: impl IntoIterator<Item = usize>) -> Self {
+        let table = Self::table_of(members.into_iter().map(|member| member as u32));
+        let size = (table.len() / 4) as u32;
+        Self::viewing(table, 0, size)
+    }
+
+    fn index(&self, rank: usize) -> u32 {
+        self.first.wrapping_add_signed((rank as i32).wrapping_mul(self.step))
+    }
+
+    /// The world rank of `rank`, which must be in the group.
+    #[inline]
+    pub(crate) fn world_rank(&self, rank: usize) -> u32 {
+        let index = self.index(rank);
+        match &self.table {
+            None => index,
+            Some(table) => u32::from_ne_bytes(table.as_chunks().0[index as usize]),
+        }
+    }
+
+    /// The group with no members.
+    pub fn empty() -> Self {
+        Self::world(0)
+    }
+
+    /// The number of members.
     pub fn size(&self) -> usize {
-        self.0
+        self.size as usize
     }
 
-    pub(super) fn world_rank(&self, member: usize) -> u32 {
-        member as u32
+    /// Whether the group has no members.
+    pub fn is_empty(&self) -> bool {
+        self.size == 0
+    }
+
+    /// The members' ranks in the world, in the group's order.
+    pub fn members(&self) -> impl ExactSizeIterator<Item = usize> + DoubleEndedIterator {
+        (0..self.size()).map(|rank| self.world_rank(rank) as usize)
+    }
+
+    /// The rank in this group of a rank of the world, if it is a member.
+    pub fn rank_of(&self, world_rank: usize) -> Option<usize> {
+        if self.table.is_some() {
+            return self.members().position(|member| member == world_rank);
+        }
+        let offset = i64::try_from(world_rank).ok()? - i64::from(self.first);
+        let rank = usize::try_from(offset / i64::from(self.step)).ok()?;
+        (offset % i64::from(self.step) == 0 && rank < self.size()).then_some(rank)
+    }
+
+    /// What each of this group's `ranks` is called in `other`, if it is a member there.
+    pub fn translate(&self, ranks: &[usize], other: &Self) -> Result<Vec<Option<usize>>> {
+        ranks.iter().try_for_each(|&rank| self.check("translate", rank))?;
+        let members = ranks.iter().map(|&rank| self.world_rank(rank) as usize);
+        if other.table.is_none() || ranks.len() == 1 {
+            return Ok(members.map(|member| other.rank_of(member)).collect());
+        }
+        let there: FxHashMap<usize, usize> = other.members().zip(0..).collect();
+        Ok(members.map(|member| there.get(&member).copied()).collect())
+    }
+
+    /// The group of these `ranks`, in the order given.
+    pub fn include(&self, ranks: &[usize]) -> Result<Self> {
+        self.distinct("include", ranks)?;
+        Ok(Self::listing(ranks.iter().map(|&rank| self.world_rank(rank) as usize)))
+    }
+
+    /// The group without these `ranks`.
+    pub fn exclude(&self, ranks: &[usize]) -> Result<Self> {
+        let gone = self.distinct("exclude", ranks)?;
+        let kept = self.members().enumerate().filter(|(rank, _)| !gone.contains(rank));
+        Ok(Self::listing(kept.map(|(_, member)| member)))
+    }
+
+    /// The group of every `step`th of these `ranks`. It takes no memory for its members.
+    pub fn range(&self, ranks: Range<usize>, step: usize) -> Result<Self> {
+        if step == 0 {
+            let problem = "the step is 0; use 1 or more".into();
+            return Err(Error::InvalidArgument { call: "range", problem });
+        }
+        let mut chosen = ranks.clone().step_by(step);
+        let size = chosen.len() as u32;
+        let Some(last) = chosen.next_back() else { return Ok(Self::empty()) };
+        self.check("range", last)?;
+        let step = if size == 1 { 1 } else { self.step * step as i32 };
+        Ok(Self { size, first: self.index(ranks.start), step, table: self.table.clone() })
+    }
+
+    /// This group's members, then those of `other` that are not among them.
+    pub fn union(&self, other: &Self) -> Self {
+        Self::listing(self.members().chain(other.difference(self).members()))
+    }
+
+    /// The members that are also in `other`, in this group's order.
+    pub fn intersection(&self, other: &Self) -> Self {
+        let theirs: FxHashSet<usize> = other.members().collect();
+        Self::listing(self.members().filter(|member| theirs.contains(member)))
+    }
+
+    /// The members that are not in `other`, in this group's order.
+    pub fn difference(&self, other: &Self) -> Self {
+        let theirs: FxHashSet<usize> = other.members().collect();
+        Self::listing(self.members().filter(|member| !theirs.contains(member)))
+    }
+
+    /// Whether the groups have the same members, in any order.
+    pub fn is_similar(&self, other: &Self) -> bool {
+        self.size == other.size && self.difference(other).is_empty()
+    }
+
+    fn check(&self, call: &'static str, rank: usize) -> Result<()> {
+        match self.size() {
+            0 => Err(Error::InvalidArgument {
+                call,
+                problem: format!("there is no rank {rank}; this group is empty"),
+            }),
+            size if rank >= size => Err(Error::InvalidRank { call, rank, size }),
+            _ => Ok(()),
+        }
+    }
+
+    fn distinct(&self, call: &'static str, ranks: &[usize]) -> Result<FxHashSet<usize>> {
+        let mut seen = FxHashSet::default();
+        for &rank in ranks {
+            self.check(call, rank)?;
+            if !seen.insert(rank) {
+                let problem = format!("rank {rank} is listed twice; list each rank once");
+                return Err(Error::InvalidArgument { call, problem });
+            }
+        }
+        Ok(seen)
+    }
+}
+
+impl PartialEq for Group {
+    fn eq(&self, other: &Self) -> bool {
+        self.size == other.size && self.members().eq(other.members())
+    }
+}
+
+impl Eq for Group {}
+
+impl fmt::Debug for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.members()).finish()
     }
 }

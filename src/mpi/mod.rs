@@ -1,24 +1,32 @@
 //! MPI's meaning: communicators, requests and collective algorithms. Names no machine.
 
 mod address;
+mod cart;
 mod collective;
 mod comm;
 mod element;
 mod group;
+mod op;
 mod pending;
 mod point_to_point;
 mod process;
 mod request;
 mod round;
 mod scope;
+mod split;
 mod status;
 mod work;
 
 pub use address::{Any, Source, Tag};
+pub use cart::{Cart, dims_create};
+pub use collective::{Algorithm, Collective};
 pub use comm::Comm;
 pub use element::Element;
+pub use group::Group;
+pub use op::{Numeric, Op, Operation, UserOp};
 pub(crate) use process::Process;
 pub use request::{Request, wait_all, wait_any};
+use round::{Batch, Round};
 pub use scope::Scope;
 pub use status::Status;
 pub use work::Work;

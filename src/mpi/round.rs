@@ -63,10 +63,6 @@ impl<'c> Round<'c> {
         self.comm
     }
 
-    pub(super) fn call(&self) -> &'static str {
-        self.call
-    }
-
     pub(super) fn rank(&self) -> usize {
         self.comm.rank()
     }

@@ -9,7 +9,6 @@ use std::marker::PhantomData;
 use super::element::{Element, to_vec};
 use super::pending::{Pending, header};
 use super::process::Steps;
-use super::round::Round;
 use super::{Comm, Request, Source, Status, Tag};
 use crate::engine::Slab;
 use crate::error::Result;
@@ -149,11 +148,6 @@ impl<'scope> Scope<'scope, '_> {
 
     pub(super) fn comm(&self) -> &'scope Comm {
         self.comm
-    }
-
-    /// Starts a non-blocking collective.
-    pub(super) fn round(&self, call: &'static str) -> Round<'scope> {
-        Round::new(self.comm, call, false)
     }
 
     /// Runs an algorithm in the background.

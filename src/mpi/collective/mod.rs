@@ -1,5 +1,26 @@
 //! Collective operations.
+//!
+//! A [`Call`] checks its arguments, chooses an algorithm and gives one future. `blocking` runs
+//! that future to its end, and `immediate` hands it to a scope, so nothing is written twice.
 
-/// The algorithms forced on a communicator, and the one that ran last.
-#[derive(Debug, Default)]
-pub(super) struct Choices;
+mod algorithm;
+mod binomial;
+mod blocking;
+mod blocks;
+mod bruck;
+mod butterfly;
+mod call;
+mod choice;
+mod direct;
+mod hardware;
+mod immediate;
+mod local;
+mod moving;
+mod reducing;
+mod ring;
+mod setup;
+
+pub use algorithm::{Algorithm, Collective};
+use call::Call;
+pub(crate) use choice::Choices;
+pub(super) use setup::{announce, collect, deal, share};

@@ -1,0 +1,265 @@
+//! Which rank takes which place in a grid, so that neighbours are near on the machine.
+//!
+//! Opposite sides of a square of links are parallel. So if all neighbours are one hop apart, each
+//! axis of the grid has some of the machine's axes to itself, and winds through them. All such
+//! assignments are tried. Failing those, the machine's axes are cut into factors and shared.
+
+use rustc_hash::FxHashMap;
+
+use super::Grid;
+use super::folding::{Line, base_of_tour, route, snake, volume};
+use crate::fabric::Layout;
+use crate::mpi::Group;
+
+/// The rank of `group` for each rank of `grid`. Ranks keep their numbers unless that is worse.
+pub(super) fn place(grid: &Grid, layout: &Layout, group: &Group) -> Vec<u32> {
+    let site = Site::new(layout, group);
+    // Axes of one rank take no part.
+    let long = grid.dims.iter().zip(&grid.periodic).filter(|&(&length, _)| length > 1);
+    let (dims, periodic) = long.unzip();
+    let grid = Grid { dims, periodic };
+
+    let kept: Vec<u32> = (0..grid.size() as u32).collect();
+    let mut best = (site.stretch(&grid, &kept), kept);
+    let wound = std::iter::once_with(|| site.wind(&grid)).flatten();
+    let shared = ORDERS.iter().flat_map(|&order| {
+        let (site, grid) = (&site, &grid);
+        (0..2 * grid.dims.len()).filter_map(move |turn| site.share(grid, order, turn))
+    });
+    let mut candidates =
+        wound.chain(shared).chain(std::iter::once_with(|| site.sweep(grid.size())));
+    while best.0 > 0
+        && let Some(ranks) = candidates.next()
+    {
+        let stretch = site.stretch(&grid, &ranks);
+        if stretch < best.0 {
+            best = (stretch, ranks);
+        }
+    }
+    best.1
+}
+
+const ORDERS: [[usize; 3]; 6] = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+
+/// The least box of nodes that holds a group. Its nodes are numbered with the first axis fastest.
+struct Site<'a> {
+    layout: &'a Layout,
+    axes: [Line; 3],
+    /// Where each rank's node is on the machine.
+    places: Vec<[u32; 3]>,
+    /// The rank on each node of the box that has one.
+    ranks: FxHashMap<usize, u32>,
+}
+
+impl<'a> Site<'a> {
+    fn new(layout: &'a Layout, group: &Group) -> Self {
+        let places: Vec<[u32; 3]> = group.members().map(|member| layout.place(member)).collect();
+        let (mut corner, mut stride) = ([0; 3], 1);
+        let axes = [0, 1, 2].map(|axis| {
+            let along = || places.iter().map(|place| place[axis]);
+            corner[axis] = along().min().unwrap_or(0);
+            let length = along().max().unwrap_or(0) - corner[axis] + 1;
+            let wraps = layout.wraps[axis] && length == layout.shape[axis];
+            let line = Line { length: length as usize, stride, wraps };
+            stride *= line.length;
+            line
+        });
+        let node = |place: &[u32; 3]| {
+            (0..3).map(|axis| (place[axis] - corner[axis]) as usize * axes[axis].stride).sum()
+        };
+        let ranks = places.iter().map(node).zip(0..).collect();
+        Self { layout, axes, places, ranks }
+    }
+
+    /// How far neighbours are from being one hop apart. A long way counts for more than its share,
+    /// since the slowest neighbour holds up an exchange.
+    fn stretch(&self, grid: &Grid, ranks: &[u32]) -> u64 {
+        let hops = |a: usize, b: usize| -> u64 {
+            let [a, b] = [a, b].map(|rank| self.places[ranks[rank] as usize]);
+            let along = |axis: usize| match a[axis].abs_diff(b[axis]) {
+                gap if self.layout.wraps[axis] => gap.min(self.layout.shape[axis] - gap),
+                gap => gap,
+            };
+            (0..3).map(along).sum::<u32>().into()
+        };
+        let pairs = (0..grid.dims.len()).flat_map(|axis| {
+            (0..ranks.len()).filter_map(move |rank| Some((rank, grid.neighbour(rank, axis, 1)?)))
+        });
+        pairs.map(|(a, b)| hops(a, b).pow(2).saturating_sub(1)).sum()
+    }
+
+    /// The ranks on the nodes that each axis of the grid, following its lines, leads to.
+    fn follow(
+        &self,
+        grid: &Grid,
+        lines: &[Vec<Line>],
+        renumber: impl Fn(usize) -> usize,
+    ) -> Option<Vec<u32>> {
+        let routes: Vec<Vec<usize>> = (0..lines.len())
+            .map(|axis| route(&lines[axis], grid.dims[axis], grid.periodic[axis]))
+            .collect();
+        let node = |rank| grid.coords(rank).zip(&routes).map(|(at, route)| route[at]).sum();
+        (0..grid.size()).map(|rank| self.ranks.get(&renumber(node(rank))).copied()).collect()
+    }
+
+    /// Gives each axis of the grid whole axes of the machine, so that as many as can be close.
+    fn wind(&self, grid: &Grid) -> Option<Vec<u32>> {
+        // A ring of four is also a square of two by two, with the corners 0, 1, 3 and 2.
+        let is_square = |line: &&Line| line.wraps && line.length == 4;
+        let mut parts = Vec::new();
+        for line in self.axes.iter().filter(|line| line.length > 1) {
+            match is_square(&line) {
+                true => parts.extend([1, 2].map(|by| Line {
+                    length: 2,
+                    stride: by * line.stride,
+                    wraps: false,
+                })),
+                false => parts.push(*line),
+            }
+        }
+        let renumber = |node: usize| {
+            self.axes.iter().filter(is_square).fold(node, |node, line| {
+                match node / line.stride % 4 {
+                    2 => node + line.stride,
+                    3 => node - line.stride,
+                    _ => node,
+                }
+            })
+        };
+        let axes = grid.dims.len();
+        if axes > parts.len() {
+            return None;
+        }
+        let assignments = (0..axes.pow(parts.len() as u32)).map(|mut code| {
+            let mut lines = vec![Vec::new(); axes];
+            for &part in &parts {
+                lines[code % axes].push(part);
+                code /= axes;
+            }
+            lines
+        });
+        let fits = |lines: &Vec<Vec<Line>>| {
+            lines.iter().zip(&grid.dims).all(|(lines, &length)| volume(lines) >= length)
+        };
+        let left_open = |lines: &Vec<Vec<Line>>| {
+            let rings = (0..axes).filter(|&axis| grid.periodic[axis] && grid.dims[axis] > 2);
+            rings.filter(|&axis| base_of_tour(&lines[axis], grid.dims[axis]).is_none()).count()
+        };
+        self.follow(grid, &assignments.filter(fits).min_by_key(left_open)?, renumber)
+    }
+
+    /// Lets the grid's axes, in the order that `turn` picks, take the factors that they need from
+    /// the machine's axes, in the given `order`.
+    fn share(&self, grid: &Grid, order: [usize; 3], turn: usize) -> Option<Vec<u32>> {
+        let axes = grid.dims.len();
+        let (mut left, mut lines) = (self.axes, vec![Vec::new(); axes]);
+        for step in 0..axes {
+            let axis = if turn < axes { turn + step } else { turn - step } % axes;
+            let mut needed = grid.dims[axis];
+            for source in order {
+                let rest = &mut left[source];
+                let length = gcd(needed, rest.length);
+                if length > 1 {
+                    lines[axis].push(Line {
+                        length,
+                        wraps: rest.wraps && length == rest.length,
+                        ..*rest
+                    });
+                    (rest.length, rest.stride) = (rest.length / length, rest.stride * length);
+                    needed /= length;
+                }
+            }
+            if needed > 1 {
+                return None;
+            }
+        }
+        self.follow(grid, &lines, |node| node)
+    }
+
+    /// The first `count` ranks along a path through the whole box.
+    fn sweep(&self, count: usize) -> Vec<u32> {
+        let nodes = (0..volume(&self.axes)).map(|index| snake(&self.axes, index));
+        let ranks: Vec<u32> =
+            nodes.filter_map(|node| self.ranks.get(&node).copied()).take(count).collect();
+        // Ranks that share a node are not all on the path.
+        if ranks.len() == count { ranks } else { (0..count as u32).collect() }
+    }
+}
+
+fn gcd(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The most hops between neighbours, on a machine whose ranks are placed out of order.
+    fn widest(shape: [u32; 3], torus: bool, dims: &[usize], periodic: bool) -> u32 {
+        let count: u32 = shape.iter().product();
+        let mut nodes: Vec<u32> = (0..count).collect();
+        nodes.sort_by_key(|&node| crate::engine::draw(1, [node.into()]));
+        let layout = Layout { shape, wraps: [torus; 3], nodes };
+        let grid = Grid { dims: dims.to_vec(), periodic: vec![periodic; dims.len()] };
+        let ranks = place(&grid, &layout, &Group::world(count as usize));
+        let distinct: std::collections::BTreeSet<_> = ranks.iter().collect();
+        assert_eq!((ranks.len(), distinct.len()), (grid.size(), grid.size()));
+        let mut widest = 0;
+        for (rank, axis) in
+            (0..grid.size()).flat_map(|rank| (0..dims.len()).map(move |axis| (rank, axis)))
+        {
+            let Some(next) = grid.neighbour(rank, axis, 1) else { continue };
+            let [a, b] = [rank, next].map(|rank| layout.place(ranks[rank] as usize));
+            let gaps = (0..3).map(|axis| (a[axis].abs_diff(b[axis]), shape[axis]));
+            let hops = gaps.map(|(gap, ring)| if torus { gap.min(ring - gap) } else { gap });
+            widest = widest.max(hops.sum());
+        }
+        widest
+    }
+
+    #[test]
+    fn a_ring_closes_whenever_the_machine_has_a_tour_of_its_length() {
+        for code in 0..6 * 5 * 3 {
+            let shape = [code % 6 + 1, code / 6 % 5 + 1, code / 30 + 1];
+            let is_a_line = shape.iter().filter(|&&length| length > 1).count() < 2;
+            let nodes: u32 = shape.iter().product();
+            for (length, torus) in (3..=nodes).flat_map(|length| [(length, true), (length, false)])
+            {
+                let odd_ring =
+                    shape.iter().any(|&ring| ring % 2 == 1 && (3..=length).contains(&ring));
+                let closes = match is_a_line {
+                    true => torus && length == nodes,
+                    false => length % 2 == 0 || (torus && odd_ring),
+                };
+                let hops = widest(shape, torus, &[length as usize], true);
+                assert_eq!(hops, if closes { 1 } else { 2 }, "{length} on {shape:?}, {torus}");
+                assert_eq!(widest(shape, torus, &[length as usize], false), 1);
+            }
+        }
+    }
+
+    #[test]
+    fn grids_that_can_be_laid_or_folded_have_neighbours_one_hop_apart() {
+        let cases: [([u32; 3], &[usize]); 9] = [
+            ([8, 8, 8], &[8, 8, 8]),
+            ([8, 8, 16], &[16, 8, 8]),
+            ([8, 8, 8], &[8, 64]),
+            ([8, 8, 8], &[64, 1, 8]),
+            ([4, 4, 4], &[8, 8]),
+            ([4, 4, 4], &[2, 2, 2, 2, 2, 2]),
+            ([4, 4, 2], &[2, 8, 2]),
+            ([3, 5, 7], &[5, 21]),
+            ([8, 8, 8], &[8, 10]),
+        ];
+        for (shape, dims) in cases {
+            assert_eq!(widest(shape, true, dims, true), 1, "{dims:?} on {shape:?}");
+        }
+        assert_eq!(widest([6, 5, 4], false, &[3, 5, 5], false), 1);
+    }
+
+    #[test]
+    fn grids_that_must_share_an_axis_stay_close() {
+        assert!(widest([8, 8, 8], true, &[32, 16], true) <= 2);
+        assert!(widest([16, 8, 4], true, &[8, 8, 8], true) <= 2);
+    }
+}

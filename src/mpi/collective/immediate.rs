@@ -1,0 +1,174 @@
+//! The collectives that return at once, with a request.
+
+use super::Call;
+use crate::error::Result;
+use crate::mpi::{Element, Operation, Request, Scope};
+
+/// # Non-blocking collectives
+///
+/// Every rank must start a communicator's collectives in the same order, and a non-blocking one
+/// does not match a blocking one. Different communicators need no common order.
+impl<'scope> Scope<'scope, '_> {
+    fn call(&self, name: &'static str) -> Call<'scope> {
+        Call { comm: self.comm(), name, blocking: false }
+    }
+
+    /// Starts a [`barrier`](crate::Comm::barrier). It never takes the barrier network.
+    pub fn ibarrier(&'scope self) -> Result<Request<'scope>> {
+        let barrier = self.call("ibarrier").barrier(None)?;
+        Ok(self.spawn(async { barrier.await.map(drop) }))
+    }
+
+    /// Starts a [`bcast`](crate::Comm::bcast).
+    pub fn ibcast<T: Element>(
+        &'scope self,
+        data: &'scope mut [T],
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ibcast").bcast(data, root)?))
+    }
+
+    /// Starts a [`reduce`](crate::Comm::reduce).
+    pub fn ireduce<T: Element>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ireduce").reduce(data, op, root)?))
+    }
+
+    /// Starts an [`allreduce`](crate::Comm::allreduce).
+    pub fn iallreduce<T: Element>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iallreduce").allreduce(data, op)?))
+    }
+
+    /// Starts a [`scan`](crate::Comm::scan).
+    pub fn iscan<T: Element>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iscan").scan(data, op, true)?))
+    }
+
+    /// Starts an [`exscan`](crate::Comm::exscan).
+    pub fn iexscan<T: Element>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iexscan").scan(data, op, false)?))
+    }
+
+    /// Starts a [`gather`](crate::Comm::gather).
+    pub fn igather<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("igather").gather(send, recv, root)?))
+    }
+
+    /// Starts a [`gatherv`](crate::Comm::gatherv).
+    pub fn igatherv<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+        counts: &[usize],
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("igatherv").gatherv(send, recv, counts, root)?))
+    }
+
+    /// Starts a [`scatter`](crate::Comm::scatter).
+    pub fn iscatter<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iscatter").scatter(send, recv, root)?))
+    }
+
+    /// Starts a [`scatterv`](crate::Comm::scatterv).
+    pub fn iscatterv<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        counts: &[usize],
+        recv: &'scope mut [T],
+        root: usize,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iscatterv").scatterv(send, counts, recv, root)?))
+    }
+
+    /// Starts an [`allgather`](crate::Comm::allgather).
+    pub fn iallgather<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iallgather").allgather(send, recv, None)?))
+    }
+
+    /// Starts an [`allgatherv`](crate::Comm::allgatherv).
+    pub fn iallgatherv<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+        counts: &[usize],
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("iallgatherv").allgather(send, recv, Some(counts))?))
+    }
+
+    /// Starts an [`alltoall`](crate::Comm::alltoall).
+    pub fn ialltoall<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ialltoall").alltoall(send, recv)?))
+    }
+
+    /// Starts an [`alltoallv`](crate::Comm::alltoallv).
+    pub fn ialltoallv<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        send_counts: &[usize],
+        recv: &'scope mut [T],
+        recv_counts: &[usize],
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ialltoallv").alltoallv(send, send_counts, recv, recv_counts)?))
+    }
+
+    /// Starts a [`reduce_scatter`](crate::Comm::reduce_scatter).
+    pub fn ireduce_scatter<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        recv: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ireduce_scatter").reduce_scatter(send, None, recv, op)?))
+    }
+
+    /// Starts a [`reduce_scatterv`](crate::Comm::reduce_scatterv).
+    pub fn ireduce_scatterv<T: Element>(
+        &'scope self,
+        send: &'scope [T],
+        counts: &[usize],
+        recv: &'scope mut [T],
+        op: impl Operation<T> + 'scope,
+    ) -> Result<Request<'scope>> {
+        Ok(self.spawn(self.call("ireduce_scatterv").reduce_scatter(
+            send,
+            Some(counts),
+            recv,
+            op,
+        )?))
+    }
+}

@@ -105,7 +105,12 @@ pub(crate) struct Exchange {
     pub(super) totals: Totals,
     /// The weight of the messages that are sent and not yet matched.
     pub(super) buffered: usize,
-    ready: Vec<u32>,
+    /// Ranks whose wait is over.
+    woken: Vec<u32>,
+    /// Ranks that have yielded, mostly before a computation. They run once no woken rank is left,
+    /// so that as many as possible compute at the same time.
+    yielded: Vec<u32>,
+    yielded_horizon: Instant,
     horizon: Instant,
     lookahead: Duration,
     limits: Limits,
@@ -144,7 +149,9 @@ impl Exchange {
             digest: 0,
             totals: Totals::default(),
             buffered: 0,
-            ready: (0..ranks as u32).collect(),
+            woken: (0..ranks as u32).collect(),
+            yielded: Vec::new(),
+            yielded_horizon: Instant::NEVER,
             horizon: Instant::START,
             lookahead: costs.send_call.min(costs.offload_call),
             costs,
@@ -204,7 +211,10 @@ impl Exchange {
         }
         let clock = mail.clock;
         match &mut mail.pause {
-            Pause::Yield => self.make_ready(rank, clock),
+            Pause::Yield => {
+                self.yielded.push(rank);
+                self.yielded_horizon = self.yielded_horizon.min(clock + self.lookahead);
+            }
             Pause::All(_) => {}
             Pause::Until(until) => self.wake_at(rank, *until),
             Pause::Exit(failure) => {
@@ -222,7 +232,7 @@ impl Exchange {
 
     #[inline]
     fn make_ready(&mut self, rank: u32, at: Instant) {
-        self.ready.push(rank);
+        self.woken.push(rank);
         self.horizon = self.horizon.min(at + self.lookahead);
     }
 
@@ -361,6 +371,7 @@ impl Exchange {
         for Turn { rank, mail } in turns.drain(..) {
             self.accept(rank, mail);
         }
+        self.horizon = self.horizon.min(self.yielded_horizon);
         self.advance();
         if self.limits.watch.is_stopped() {
             self.failure =
@@ -368,11 +379,10 @@ impl Exchange {
             return self.stop_all(turns);
         }
         let settled = std::mem::replace(&mut self.horizon, Instant::NEVER);
+        let idle = self.woken.is_empty() && self.yielded.is_empty();
         match self.failure {
-            Some((at, ..)) if self.ready.is_empty() || settled > at + self.lookahead => {
-                self.stop_all(turns)
-            }
-            None if self.ready.is_empty() => {
+            Some((at, ..)) if idle || settled > at + self.lookahead => self.stop_all(turns),
+            None if idle => {
                 self.failure = self.deadlock().map(|error| (Instant::NEVER, u32::MAX, error));
                 self.stop_all(turns);
             }
@@ -384,7 +394,11 @@ impl Exchange {
     #[inline]
     fn hand_out(&mut self, turns: &mut Vec<Turn<Box<Mail>>>, settled: Instant) {
         self.limits.watch.reach(settled);
-        for rank in self.ready.drain(..) {
+        if self.woken.is_empty() {
+            std::mem::swap(&mut self.woken, &mut self.yielded);
+            self.yielded_horizon = Instant::NEVER;
+        }
+        for rank in self.woken.drain(..) {
             if let Some(mut mail) = self.stations[rank as usize].mail.take() {
                 mail.settled = settled;
                 turns.push(Turn { rank, mail });

@@ -1,0 +1,60 @@
+//! What the tests share.
+
+use std::fmt::Debug;
+
+use midplane::{Carrier, Comm, Error, Machine, Options, Result, Run};
+
+/// Every way of running that must give one outcome.
+fn variants(options: &Options) -> [Options; 4] {
+    let options = || options.clone();
+    [
+        options().carrier(Carrier::Fibers).jobs(1).packet_runs(false),
+        options().carrier(Carrier::Fibers).jobs(3),
+        options().carrier(Carrier::Threads).jobs(1),
+        options().carrier(Carrier::Threads).jobs(2),
+    ]
+}
+
+/// Runs a program on both carriers, on one core and several, and with and without runs of
+/// packets. All must agree in results, times, digest and counters, or in their error.
+pub fn try_everywhere<T: Send + PartialEq + Debug>(
+    machine: &str,
+    options: &Options,
+    program: impl Fn(&Comm) -> Result<T> + Sync,
+) -> Result<Run<T>> {
+    let machine: Machine = machine.parse()?;
+    let [first, others @ ..] =
+        variants(options).map(|options| machine.run_with(&options, &program));
+    for other in &others {
+        let [a, b] = [&first, other].map(|run| {
+            run.as_ref().map(|run| (run.results(), run.times(), run.digest(), run.counters()))
+        });
+        assert_eq!(a, b);
+    }
+    first
+}
+
+/// [`try_everywhere`], for a program that succeeds.
+pub fn everywhere<T: Send + PartialEq + Debug>(
+    machine: &str,
+    program: impl Fn(&Comm) -> Result<T> + Sync,
+) -> Run<T> {
+    try_everywhere(machine, &Options::new(), program).unwrap()
+}
+
+/// [`try_everywhere`], for a program that fails.
+pub fn failure(machine: &str, program: impl Fn(&Comm) -> Result<()> + Sync) -> Error {
+    try_everywhere(machine, &Options::new(), program).unwrap_err()
+}
+
+/// A small seeded generator (SplitMix64), for programs whose ranks must draw the same plan.
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) as usize % bound
+    }
+}

@@ -1,7 +1,13 @@
 //! The integration tests, as one binary to keep link time down.
 
+#[cfg(feature = "cli")]
+mod bench;
 mod carriers;
+#[cfg(feature = "cli")]
+mod cli;
 mod failures;
 mod machines;
 mod point_to_point;
+#[cfg(feature = "cli")]
+mod stencil;
 mod support;

@@ -1,0 +1,170 @@
+//! Communication benchmarks, timed as an MPI program would time them.
+//!
+//! Every iteration checks a few bytes, and the last one checks them all.
+
+mod collectives;
+mod neighbours;
+mod pattern;
+mod payload;
+mod request;
+
+use midplane::{Algorithm, Comm, Duration, Error, Instant, Machine, Result};
+
+pub use self::pattern::Pattern;
+pub use self::request::{Algorithms, Request};
+use super::Progress;
+
+/// A sweep over sizes and algorithms, all in one run.
+pub struct Bench {
+    pattern: Pattern,
+    trials: Vec<Trial>,
+    /// Whether to pass over an algorithm that cannot do the job.
+    lenient: bool,
+    peer: usize,
+    extent: [usize; 3],
+}
+
+/// One size with one algorithm.
+struct Trial {
+    bytes: usize,
+    iterations: u64,
+    forced: Option<Algorithm>,
+}
+
+/// A trial as one rank runs it.
+struct Round<'a> {
+    trial: &'a Trial,
+    progress: Option<&'a Progress>,
+}
+
+/// What one rank saw of one trial.
+pub struct Sample {
+    elapsed: Duration,
+    check: u64,
+    algorithm: Option<Algorithm>,
+    /// When the rank entered and left a barrier that is under test.
+    barrier: Option<(Instant, Instant)>,
+}
+
+/// One line of the results.
+pub struct Row {
+    pub bytes: usize,
+    pub iterations: u64,
+    pub latency_us: f64,
+    pub bandwidth_mb_s: f64,
+    /// The algorithm that ran, if the pattern has a collective.
+    pub algorithm: Option<Algorithm>,
+    /// A sum over received data that is the same under every correct MPI.
+    pub check: u64,
+}
+
+impl Bench {
+    /// Checks a request against the machine and the host, and fills in its defaults.
+    pub fn new(request: Request, machine: &Machine) -> Result<Self> {
+        let (pattern, ranks) = (request.pattern, machine.ranks());
+        let peer = request.peer(ranks)?;
+        let forced = request.forced()?;
+        let mut trials = Vec::new();
+        for bytes in request.sizes(machine)? {
+            let iterations =
+                request.iterations.unwrap_or_else(|| pattern.default_iterations(bytes, machine));
+            trials.extend(forced.iter().map(|&forced| Trial { bytes, iterations, forced }));
+        }
+        let extent = match machine.shape() {
+            // Ranks that share a node are numbered last, so they lengthen the slowest axis.
+            Some([x, y, _]) if ranks.is_multiple_of(x * y) => [x, y, ranks / (x * y)],
+            _ => {
+                let mut extent = [0; 3];
+                midplane::dims_create(ranks, &mut extent)?;
+                extent
+            }
+        };
+        let lenient = matches!(request.algorithms, Algorithms::All);
+        Ok(Self { pattern, trials, lenient, peer, extent })
+    }
+
+    /// The iterations of all rows.
+    pub fn iterations(&self) -> u64 {
+        self.trials.iter().fold(0, |sum, trial| sum.saturating_add(trial.iterations))
+    }
+
+    /// The program of one rank. It gives `None` for an algorithm that was passed over.
+    pub fn run(&self, world: &Comm, progress: &Progress) -> Result<Vec<Option<Sample>>> {
+        if self.pattern == Pattern::Pingpong && ![0, self.peer].contains(&world.rank()) {
+            return Ok(Vec::new());
+        }
+        let progress = (world.rank() == 0).then_some(progress);
+        let attempt = |trial| match self.measure(world, &Round { trial, progress }) {
+            Err(Error::InvalidArgument { .. }) if self.lenient => Ok(None),
+            Err(refusal @ Error::InvalidArgument { .. }) if trial.forced.is_some() => {
+                Err(Error::Config(refusal.to_string()))
+            }
+            other => other.map(Some),
+        };
+        self.trials.iter().map(attempt).collect()
+    }
+
+    fn measure(&self, world: &Comm, round: &Round) -> Result<Sample> {
+        if let Some(collective) = self.pattern.collective() {
+            world.force(collective, round.trial.forced)?;
+        }
+        match self.pattern {
+            Pattern::Pingpong => neighbours::pingpong(world, round, self.peer),
+            Pattern::Halo => neighbours::halo(world, round, self.extent),
+            Pattern::Barrier => collectives::barrier(world, round),
+            Pattern::Bcast => collectives::bcast(world, round),
+            Pattern::Reduce => collectives::sum(world, round, false),
+            Pattern::Allreduce => collectives::sum(world, round, true),
+            Pattern::Allgather => collectives::exchange(world, round, false),
+            Pattern::Alltoall => collectives::exchange(world, round, true),
+        }
+    }
+
+    /// Turns the ranks' results into rows. The times are rank 0's.
+    pub fn rows(&self, results: &[Vec<Option<Sample>>]) -> Result<Vec<Row>> {
+        let mut rows = Vec::new();
+        for (index, (trial, sample)) in self.trials.iter().zip(&results[0]).enumerate() {
+            let Some(sample) = sample else { continue };
+            let barriers = results.iter().filter_map(|rank| rank.get(index)?.as_ref()?.barrier);
+            let last_in = barriers.clone().map(|(entered, _)| entered).max();
+            if barriers.map(|(_, left)| left).min() < last_in {
+                return Err(Error::program("a rank left the barrier before the last one came"));
+            }
+            let legs = if self.pattern == Pattern::Pingpong { 2.0 } else { 1.0 };
+            let latency_us = sample.elapsed.as_micros_f64() / trial.iterations as f64 / legs;
+            let moved = (trial.bytes * self.pattern.messages(results.len())) as f64;
+            rows.push(Row {
+                bytes: trial.bytes,
+                iterations: trial.iterations,
+                latency_us,
+                bandwidth_mb_s: if latency_us > 0.0 { moved / latency_us } else { 0.0 },
+                algorithm: sample.algorithm,
+                check: sample.check,
+            });
+        }
+        Ok(rows)
+    }
+}
+
+impl Round<'_> {
+    /// Calls `step` for each iteration, with its number and whether it is the last.
+    fn repeat(&self, mut step: impl FnMut(u64, bool) -> Result<()>) -> Result<()> {
+        for iteration in 0..self.trial.iterations {
+            step(iteration, iteration + 1 == self.trial.iterations)?;
+            if let Some(progress) = self.progress {
+                progress.advance();
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Sample {
+    fn new(elapsed: Duration, check: u64) -> Self {
+        Self { elapsed, check, algorithm: None, barrier: None }
+    }
+
+    fn by(self, algorithm: Option<Algorithm>) -> Self {
+        Self { algorithm, ..self }
+    }
+}

@@ -1,0 +1,103 @@
+//! The patterns by name, and what each asks of the host.
+
+use midplane::{Collective, Machine};
+
+/// A default size is left out if one iteration would cost more than this; see `effort`.
+const MOST_EFFORT: f64 = 2e7;
+/// The default iterations of a row stop short of this effort.
+const ROW_EFFORT: f64 = 3e6;
+
+/// A pattern of communication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Pattern {
+    /// Rank 0 and one peer bounce a message; the latency is half the round trip
+    Pingpong,
+    /// Barriers, back to back
+    Barrier,
+    /// Rank 0 broadcasts, then all meet at a barrier
+    Bcast,
+    /// Doubles are summed at rank 0, then all meet at a barrier
+    Reduce,
+    /// Doubles are summed at every rank
+    Allreduce,
+    /// Every rank sends one block to all
+    Allgather,
+    /// Every rank sends a different block to each
+    Alltoall,
+    /// Every rank swaps a message with six neighbours, then all sum one double
+    Halo,
+}
+
+impl Pattern {
+    /// The collective whose algorithm a row names.
+    pub fn collective(self) -> Option<Collective> {
+        Some(match self {
+            Self::Pingpong => return None,
+            Self::Barrier => Collective::Barrier,
+            Self::Bcast => Collective::Bcast,
+            Self::Reduce => Collective::Reduce,
+            Self::Allreduce | Self::Halo => Collective::Allreduce,
+            Self::Allgather => Collective::Allgather,
+            Self::Alltoall => Collective::Alltoall,
+        })
+    }
+
+    /// How many messages of the row's size a rank takes in (or the root gives) in one latency.
+    pub(super) fn messages(self, ranks: usize) -> usize {
+        match self {
+            Self::Halo => 6,
+            Self::Allgather | Self::Alltoall => ranks - 1,
+            _ => 1,
+        }
+    }
+
+    /// The host's memory for all ranks' buffers, with room for the copies that are in flight.
+    pub(super) fn host_bytes(self, bytes: usize, ranks: usize) -> f64 {
+        let ranks = ranks as f64;
+        let copies = match self {
+            Self::Pingpong => 3.0,
+            Self::Barrier | Self::Bcast => ranks + 1.0,
+            Self::Reduce | Self::Allreduce => 3.0 * ranks,
+            Self::Allgather => 1.5 * ranks * ranks + ranks,
+            Self::Alltoall => 3.0 * ranks * ranks,
+            Self::Halo => 14.0 * ranks,
+        };
+        copies * bytes as f64
+    }
+
+    /// A rough count of the packet hops in one iteration, with a message counted as 30 more. It
+    /// only picks defaults that finish soon.
+    fn effort(self, bytes: usize, machine: &Machine) -> f64 {
+        let ranks = machine.ranks() as f64;
+        let message = |bytes: f64, hops: f64| 30.0 + (1.0 + bytes / 240.0) * (1.0 + hops);
+        let mean_hops =
+            machine.shape().map_or(3.0, |shape| shape.iter().sum::<usize>() as f64 / 4.0);
+        let bytes = bytes as f64;
+        match self {
+            Self::Pingpong => 2.0 * message(bytes, 1.0),
+            Self::Barrier => ranks * message(0.0, 1.0),
+            Self::Bcast => 2.0 * ranks * message(bytes, 1.0),
+            Self::Reduce | Self::Allreduce => 2.0 * ranks * message(bytes, 2.0),
+            Self::Allgather => ranks * (30.0 * ranks.log2() + message(bytes * ranks, mean_hops)),
+            Self::Alltoall => ranks * ranks * message(bytes, mean_hops),
+            Self::Halo => 6.0 * ranks * message(bytes, 1.0),
+        }
+    }
+
+    /// Sizes from short to long, as far as the machine can be emulated in seconds.
+    pub(super) fn default_sizes(self, machine: &Machine) -> Vec<usize> {
+        let sizes: &[usize] = match self {
+            Self::Barrier => &[0],
+            Self::Allgather | Self::Alltoall => &[8, 64, 256, 1 << 10, 8 << 10, 64 << 10],
+            _ => &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 1 << 20],
+        };
+        let quick = sizes[1..].iter().filter(|&&bytes| self.effort(bytes, machine) <= MOST_EFFORT);
+        sizes[..1].iter().chain(quick).copied().collect()
+    }
+
+    /// Emulated times have no noise to average out, so a few iterations are enough.
+    pub(super) fn default_iterations(self, bytes: usize, machine: &Machine) -> u64 {
+        let most = if self == Self::Pingpong { 100 } else { 10 };
+        ((ROW_EFFORT / self.effort(bytes, machine)) as u64).clamp(1, most)
+    }
+}

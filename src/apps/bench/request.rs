@@ -1,0 +1,98 @@
+//! A user's request, and what can be wrong with it.
+
+use midplane::{Algorithm, Error, Machine, Result};
+
+use super::Pattern;
+use crate::apps::host;
+
+/// Which algorithms to set side by side.
+#[derive(Clone, Debug)]
+pub enum Algorithms {
+    /// Each one that can do the job on the machine.
+    All,
+    /// These, where `auto` stands for the library's pick.
+    Named(Vec<String>),
+}
+
+/// What the user asks for. Whatever is left empty gets a default.
+pub struct Request {
+    pub pattern: Pattern,
+    pub sizes: Vec<usize>,
+    pub iterations: Option<u64>,
+    pub peer: Option<usize>,
+    pub algorithms: Algorithms,
+}
+
+impl Request {
+    /// The rank that plays against rank 0.
+    pub(super) fn peer(&self, ranks: usize) -> Result<usize> {
+        match (self.pattern, self.peer.unwrap_or(1)) {
+            (Pattern::Pingpong, _) if ranks < 2 => {
+                refuse("pingpong needs two ranks and this machine has one; try --machine bgl:2x1x1")
+            }
+            (Pattern::Pingpong, peer) if peer == 0 || peer >= ranks => refuse(format!(
+                "--peer cannot be {peer}; rank 0 can play against ranks 1 to {}",
+                ranks - 1
+            )),
+            (Pattern::Pingpong, peer) => Ok(peer),
+            _ if self.peer.is_some() => refuse("only pingpong has a peer; leave --peer out"),
+            _ => Ok(0),
+        }
+    }
+
+    /// The algorithm to force in each row of a size.
+    pub(super) fn forced(&self) -> Result<Vec<Option<Algorithm>>> {
+        let known = self.pattern.collective().map_or(&[][..], |collective| collective.algorithms());
+        let names = match &self.algorithms {
+            Algorithms::All if known.is_empty() => return Ok(vec![None]),
+            Algorithms::All => return Ok(known.iter().copied().map(Some).collect()),
+            Algorithms::Named(names) => names,
+        };
+        let find = |name: &String| {
+            let name = name.trim();
+            match known.iter().find(|&known| name.parse().is_ok_and(|it: Algorithm| it == *known)) {
+                Some(&algorithm) => Ok(Some(algorithm)),
+                None if name.eq_ignore_ascii_case("auto") => Ok(None),
+                None if known.is_empty() => {
+                    refuse("pingpong has no algorithms to choose from; leave --algorithm out")
+                }
+                None => refuse(format!(
+                    "this pattern has no algorithm {name:?}; use `all` alone, or any of auto, {}",
+                    known.iter().map(Algorithm::to_string).collect::<Vec<_>>().join(", ")
+                )),
+            }
+        };
+        names.iter().map(find).collect()
+    }
+
+    /// The sizes to sweep, once the host is known to have room for each.
+    pub(super) fn sizes(&self, machine: &Machine) -> Result<Vec<usize>> {
+        let sizes = match &self.sizes[..] {
+            [] => self.pattern.default_sizes(machine),
+            sizes => sizes.to_vec(),
+        };
+        let largest = sizes.iter().copied().max().unwrap_or(0);
+        let ragged = sizes.iter().find(|bytes| !bytes.is_multiple_of(size_of::<f64>()));
+        match (self.pattern, ragged) {
+            (Pattern::Barrier, _) if largest > 0 => {
+                return refuse("a barrier carries no data; leave --bytes out");
+            }
+            (Pattern::Reduce | Pattern::Allreduce, Some(bytes)) => {
+                return refuse(format!(
+                    "this pattern sums doubles, so --bytes cannot be {bytes}; use a multiple of 8"
+                ));
+            }
+            _ => {}
+        }
+        host::require_memory(
+            self.pattern.host_bytes(largest, machine.ranks()),
+            &format!("this pattern, with {largest} bytes on {} ranks,", machine.ranks()),
+            "choose fewer --bytes or a smaller --machine",
+        )?;
+        Ok(sizes)
+    }
+}
+
+fn refuse<T>(problem: impl Into<String>) -> Result<T> {
+    Err(Error::Config(problem.into()))
+}

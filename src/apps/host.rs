@@ -1,0 +1,44 @@
+//! Refuses a program whose data would not fit the host's memory.
+
+use std::fs::read_to_string;
+use std::path::Path;
+
+use midplane::{Error, Result};
+
+/// Assumed where the system does not say.
+const UNKNOWN_ROOM: f64 = (64u64 << 30) as f64;
+
+/// Fails unless `bytes` more fit in memory. It is a float so that no product can overflow.
+pub fn require_memory(bytes: f64, what: &str, advice: &str) -> Result<()> {
+    let room = room();
+    if bytes <= room {
+        return Ok(());
+    }
+    let gib = |bytes: f64| match bytes / (1u64 << 30) as f64 {
+        gib if gib < 1e6 => format!("{gib:.1} GiB"),
+        gib => format!("{gib:.1e} GiB"),
+    };
+    Err(Error::Config(format!(
+        "{what} needs about {} of memory and this host has {} to spare; {advice}",
+        gib(bytes),
+        gib(room)
+    )))
+}
+
+/// The least of the free memory, the control groups' limits and the limit on address space.
+fn room() -> f64 {
+    let free = number_after("/proc/meminfo", "MemAvailable:").map(|kib| kib * 1024.0);
+    let address_space = number_after("/proc/self/limits", "Max address space");
+    let old_cgroup = number_after("/sys/fs/cgroup/memory/memory.limit_in_bytes", "");
+    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or("");
+    let cgroups = Path::new(group).ancestors().filter_map(|group| {
+        number_after(Path::new("/sys/fs/cgroup").join(group).join("memory.max"), "")
+    });
+    cgroups.chain(address_space).chain(old_cgroup).fold(free.unwrap_or(UNKNOWN_ROOM), f64::min)
+}
+
+fn number_after(file: impl AsRef<Path>, label: &str) -> Option<f64> {
+    let text = read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()
+}

@@ -1,0 +1,137 @@
+//! Stencil codes on a Cartesian communicator, with the halo exchange hidden behind computing.
+
+mod block;
+mod checksum;
+mod halo;
+mod image;
+mod kernel;
+mod model;
+mod partition;
+mod solver;
+
+use midplane::{Comm, Error, Machine, Result};
+
+pub use self::image::Picture;
+use self::model::{Footprint, Heat, Life, Model, Wave};
+use self::partition::Partition;
+use self::solver::Piece;
+use super::{Progress, host};
+
+/// Which problem to solve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Kind {
+    /// The heat equation on a plate: 5 points
+    Heat2d,
+    /// The heat equation in a box: 7 points
+    Heat3d,
+    /// The wave equation in a periodic box, to eighth order in space: 25 points
+    Wave3d,
+    /// Conway's Life on a torus: 9 points
+    Life,
+}
+
+impl Kind {
+    /// The axes of its grid.
+    pub fn axes(self) -> usize {
+        if self.layout().0.reach[2] == 0 { 2 } else { 3 }
+    }
+
+    /// Its footprint, and the bytes of a cell.
+    fn layout(self) -> (Footprint, usize) {
+        fn of<M: Model>() -> (Footprint, usize) {
+            (M::FOOTPRINT, size_of::<M::Cell>())
+        }
+        match self {
+            Self::Heat2d => of::<Heat<2>>(),
+            Self::Heat3d => of::<Heat<3>>(),
+            Self::Wave3d => of::<Wave>(),
+            Self::Life => of::<Life>(),
+        }
+    }
+}
+
+/// A problem laid out on a machine.
+pub struct Stencil {
+    kind: Kind,
+    partition: Partition,
+    steps: u64,
+    picture: bool,
+}
+
+/// What is known of the final field.
+pub struct Solution {
+    /// A hash of every cell's bits and place.
+    pub checksum: u64,
+    /// The greatest distance from the solution of the differential equation, if that is known.
+    pub error: Option<f64>,
+    /// The middle plane, if it was asked for.
+    pub picture: Option<Picture>,
+}
+
+impl Stencil {
+    /// Cuts `grid`, which has no empty axis, for `machine`, and checks that the host can hold it.
+    pub fn new(
+        kind: Kind,
+        grid: [usize; 3],
+        steps: u64,
+        picture: bool,
+        machine: &Machine,
+    ) -> Result<Self> {
+        if kind.axes() == 2 && grid[2] != 1 {
+            return Err(Error::Config(format!(
+                "this kind of stencil has two dimensions and the grid has three; use --grid {}x{}",
+                grid[0], grid[1]
+            )));
+        }
+        let partition = Partition::choose(grid, machine.ranks(), machine.shape());
+        let stencil = Self { kind, partition, steps, picture };
+        host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
+        Ok(stencil)
+    }
+
+    /// Two copies of every block with its margin; the halos outgoing, in flight and incoming; the
+    /// tables of sines; and the picture, in pieces and whole.
+    fn host_bytes(&self) -> f64 {
+        let (footprint, cell_bytes) = self.kind.layout();
+        let grid = self.partition.grid.map(|cells| cells as f64);
+        let blocks = self.partition.blocks.map(|blocks| blocks as f64);
+        let margins = [0, 1, 2].map(|axis| 2.0 * footprint.reach[axis] as f64 * blocks[axis]);
+        let padded: f64 = (0..3).map(|axis| grid[axis] + margins[axis]).product();
+        let cells: f64 = grid.iter().product();
+        let halos: f64 = (0..3).map(|axis| cells / grid[axis] * margins[axis]).sum();
+        let tables = 40.0 * grid.iter().sum::<f64>();
+        let picture = if self.picture { 10.0 * grid[0] * grid[1] } else { 0.0 };
+        cell_bytes as f64 * (2.0 * padded + 3.0 * halos) + tables + picture
+    }
+
+    /// The blocks along each axis. Each goes to one rank, and any other ranks stay idle.
+    pub fn blocks(&self) -> [usize; 3] {
+        self.partition.blocks
+    }
+
+    /// How many ranks get a block.
+    pub fn busy_ranks(&self) -> usize {
+        self.partition.ranks()
+    }
+
+    /// The program of one rank.
+    pub fn run(&self, world: &Comm, progress: &Progress) -> Result<Option<Piece>> {
+        match self.kind {
+            Kind::Heat2d => solver::solve::<Heat<2>>(world, self, progress),
+            Kind::Heat3d => solver::solve::<Heat<3>>(world, self, progress),
+            Kind::Wave3d => solver::solve::<Wave>(world, self, progress),
+            Kind::Life => solver::solve::<Life>(world, self, progress),
+        }
+    }
+
+    /// Puts the ranks' results together.
+    pub fn solution(&self, results: &[Option<Piece>]) -> Solution {
+        let pieces = || results.iter().flatten();
+        let [width, height, _] = self.partition.grid;
+        Solution {
+            checksum: pieces().fold(0, |sum, piece| sum.wrapping_add(piece.checksum)),
+            error: pieces().filter_map(|piece| piece.error).reduce(f64::max),
+            picture: self.picture.then(|| Picture::assemble(width, height, pieces())),
+        }
+    }
+}

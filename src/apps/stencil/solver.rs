@@ -1,0 +1,140 @@
+//! What each rank runs.
+
+use midplane::{Comm, Result, Work};
+
+use super::block::{Block, volume};
+use super::halo::Halo;
+use super::kernel::Region;
+use super::model::{Cell, Footprint, Model};
+use super::partition::Partition;
+use super::{Stencil, checksum};
+use crate::apps::Progress;
+
+/// What a rank hands back about its block of the final field. It leaves as the rank's result,
+/// not in a message, so looking at the field adds nothing to the emulated time.
+pub struct Piece {
+    /// The block's place in the grid.
+    pub region: Region,
+    /// Its share of the checksum.
+    pub checksum: u64,
+    /// Its greatest distance from the exact solution, if there is one.
+    pub error: Option<f64>,
+    /// Its part of the middle plane, if a picture is wanted.
+    pub picture: Vec<f32>,
+}
+
+/// Solves one block. A rank that gets none leaves at once.
+pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Result<Option<Piece>> {
+    let (cut, footprint) = (&job.partition, M::FOOTPRINT);
+    let Some(cart) = world.cart(&cut.blocks, &[footprint.periodic; 3], true)? else {
+        return Ok(None);
+    };
+    let coords = cart.coords();
+    let at = [coords[0], coords[1], coords[2]];
+    let region = cut.region(at);
+    let own = [0, 1, 2].map(|axis| {
+        let margin = footprint.reach[axis];
+        margin..margin + region[axis].len()
+    });
+    let (core, shell) = peel(&own, cut, footprint, at);
+    let mut halo = Halo::new(&cart, cut, footprint, at);
+
+    let work = |cells: usize, copied: f64| {
+        Work::flops(M::FLOPS * cells as f64).bytes(M::BYTES * cells as f64 + copied)
+    };
+    let (core_cells, shell_cells) = (volume(&core), volume(&own) - volume(&core));
+    // Setting a cell up is charged as one update.
+    let (mut now, mut next) = cart.compute(work(volume(&own), halo.copied_bytes() / 2.0), || {
+        let now = initial::<M>(cut.grid, &region, &own);
+        halo.pack(&now);
+        let next = if M::LEAPFROG { now.clone() } else { Block::new(now.shape) };
+        (now, next)
+    });
+
+    for _ in 0..job.steps {
+        halo.exchange(&cart, || {
+            cart.compute(work(core_cells, 0.0), || {
+                M::STEP(now.shape, &core, &now.cells, &mut next.cells);
+            });
+        })?;
+        // These three passes touch the same cache lines, so they run back to back.
+        cart.compute(work(shell_cells, halo.copied_bytes()), || {
+            halo.unpack(&mut now);
+            for part in &shell {
+                M::STEP(now.shape, part, &now.cells, &mut next.cells);
+            }
+            halo.pack(&next);
+        });
+        std::mem::swap(&mut now, &mut next);
+        if at == [0; 3] {
+            progress.advance();
+        }
+    }
+    Ok(Some(inspect::<M>(job, &now, region, &own)))
+}
+
+/// Splits `own` into the core, which reads no other block's cell, and the slabs around it.
+fn peel(
+    own: &Region,
+    cut: &Partition,
+    footprint: Footprint,
+    at: [usize; 3],
+) -> (Region, Vec<Region>) {
+    let (mut core, mut shell) = (own.clone(), Vec::new());
+    // x comes last, so that the other slabs have whole rows.
+    for axis in (0..3).rev() {
+        let depth =
+            |inner: bool| if inner || footprint.periodic { footprint.reach[axis] } else { 0 };
+        let (start, end) = (own[axis].start, own[axis].end);
+        let low = (start + depth(at[axis] > 0)).min(end);
+        let high = (end - depth(at[axis] + 1 < cut.blocks[axis])).max(low);
+        for slab in [start..low, high..end] {
+            core[axis] = slab;
+            if volume(&core) > 0 {
+                shell.push(core.clone());
+            }
+        }
+        core[axis] = low..high;
+    }
+    (core, shell)
+}
+
+fn initial<M: Model>(grid: [usize; 3], region: &Region, own: &Region) -> Block<M::Cell> {
+    let mut block = Block::new(own.clone().map(|span| span.end + span.start));
+    let write = M::initial(grid, region);
+    for (k, z) in own[2].clone().enumerate() {
+        for (j, y) in own[1].clone().enumerate() {
+            let row = block.row(&own[0], y, z);
+            write(j, k, &mut block.cells[row]);
+        }
+    }
+    block
+}
+
+/// Takes all that is reported from the final field, in one pass.
+fn inspect<M: Model>(job: &Stencil, block: &Block<M::Cell>, region: Region, own: &Region) -> Piece {
+    let grid = job.partition.grid;
+    let exact = M::exact(grid, &region, job.steps);
+    let width = if exact.is_some() { own[0].len() } else { 0 };
+    // The greatest error of each column, as a running maximum over a row would not vectorise.
+    let (mut expected, mut errors) = (vec![0.0; width], vec![0.0; width]);
+    let (mut sum, mut picture) = (0u64, Vec::new());
+    for (k, z) in region[2].clone().enumerate() {
+        for (j, y) in region[1].clone().enumerate() {
+            let row = &block.cells[block.row(&own[0], own[1].start + j, own[2].start + k)];
+            let first = region[0].start + grid[0] * (y + grid[1] * z);
+            sum = sum.wrapping_add(checksum::row(first as u64, row.iter().map(|cell| cell.bits())));
+            if let Some(exact) = &exact {
+                exact.write(j, k, &mut expected);
+                for ((worst, expected), &cell) in errors.iter_mut().zip(&expected).zip(row) {
+                    let error = (cell.into() - expected).abs();
+                    *worst = if error > *worst { error } else { *worst };
+                }
+            }
+            if job.picture && z == grid[2] / 2 {
+                picture.extend(row.iter().map(|&cell| cell.into() as f32));
+            }
+        }
+    }
+    Piece { region, checksum: sum, error: errors.into_iter().reduce(f64::max), picture }
+}

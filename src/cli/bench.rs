@@ -1,0 +1,107 @@
+//! `midplane bench`.
+
+use std::num::NonZeroU64;
+
+use clap::ValueEnum;
+use midplane::{Result, parse_bytes};
+use serde_json::{Value, json};
+
+use super::{job, output};
+use crate::apps::Progress;
+use crate::apps::bench::{Algorithms, Bench, Pattern, Request, Row};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane bench pingpong --bytes 8,1K,1M
+  midplane bench pingpong --bytes 8 --peer 292
+  midplane bench bcast --bytes 8,64K --algorithm all
+  midplane bench halo --bytes 2K --iters 20 --map random
+  midplane bench allreduce --bytes 8 --machine bgl:full --json";
+
+/// Time a pattern of communication, and check the data that it moves
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// What to time
+    #[arg(value_enum, ignore_case = true)]
+    pattern: Pattern,
+    /// Sizes of one message, such as 8,1K,1M [default: a sweep that suits the machine]
+    #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = parse_bytes)]
+    bytes: Vec<usize>,
+    /// Iterations of each row, every one emulated [default: up to 10, or 100 for pingpong]
+    #[arg(long, value_name = "N", value_parser = job::at_least_one::<NonZeroU64>)]
+    iters: Option<NonZeroU64>,
+    /// The rank that plays pingpong with rank 0 [default: 1]
+    #[arg(long, value_name = "RANK")]
+    peer: Option<usize>,
+    /// Algorithms to set side by side, or `all`; `auto` is the library's own choice
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "auto")]
+    algorithm: Vec<String>,
+    #[command(flatten)]
+    flags: job::Flags,
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let machine = self.flags.machine()?;
+        let request = Request {
+            pattern: self.pattern,
+            sizes: self.bytes,
+            iterations: self.iters.map(NonZeroU64::get),
+            peer: self.peer,
+            algorithms: match &self.algorithm[..] {
+                [only] if only.eq_ignore_ascii_case("all") => Algorithms::All,
+                _ => Algorithms::Named(self.algorithm),
+            },
+        };
+        let bench = Bench::new(request, &machine)?;
+        let progress = Progress::new(bench.iterations());
+        let program = |world: &_| bench.run(world, &progress);
+        let run = self.flags.run(&machine, &progress, "iterations", program)?;
+        let rows = bench.rows(run.results())?;
+
+        let pattern = self.pattern.to_possible_value().expect("no pattern is hidden");
+        if self.flags.json {
+            let rows: Vec<Value> = rows.iter().map(row_json).collect();
+            let own = json!({ "pattern": pattern.get_name(), "rows": rows });
+            return Ok(job::json(&machine, &run, own));
+        }
+        let titles = ["bytes", "iters", "latency us", "MB/s", "algorithm", "check"];
+        let mut lines = vec![titles.map(String::from)];
+        lines.extend(rows.iter().map(row_text));
+        Ok(format!(
+            "{}{}\n{}\n{}{}",
+            job::heading(&machine),
+            output::facts([("pattern", pattern.get_name().to_owned())]),
+            output::table(b">>>><>", &lines),
+            output::facts([("emulated time", run.elapsed().to_string())]),
+            job::footing(&run),
+        ))
+    }
+}
+
+fn algorithm(row: &Row) -> String {
+    row.algorithm.map_or_else(|| "point-to-point".to_owned(), |algorithm| algorithm.to_string())
+}
+
+fn row_json(row: &Row) -> Value {
+    json!({
+        "bytes": row.bytes,
+        "iters": row.iterations,
+        "latency_us": row.latency_us,
+        "bandwidth_mb_s": row.bandwidth_mb_s,
+        "algorithm": algorithm(row),
+        "check": row.check,
+    })
+}
+
+fn row_text(row: &Row) -> [String; 6] {
+    [
+        row.bytes.to_string(),
+        row.iterations.to_string(),
+        format!("{:.3}", row.latency_us),
+        format!("{:.1}", row.bandwidth_mb_s),
+        algorithm(row),
+        row.check.to_string(),
+    ]
+}

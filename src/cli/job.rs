@@ -1,0 +1,119 @@
+//! What every command that runs something shares: its flags, the run, and the summary.
+
+use std::num::NonZeroUsize;
+
+use midplane::{
+    Carrier, Comm, Duration, Fault, Machine, Map, Options, Result, Run, Watch, parse_bytes,
+};
+use serde_json::{Value, json};
+
+use super::{monitor, output};
+use crate::apps::Progress;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Run options")]
+pub struct Flags {
+    /// A machine such as bgl:4x4x4 or bgl:full, or a .toml file [default: bgl:8x8x8]
+    #[arg(long, env = "MIDPLANE_MACHINE", hide_env_values = true)]
+    machine: Option<String>,
+    /// Where ranks sit: an order of axes such as XYZT, `random`, or a map file
+    #[arg(long, value_name = "ORDER|FILE")]
+    map: Option<Map>,
+    /// The seed of the hardware's random choices
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// A fault to inject, such as ber=1e-6 (a bit error rate on every link); may be repeated
+    #[arg(long)]
+    fault: Vec<Fault>,
+    /// What ranks run on; auto takes threads up to 1,024 nodes and fibers above
+    #[arg(long, value_name = "auto|threads|fibers")]
+    carrier: Option<Carrier>,
+    /// Host cores to use [default: all]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
+    jobs: Option<NonZeroUsize>,
+    /// The stack of each rank
+    #[arg(long, value_name = "BYTES", default_value = "256K", value_parser = parse_bytes)]
+    stack_size: usize,
+    /// Fail when virtual time passes this, such as 10ms
+    #[arg(long, value_name = "TIME")]
+    time_limit: Option<Duration>,
+    /// Fail when messages that nobody has received take more host memory than this
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    buffer_limit: Option<usize>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Parses a count that cannot be zero.
+pub fn at_least_one<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
+    text.trim().parse().map_err(|_| "use a whole number, 1 or more")
+}
+
+impl Flags {
+    /// The machine to run on. An empty text, as from an empty variable, means the default.
+    pub fn machine(&self) -> Result<Machine> {
+        let text = self.machine.as_deref().filter(|text| !text.trim().is_empty());
+        text.map_or_else(|| Ok(Machine::default()), str::parse)
+    }
+
+    /// Runs `program` on every rank. `unit` names what `progress` counts.
+    pub fn run<T: Send>(
+        &self,
+        machine: &Machine,
+        progress: &Progress,
+        unit: &str,
+        program: impl Fn(&Comm) -> Result<T> + Sync,
+    ) -> Result<Run<T>> {
+        let watch = Watch::new();
+        let options = self.options().watch(watch.clone());
+        monitor::attend(&watch, progress, unit, || machine.run_with(&options, program))
+    }
+
+    fn options(&self) -> Options {
+        fn set<T>(options: Options, value: Option<T>, with: fn(Options, T) -> Options) -> Options {
+            value.into_iter().fold(options, with)
+        }
+        let mut options = Options::new().stack_size(self.stack_size);
+        options = set(options, self.map.clone(), Options::map);
+        options = set(options, self.seed, Options::seed);
+        options = set(options, self.carrier, Options::carrier);
+        options = set(options, self.jobs.map(NonZeroUsize::get), Options::jobs);
+        options = set(options, self.time_limit, Options::time_limit);
+        options = set(options, self.buffer_limit, Options::buffer_limit);
+        self.fault.iter().cloned().fold(options, Options::fault)
+    }
+}
+
+/// The JSON of a run, around the keys that are the command's `own`.
+pub fn json<T>(machine: &Machine, run: &Run<T>, own: Value) -> String {
+    let counters = run.counters().iter().map(|(name, total)| (name.to_owned(), total.into()));
+    let head = json!({ "machine": machine.to_string(), "ranks": machine.ranks() });
+    let tail = json!({
+        "simulated_us": run.elapsed().as_micros_f64(),
+        "digest": format!("{:016x}", run.digest()),
+        "counters": Value::Object(counters.collect()),
+        "host": { "carrier": run.carrier().to_string(), "seconds": run.host_time().as_secs_f64() },
+    });
+    output::json([head, own, tail])
+}
+
+/// The line that opens a run's text.
+pub fn heading(machine: &Machine) -> String {
+    let ranks = output::count(machine.ranks() as u64, "rank");
+    output::facts([("machine", format!("{machine}, {ranks}"))])
+}
+
+/// The lines that close it.
+pub fn footing<T>(run: &Run<T>) -> String {
+    let total = |name, noun| output::count(run.counters().get(name), noun);
+    let mut traffic = format!("{}, {}", total("packets", "packet"), total("hops", "hop"));
+    if run.counters().get("retransmissions") > 0 {
+        traffic += &format!(", {}", total("retransmissions", "retransmission"));
+    }
+    output::facts([
+        ("traffic", traffic),
+        ("digest", format!("{:016x}", run.digest())),
+        ("host time", format!("{:.3} s on {}", run.host_time().as_secs_f64(), run.carrier())),
+    ])
+}

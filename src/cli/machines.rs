@@ -1,0 +1,94 @@
+//! `midplane machines`.
+
+use midplane::{Machine, Parameter, Provenance, Result};
+use serde_json::{Value, json};
+
+use super::{job, output};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane machines
+  midplane machines bgl:rack
+  midplane machines bgl:4x4x4,mesh --toml > mine.toml";
+
+/// List the machines, or show every parameter of one
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A machine such as bgl:4x4x4, or a .toml file
+    machine: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Print a machine file, to edit and pass to --machine
+    #[arg(long, conflicts_with = "json", requires = "machine")]
+    toml: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let Some(text) = &self.machine else { return list(self.json) };
+        let machine: Machine = text.parse()?;
+        let parameters = machine.parameters();
+        if self.toml {
+            return Ok(machine.to_toml());
+        }
+        if self.json {
+            return Ok(output::json([json!({
+                "machine": machine.to_string(),
+                "ranks": machine.ranks(),
+                "shape": machine.shape(),
+                "parameters": parameters.iter().map(parameter_json).collect::<Value>(),
+            })]));
+        }
+        let mut lines = vec![["parameter", "value", "unit", "status", "meaning"].map(String::from)];
+        lines.extend(parameters.iter().map(|parameter| {
+            let Parameter { name, value, unit, meaning, .. } = *parameter;
+            let meaning = match parameter.status {
+                Provenance::Fitted(to) => format!("{meaning}; fitted to {to}"),
+                _ => meaning.to_owned(),
+            };
+            [name.into(), value.to_string(), unit.into(), status(parameter), meaning]
+        }));
+        Ok(format!("{}\n{}", job::heading(&machine), output::table(b"<><<<", &lines)))
+    }
+}
+
+/// One word, which keeps the column narrow.
+fn status(parameter: &Parameter) -> String {
+    match parameter.status {
+        Provenance::Fitted(_) => "fitted".to_owned(),
+        Provenance::Set => "set".to_owned(),
+        Provenance::Bare => "bare".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+fn parameter_json(parameter: &Parameter) -> Value {
+    json!({
+        "name": parameter.name,
+        "value": parameter.value,
+        "unit": parameter.unit,
+        "status": status(parameter),
+        "fitted_to": if let Provenance::Fitted(to) = parameter.status { Some(to) } else { None },
+        "meaning": parameter.meaning,
+    })
+}
+
+fn list(as_json: bool) -> Result<String> {
+    let mut lines = vec![["name", "shape", "ranks", "about"].map(String::from)];
+    let mut objects = Vec::new();
+    for (name, about) in Machine::presets() {
+        let machine: Machine = name.parse()?;
+        let (shape, ranks) = (machine.shape(), machine.ranks());
+        objects.push(json!({ "name": name, "shape": shape, "ranks": ranks, "about": about }));
+        let shape = shape.map_or_else(String::new, |shape| output::extent(&shape));
+        lines.push([name.into(), shape, ranks.to_string(), about.into()]);
+    }
+    if as_json {
+        return Ok(output::json([json!({ "machines": objects })]));
+    }
+    Ok(output::table(b"<<><", &lines)
+        + "\nAny shape will do, and options follow commas: bgl:4x4x2,mesh,torus.hop=50ns.\n\
+           `midplane machines MACHINE` shows its parameters.\n")
+}

@@ -1,0 +1,72 @@
+//! The command line. A command is one file, with an `Args` that has a `run`, and one line of each
+//! list below.
+
+mod bench;
+mod draft;
+mod job;
+mod machines;
+mod monitor;
+mod output;
+mod stencil;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use midplane::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane stencil                          3-D heat on 512 emulated Blue Gene/L nodes
+  midplane bench pingpong                   latency and bandwidth between neighbours
+  midplane bench bcast --algorithm all      the broadcast algorithms side by side
+  midplane bench barrier --machine bgl:full all 65,536 nodes
+  midplane machines bgl:rack                every parameter of a machine
+
+Exit codes: 0 success, 1 the program failed, 2 bad arguments or input, 130 interrupted.";
+
+/// The exit code of a process that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+/// Runs message-passing programs on parallel machines that are emulated packet by packet
+#[derive(Parser)]
+#[command(name = "midplane", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Stencil(stencil::Args),
+    Bench(bench::Args),
+    Machines(machines::Args),
+}
+
+/// Runs the command that the arguments name.
+pub fn main() -> ExitCode {
+    let text = match Cli::parse().command {
+        Command::Stencil(args) => args.run(),
+        Command::Bench(args) => args.run(),
+        Command::Machines(args) => args.run(),
+    };
+    let Err(error) = text.and_then(|text| print(&text)) else { return ExitCode::SUCCESS };
+    let (code, shown) = match error.cause() {
+        cause @ Error::Config(_) => (2, cause),
+        Error::Interrupted { .. } => (INTERRUPTED, &error),
+        _ => (1, &error),
+    };
+    output::note(format_args!("midplane: {shown}"));
+    ExitCode::from(code)
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::program(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}

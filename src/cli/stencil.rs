@@ -1,0 +1,137 @@
+//! `midplane stencil`.
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use midplane::{Duration, Error, RankTime, Result};
+use serde_json::json;
+
+use super::draft::Draft;
+use super::{job, output};
+use crate::apps::Progress;
+use crate::apps::stencil::{Kind, Stencil};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane stencil
+  midplane stencil --kind wave3d --grid 96x96x96 --steps 60 --image wave.png
+  midplane stencil --kind life --grid 300x200 --steps 100 --machine bgl:4x4x1
+  midplane stencil --grid 256x256x256 --machine bgl:full";
+
+/// Solve a stencil problem on the emulated machine
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The problem
+    #[arg(long, value_enum, default_value_t = Kind::Heat3d, ignore_case = true)]
+    kind: Kind,
+    /// Cells along each axis; one number serves for all [default: 128x128x128, or 1024x1024]
+    #[arg(long, value_name = "XxYxZ", value_parser = parse_grid)]
+    grid: Option<Grid>,
+    /// Time steps
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    steps: u64,
+    /// Draw the final field, or its middle plane along z
+    #[arg(long, value_name = "FILE.png")]
+    image: Option<PathBuf>,
+    #[command(flatten)]
+    flags: job::Flags,
+}
+
+/// One to three lengths, none of them zero.
+#[derive(Clone)]
+struct Grid(Vec<usize>);
+
+fn parse_grid(text: &str) -> Result<Grid, &'static str> {
+    let length = |part: &str| part.trim().parse().ok().filter(|&length: &usize| length > 0);
+    let lengths: Option<Vec<usize>> = text.split(['x', 'X', '×']).map(length).collect();
+    lengths
+        .filter(|lengths| lengths.len() <= 3)
+        .map(Grid)
+        .ok_or("write up to three lengths of 1 or more, such as 128x128x64 or 1024x512")
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let machine = self.flags.machine()?;
+        let (grid, axes) = (self.grid(), self.kind.axes());
+        let draft = self.image.as_deref().map(png_draft).transpose()?;
+        let stencil = Stencil::new(self.kind, grid, self.steps, draft.is_some(), &machine)?;
+        let progress = Progress::new(self.steps);
+        let run =
+            self.flags.run(&machine, &progress, "steps", |world| stencil.run(world, &progress))?;
+
+        let solution = stencil.solution(run.results());
+        if let Some((draft, picture)) = draft.zip(solution.picture) {
+            draft.publish(|file| picture.write_png(file))?;
+        }
+        let busy = stencil.busy_ranks();
+        let mean = |part: fn(&RankTime) -> Duration| {
+            let times = run.times().iter().zip(run.results()).filter(|(_, piece)| piece.is_some());
+            let picos: u128 = times.map(|(time, _)| u128::from(part(time).as_picos())).sum();
+            Duration::from_picos((picos / busy as u128) as u64)
+        };
+        let (computing, communicating) = (mean(|t| t.computing), mean(|t| t.communicating));
+        let kind = self.kind.to_possible_value().expect("no kind is hidden");
+        let (kind, blocks) = (kind.get_name(), &stencil.blocks()[..axes]);
+        let checksum = format!("{:016x}", solution.checksum);
+
+        if self.flags.json {
+            let own = json!({
+                "kind": kind,
+                "grid": grid[..axes],
+                "steps": self.steps,
+                "blocks": blocks,
+                "checksum": checksum,
+                "max_error": solution.error,
+                "computing_us": computing.as_micros_f64(),
+                "communicating_us": communicating.as_micros_f64(),
+            });
+            return Ok(job::json(&machine, &run, own));
+        }
+        let share = |part: Duration| {
+            let whole = (computing + communicating).as_picos().max(1);
+            format!("{part} ({:.1} %)", 100.0 * part.as_picos() as f64 / whole as f64)
+        };
+        let idle = match machine.ranks() - busy {
+            0 => String::new(),
+            idle => format!(", {} idle", output::count(idle as u64, "rank")),
+        };
+        let (cells, steps) = (output::extent(&grid[..axes]), output::count(self.steps, "step"));
+        let mut facts = vec![
+            ("problem", format!("{kind}, {cells} cells, {steps}")),
+            ("blocks", format!("{}{idle}", output::extent(blocks))),
+            ("checksum", checksum),
+        ];
+        let error = |error| ("max error", format!("{error:.3e} from the exact solution"));
+        facts.extend(solution.error.map(error));
+        facts.extend(self.image.map(|path| ("image", path.display().to_string())));
+        facts.extend([
+            ("emulated time", run.elapsed().to_string()),
+            ("computing", share(computing)),
+            ("communicating", share(communicating)),
+        ]);
+        Ok(job::heading(&machine) + &output::facts(facts) + &job::footing(&run))
+    }
+
+    fn grid(&self) -> [usize; 3] {
+        match (self.grid.as_ref().map_or(&[][..], |grid| &grid.0), self.kind.axes()) {
+            (&[x, y, z], _) => [x, y, z],
+            (&[x, y], _) => [x, y, 1],
+            (&[side], 2) => [side, side, 1],
+            (&[side], _) => [side; 3],
+            (_, 2) => [1024, 1024, 1],
+            _ => [128; 3],
+        }
+    }
+}
+
+fn png_draft(path: &Path) -> Result<Draft> {
+    match path.extension() {
+        Some(ending) if !ending.eq_ignore_ascii_case("png") => Err(Error::Config(format!(
+            "--image writes PNG only; name the file {}",
+            path.with_extension("png").display()
+        ))),
+        _ => Draft::new(path),
+    }
+}

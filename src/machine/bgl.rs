@@ -71,7 +71,7 @@ pub(super) const TABLE: &[Spec] = &[
     Spec::software("software.send_call", 420.0, Assumed, "starting a send"),
     Spec::software("software.receive_call", 70.0, Assumed, "posting a receive or a probe"),
     Spec::software("software.offload_call", 420.0, Assumed, "entering a hardware collective"),
-    Spec::software("software.finish", 260.0, Fitted("3.35 us between neighbours"),
+    Spec::software("software.finish", 294.0, Fitted("3.35 us between neighbours"),
         "completing a receive or a hardware collective"),
     Spec::new("software.poll", (35.0, Cycles), 1.0..=1e7, Assumed,
         "one poll, or one reading of the clock"),

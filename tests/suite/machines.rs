@@ -53,7 +53,7 @@ fn every_spelling_of_a_machine_prints_as_one_text_that_parses_back() {
         ("bgl:midplane,bare,routing=DETERMINISTIC", "bgl:8x8x8,routing=deterministic,bare"),
         ("bgl:4096x256x1,torus.link=1.4Gbit/s,torus.injection=0.07us", "bgl:4096x256x1"),
         ("bgl:2x2x2,tree.classes=2,Torus.Hop=1e-3 MS", "bgl:2x2x2,torus.hop=1000ns,tree.classes=2"),
-        ("bgl:2x2x2,software.finish=260,bare", "bgl:2x2x2,bare,software.finish=260cycles"),
+        ("bgl:2x2x2,software.finish=294,bare", "bgl:2x2x2,bare,software.finish=294cycles"),
     ] {
         let parsed = machine(text);
         assert_eq!(parsed.to_string(), canonical);

@@ -6,6 +6,7 @@ mod carriers;
 #[cfg(feature = "cli")]
 mod cli;
 mod failures;
+mod hardware;
 mod machines;
 mod point_to_point;
 #[cfg(feature = "cli")]

@@ -53,7 +53,8 @@ fn load(path: &Path) -> Result<String, Problem> {
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
     };
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    // Text copied from a web page has no-break spaces.
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
 fn parse(text: &str) -> Result<Machine, Flaw> {

@@ -130,7 +130,8 @@ fn a_file_of_format_1_keeps_its_meaning() {
 #[test]
 fn a_file_reads_the_same_however_an_editor_saved_it() {
     let marked = format!("\u{feff}{FIXTURE}");
-    let variants: [Vec<u8>; 7] = [
+    let variants: [Vec<u8>; 8] = [
+        FIXTURE.replace(' ', "\u{a0}").into(),
         marked.replace('\n', "\r\n").into(),
         FIXTURE.replace('\n', "\r").into(),
         FIXTURE.to_uppercase().into(),

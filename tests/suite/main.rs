@@ -5,6 +5,8 @@ mod bench;
 mod carriers;
 #[cfg(feature = "cli")]
 mod cli;
+mod collectives;
+mod communicators;
 mod failures;
 mod hardware;
 mod machines;

@@ -28,7 +28,7 @@ pub(super) fn place(grid: &Grid, layout: &Layout, group: &Group) -> Vec<u32> {
     });
     let mut candidates =
         wound.chain(shared).chain(std::iter::once_with(|| site.sweep(grid.size())));
-    while best.0 > 0
+    while best.0.0 > 1
         && let Some(ranks) = candidates.next()
     {
         let stretch = site.stretch(&grid, &ranks);
@@ -71,9 +71,9 @@ impl<'a> Site<'a> {
         Self { layout, axes, places, ranks }
     }
 
-    /// How far neighbours are from being one hop apart. A long way counts for more than its share,
+    /// The most hops between two neighbours, and the hops between all. The first matters more,
     /// since the slowest neighbour holds up an exchange.
-    fn stretch(&self, grid: &Grid, ranks: &[u32]) -> u64 {
+    fn stretch(&self, grid: &Grid, ranks: &[u32]) -> (u64, u64) {
         let hops = |a: usize, b: usize| -> u64 {
             let [a, b] = [a, b].map(|rank| self.places[ranks[rank] as usize]);
             let along = |axis: usize| match a[axis].abs_diff(b[axis]) {
@@ -85,7 +85,9 @@ impl<'a> Site<'a> {
         let pairs = (0..grid.dims.len()).flat_map(|axis| {
             (0..ranks.len()).filter_map(move |rank| Some((rank, grid.neighbour(rank, axis, 1)?)))
         });
-        pairs.map(|(a, b)| hops(a, b).pow(2).saturating_sub(1)).sum()
+        pairs
+            .map(|(a, b)| hops(a, b))
+            .fold((0, 0), |(most, all), hops| (most.max(hops), all + hops))
     }
 
     /// The ranks on the nodes that each axis of the grid, following its lines, leads to.

@@ -5,7 +5,7 @@ mod support;
 
 use std::process::{Command, ExitCode};
 
-use support::{Arguments, Cost, Result, at_least, at_most, table};
+use support::{Arguments, Cost, Result, at_least, at_most, median, table};
 
 const USAGE: &str = "\
 usage: cargo bench --bench speed [-- [WORD...] [--runs N] [--alone]]
@@ -143,10 +143,17 @@ fn measure(
     Ok(Some(measured))
 }
 
+fn typical(costs: &[Cost]) -> Option<Cost> {
+    (!costs.is_empty()).then(|| Cost {
+        seconds: median(costs.iter().map(|cost| cost.seconds)),
+        peak_mib: median(costs.iter().map(|cost| cost.peak_mib)),
+    })
+}
+
 fn report(index: usize, measured: &[Measured]) {
     let (carrier, mean_target) = CARRIERS[index];
     let rows: Vec<_> =
-        measured.iter().filter_map(|row| Some((row, Cost::median(&row.ours[index])?))).collect();
+        measured.iter().filter_map(|row| Some((row, typical(&row.ours[index])?))).collect();
     if rows.is_empty() {
         return;
     }
@@ -162,7 +169,7 @@ fn report(index: usize, measured: &[Measured]) {
     table(&title, &[time, ["SMPI MiB", "midplane MiB", "share", "target", "SMPI runs"]].concat());
     let mut log_sum = 0.0;
     for (Measured { workload, smpi, .. }, ours) in &rows {
-        let theirs = Cost::median(smpi).expect("SMPI ran");
+        let theirs = typical(smpi).expect("SMPI ran");
         let (speed_up, share) = (theirs.seconds / ours.seconds, ours.peak_mib / theirs.peak_mib);
         log_sum += speed_up.ln();
         let fibers = carrier == "fibers";
@@ -197,7 +204,7 @@ fn smpi_version() -> Option<String> {
 
 fn compare(arguments: &Arguments) -> Result<()> {
     let host = support::host();
-    let alone = arguments.has("--alone");
+    let alone = arguments.alone;
     let smpi = if alone { None } else { smpi_version() };
     if smpi.is_none() && !alone {
         eprintln!(
@@ -222,5 +229,5 @@ fn compare(arguments: &Arguments) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    support::main(USAGE, &["--alone"], compare)
+    support::main(USAGE, compare)
 }

@@ -16,18 +16,19 @@ pub struct Arguments {
     pub runs: usize,
     /// The words that a measurement's name must all hold.
     pub filters: Vec<String>,
-    /// Those of the benchmark's own switches that were given.
-    pub switches: Vec<String>,
+    /// Whether `--alone` was given.
+    #[allow(dead_code, reason = "only one benchmark has a peer to leave out")]
+    pub alone: bool,
 }
 
 impl Arguments {
-    fn parse(mut words: impl Iterator<Item = String>, switches: &[&str]) -> Option<Self> {
-        let mut parsed = Self { runs: 3, filters: Vec::new(), switches: Vec::new() };
+    fn parse(mut words: impl Iterator<Item = String>) -> Option<Self> {
+        let mut parsed = Self { runs: 3, filters: Vec::new(), alone: false };
         while let Some(word) = words.next() {
             match word.as_str() {
                 "--bench" => {}
                 "--runs" => parsed.runs = words.next()?.parse().ok().filter(|&runs| runs > 0)?,
-                switch if switches.contains(&switch) => parsed.switches.push(word),
+                "--alone" => parsed.alone = true,
                 unknown if unknown.starts_with('-') => return None,
                 _ => parsed.filters.push(word),
             }
@@ -38,19 +39,15 @@ impl Arguments {
     pub fn selects(&self, name: &str) -> bool {
         self.filters.iter().all(|filter| name.contains(filter))
     }
-
-    pub fn has(&self, switch: &str) -> bool {
-        self.switches.iter().any(|given| given == switch)
-    }
 }
 
 /// Runs a benchmark. A failed run or a wrong answer is an error; a missed target is only shown.
-pub fn main(usage: &str, switches: &[&str], body: fn(&Arguments) -> Result<()>) -> ExitCode {
+pub fn main(usage: &str, body: fn(&Arguments) -> Result<()>) -> ExitCode {
     // `cargo test --all-targets` also starts benchmarks, unoptimised and without this flag.
     if !env::args().any(|word| word == "--bench") {
         return ExitCode::SUCCESS;
     }
-    let Some(arguments) = Arguments::parse(env::args().skip(1), switches) else {
+    let Some(arguments) = Arguments::parse(env::args().skip(1)) else {
         eprintln!("{usage}");
         return ExitCode::from(2);
     };
@@ -68,15 +65,6 @@ pub fn main(usage: &str, switches: &[&str], body: fn(&Arguments) -> Result<()>) 
 pub struct Cost {
     pub seconds: f64,
     pub peak_mib: f64,
-}
-
-impl Cost {
-    pub fn median(costs: &[Self]) -> Option<Self> {
-        (!costs.is_empty()).then(|| Self {
-            seconds: median(costs.iter().map(|cost| cost.seconds)),
-            peak_mib: median(costs.iter().map(|cost| cost.peak_mib)),
-        })
-    }
 }
 
 /// Runs the `midplane` command with `--json`, and gives its cost and what it printed.

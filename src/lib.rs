@@ -22,3 +22,14 @@ pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
 
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;
+
+/// The Rust in the manual runs as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/collectives.md")]
+    mod collectives {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
+}

@@ -7,8 +7,11 @@ mod carriers;
 mod cli;
 mod collectives;
 mod communicators;
+mod docs;
+mod examples;
 mod failures;
 mod hardware;
+mod layers;
 mod machines;
 mod point_to_point;
 #[cfg(feature = "cli")]

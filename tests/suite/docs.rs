@@ -1,0 +1,88 @@
+//! The README and `docs/` stay true.
+//!
+//! Their `rust` blocks run as doctests. In their `sh` and `console` blocks, each command that
+//! starts with `midplane` runs here, in one empty folder for each page. A command that is too slow
+//! for that goes in a `text` block.
+
+use std::fs;
+use std::path::Path;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Each page's path from the root, with its text.
+fn pages() -> Vec<(String, String)> {
+    let folder = fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
+    let names = folder.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+    let names = names.filter(|name| name.ends_with(".md")).chain(["README.md".into()]);
+    names.map(|name| (name.clone(), read(&name))).collect()
+}
+
+fn read(name: &str) -> String {
+    fs::read_to_string(Path::new(ROOT).join(name)).unwrap()
+}
+
+/// The fenced blocks of one language.
+fn blocks<'a>(text: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    fenced.filter(move |(label, _)| label.trim().split(',').next() == Some(language)).map(|b| b.1)
+}
+
+#[test]
+fn every_page_with_rust_in_it_is_a_doctest() {
+    let root = read("src/lib.rs");
+    for (name, text) in pages() {
+        assert!(
+            blocks(&text, "rust").next().is_none() || root.contains(&format!("\"../{name}\"")),
+            "add {name} to the doctests at the end of src/lib.rs"
+        );
+    }
+}
+
+#[test]
+fn links_between_pages_lead_to_files() {
+    for (name, text) in pages() {
+        let prose: String = text.split("```").step_by(2).collect();
+        for link in prose.split("](").skip(1) {
+            let target = link.split([')', '#']).next().unwrap();
+            let path = Path::new(ROOT).join(&name).with_file_name(target);
+            assert!(target.contains("://") || path.exists(), "{name} links to {target}");
+        }
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_commands_in_the_docs_succeed() {
+    let mut ran = 0;
+    for (name, text) in pages() {
+        let folder = tempfile::tempdir().unwrap();
+        let [plain, prompted] = ["sh", "console"]
+            .map(|language| blocks(&text, language).collect::<String>().replace("\\\n", ""));
+        let lines =
+            plain.lines().chain(prompted.lines().filter_map(|line| line.strip_prefix("$ ")));
+        for line in lines.map(str::trim).filter(|line| line.starts_with("midplane ")) {
+            assert_cmd::Command::new("bash")
+                .args(["-o", "pipefail", "-c", &format!("midplane() {{ \"$0\" \"$@\"; }}; {line}")])
+                .arg(env!("CARGO_BIN_EXE_midplane"))
+                .current_dir(&folder)
+                .timeout(std::time::Duration::from_secs(120))
+                .assert()
+                .append_context("shown in", format!("{name}: {line}"))
+                .success();
+            ran += 1;
+        }
+    }
+    assert!(ran > 0, "the docs show no command");
+}
+
+#[test]
+fn the_program_that_fixes_the_interface_runs_as_it_stands() {
+    mod program {
+        include!("../fixtures/interface.rs");
+
+        pub fn run() -> midplane::Result<()> {
+            main()
+        }
+    }
+    program::run().unwrap();
+}

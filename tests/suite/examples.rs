@@ -1,0 +1,85 @@
+//! The programs of `mpi-examples/`. Each checks its own answer, so it only has to be run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+/// One node, a pair, a prime number, a mesh of odd shape, and a cube.
+const MACHINES: [&str; 5] = ["bgl:1x1x1", "bgl:2x1x1", "bgl:1x7x1", "bgl:3x2x5,mesh", "bgl:4x4x4"];
+
+/// Cargo is asked for them because `cargo test --test suite` would leave them stale.
+static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+    let output = Command::new(env!("CARGO"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(["build", "--examples", "--offline", "--message-format=json-render-diagnostics"])
+        .args((!cfg!(debug_assertions)).then_some("--release"))
+        .args((!cfg!(feature = "cli")).then_some("--no-default-features"))
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .filter_map(|message| Some(message.unwrap()["executable"].as_str()?.into()))
+        .collect()
+});
+
+fn run(example: &Path, variables: &[(&str, &str)]) -> assert_cmd::assert::Assert {
+    assert_cmd::Command::new(example)
+        .env_clear()
+        .envs(variables.iter().copied())
+        .timeout(Duration::from_secs(120))
+        .assert()
+        .append_context("example", format!("{} with {variables:?}", example.display()))
+}
+
+fn printed(example: &Path, variables: &[(&str, &str)]) -> String {
+    String::from_utf8(run(example, variables).success().get_output().stdout.clone()).unwrap()
+}
+
+fn name(path: &Path) -> String {
+    path.file_stem().unwrap().to_string_lossy().into_owned()
+}
+
+#[test]
+fn every_file_of_the_folder_is_a_cargo_example() {
+    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/mpi-examples")).unwrap();
+    let paths = folder.map(|entry| entry.unwrap().path());
+    let mut files: Vec<_> =
+        paths.filter(|path| path.extension() == Some("rs".as_ref())).map(|p| name(&p)).collect();
+    let mut built: Vec<_> = EXAMPLES.iter().map(|path| name(path)).collect();
+    files.sort();
+    built.sort();
+    assert_eq!(built, files);
+}
+
+#[test]
+fn every_example_finds_its_answer_on_every_shape_of_machine() {
+    for example in EXAMPLES.iter() {
+        for machine in MACHINES {
+            let text = printed(example, &[("MIDPLANE_MACHINE", machine)]);
+            let summary = text.lines().last().unwrap_or_default();
+            assert!(summary.starts_with(&format!("{}: ", name(example))), "{machine}: {text}");
+        }
+    }
+}
+
+#[test]
+fn an_example_prints_the_same_on_threads_and_on_fibers() {
+    for example in EXAMPLES.iter() {
+        let [threads, fibers] = ["threads", "fibers"].map(|carrier| {
+            printed(example, &[("MIDPLANE_MACHINE", "bgl:3x2x2"), ("MIDPLANE_CARRIER", carrier)])
+        });
+        assert_eq!(threads, fibers);
+    }
+}
+
+#[test]
+fn the_environment_chooses_the_machine_and_a_bad_one_is_named() {
+    let hello = EXAMPLES.iter().find(|path| name(path) == "hello").unwrap();
+    assert!(printed(hello, &[("MIDPLANE_MACHINE", "bgl:3x2x1")]).contains("rank 5 of 6\n"));
+    assert!(printed(hello, &[]).contains("rank 511 of 512\n"));
+    let refused = run(hello, &[("MIDPLANE_MACHINE", "bgl:0x1x1")]).failure();
+    assert!(String::from_utf8_lossy(&refused.get_output().stderr).contains("MIDPLANE_MACHINE"));
+}

@@ -13,7 +13,13 @@ use crate::mpi::op::Fold;
 pub(crate) struct Choices {
     forced: [Cell<Option<Algorithm>>; Collective::ALL.len()],
     last: Cell<Option<Algorithm>>,
+    /// Programs repeat their calls, and weighing the algorithms costs the host a good part of a
+    /// short one. The four commonest collectives come first, so each has a slot to itself.
+    recent: [Cell<Option<Verdict>>; 4],
 }
+
+/// The best algorithm for a job, in a blocking call or not.
+type Verdict = (Job, bool, Algorithm);
 
 impl Comm {
     /// Makes later calls of `collective` on this communicator use `algorithm`, or with `None`
@@ -51,7 +57,7 @@ impl Comm {
 }
 
 /// What a choice depends on, beside the communicator.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Job {
     collective: Collective,
     /// The length of the longest buffer: for a gather, that of all blocks together.
@@ -81,10 +87,18 @@ impl Call<'_> {
     /// The algorithm that is forced, or else the best. It is noted as the last to run.
     #[inline]
     pub(super) fn choose(&self, job: Job) -> Result<Algorithm> {
-        let (choices, model) = (&self.comm.choices, Model::new(self.comm, self.blocking));
+        let (choices, model) = (&self.comm.choices, || Model::new(self.comm, self.blocking));
+        let recent = &choices.recent[job.collective as usize % choices.recent.len()];
         let algorithm = match choices.forced[job.collective as usize].get() {
-            None => model.best(job),
-            Some(forced) => match model.obstacle(forced, job) {
+            None => match recent.get() {
+                Some((old, blocking, best)) if (old, blocking) == (job, self.blocking) => best,
+                _ => {
+                    let best = model().best(job);
+                    recent.set(Some((job, self.blocking, best)));
+                    best
+                }
+            },
+            Some(forced) => match model().obstacle(forced, job) {
                 None => forced,
                 Some(obstacle) => return Err(self.cannot_force(forced, obstacle)),
             },
@@ -121,15 +135,10 @@ impl<'a> Model<'a> {
     }
 
     /// The algorithm with the least estimate; the first listed, among equals.
-    #[inline]
     pub(super) fn best(&self, job: Job) -> Algorithm {
         let algorithms = job.collective.algorithms();
         let mut best = (f64::INFINITY, algorithms[algorithms.len() - 1]);
         for &algorithm in algorithms {
-            // No software beats hardware that is done before one message could arrive.
-            if best.0 <= self.message(0.0) && self.size > 1 {
-                break;
-            }
             if self.obstacle(algorithm, job).is_none() {
                 let estimate = self.estimate(algorithm, job);
                 if estimate < best.0 {
@@ -140,7 +149,6 @@ impl<'a> Model<'a> {
         best.1
     }
 
-    #[inline]
     fn obstacle(&self, algorithm: Algorithm, job: Job) -> Option<&'static str> {
         Some(match algorithm {
             Algorithm::Wire if !self.team.offers(Team::WIRE) => {
@@ -162,7 +170,6 @@ impl<'a> Model<'a> {
         })
     }
 
-    #[inline]
     fn estimate(&self, algorithm: Algorithm, job: Job) -> f64 {
         let offload = (self.costs.offload_call + self.costs.finish).as_picos() as f64;
         match algorithm {
@@ -177,7 +184,6 @@ impl<'a> Model<'a> {
         }
     }
 
-    #[inline(never)]
     fn least(&self, collective: Collective, bytes: usize) -> f64 {
         let job = Job::moving(collective, bytes);
         self.estimate(self.best(job), job)
@@ -226,13 +232,11 @@ impl<'a> Model<'a> {
         self.in_software(Algorithm::Ring, job) < self.in_software(Algorithm::Bruck, job)
     }
 
-    #[inline]
     fn message(&self, bytes: f64) -> f64 {
         self.latency(bytes) + self.transit(bytes)
     }
 
     /// A message's time without that of its bytes.
-    #[inline]
     fn latency(&self, bytes: f64) -> f64 {
         let Costs { send_call, finish, mover_send, mover_receive, .. } = *self.costs;
         let trip = (mover_send + mover_receive).as_picos() as f64 + self.team.direct.picos(0);
@@ -240,12 +244,10 @@ impl<'a> Model<'a> {
     }
 
     /// A long message takes a request and a reply before its data.
-    #[inline]
     fn trips(&self, bytes: f64) -> f64 {
         if bytes > self.costs.eager_limit as f64 { 3.0 } else { 1.0 }
     }
 
-    #[inline]
     fn transit(&self, bytes: f64) -> f64 {
         self.team.direct.picos(bytes as usize) - self.team.direct.picos(0)
     }

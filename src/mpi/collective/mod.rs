@@ -24,3 +24,7 @@ pub use algorithm::{Algorithm, Collective};
 use call::Call;
 pub(crate) use choice::Choices;
 pub(super) use setup::{announce, collect, deal, share};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/collectives.md")]
+struct Manual;

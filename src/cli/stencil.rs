@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use midplane::{Duration, Error, RankTime, Result};
+use midplane::{Duration, Error, Result};
 use serde_json::json;
 
 use super::draft::Draft;
 use super::{job, output};
 use crate::apps::Progress;
-use crate::apps::stencil::{Kind, Stencil};
+use crate::apps::stencil::{Kind, Solution, Stencil};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,17 +61,11 @@ impl Args {
         let run =
             self.flags.run(&machine, &progress, "steps", |world| stencil.run(world, &progress))?;
 
-        let solution = stencil.solution(run.results());
+        let solution = stencil.solution(&run);
         if let Some((draft, picture)) = draft.zip(solution.picture) {
             draft.publish(|file| picture.write_png(file))?;
         }
-        let busy = stencil.busy_ranks();
-        let mean = |part: fn(&RankTime) -> Duration| {
-            let times = run.times().iter().zip(run.results()).filter(|(_, piece)| piece.is_some());
-            let picos: u128 = times.map(|(time, _)| u128::from(part(time).as_picos())).sum();
-            Duration::from_picos((picos / busy as u128) as u64)
-        };
-        let (computing, communicating) = (mean(|t| t.computing), mean(|t| t.communicating));
+        let Solution { setup, computing, communicating, .. } = solution;
         let kind = self.kind.to_possible_value().expect("no kind is hidden");
         let (kind, blocks) = (kind.get_name(), &stencil.blocks()[..axes]);
         let checksum = format!("{:016x}", solution.checksum);
@@ -84,6 +78,7 @@ impl Args {
                 "blocks": blocks,
                 "checksum": checksum,
                 "max_error": solution.error,
+                "setup_us": setup.as_micros_f64(),
                 "computing_us": computing.as_micros_f64(),
                 "communicating_us": communicating.as_micros_f64(),
             });
@@ -93,7 +88,7 @@ impl Args {
             let whole = (computing + communicating).as_picos().max(1);
             format!("{part} ({:.1} %)", 100.0 * part.as_picos() as f64 / whole as f64)
         };
-        let idle = match machine.ranks() - busy {
+        let idle = match machine.ranks() - stencil.busy_ranks() {
             0 => String::new(),
             idle => format!(", {} idle", output::count(idle as u64, "rank")),
         };
@@ -108,6 +103,7 @@ impl Args {
         facts.extend(self.image.map(|path| ("image", path.display().to_string())));
         facts.extend([
             ("emulated time", run.elapsed().to_string()),
+            ("setting up", format!("{setup} for the Cartesian communicator")),
             ("computing", share(computing)),
             ("communicating", share(communicating)),
         ]);

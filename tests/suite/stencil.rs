@@ -234,6 +234,13 @@ fn a_large_block_hides_its_halo_exchange_and_a_small_one_cannot() {
 }
 
 #[test]
+fn making_the_communicator_is_not_counted_as_communicating() {
+    let run = json(&line("heat3d", [16; 3], 0, "4x4x4"));
+    assert_eq!(run["communicating_us"], 0.0);
+    assert!(run["setup_us"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
 fn the_image_shows_the_field_and_leaves_the_run_unchanged() {
     let folder = tempfile::tempdir().unwrap();
     for (kind, grid) in [("life", [300, 41, 1]), ("heat3d", [260, 9, 7])] {

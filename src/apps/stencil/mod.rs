@@ -9,7 +9,7 @@ mod model;
 mod partition;
 mod solver;
 
-use midplane::{Comm, Error, Machine, Result};
+use midplane::{Comm, Duration, Error, Machine, RankTime, Result, Run};
 
 pub use self::image::Picture;
 use self::model::{Footprint, Heat, Life, Model, Wave};
@@ -58,7 +58,7 @@ pub struct Stencil {
     picture: bool,
 }
 
-/// What is known of the final field.
+/// What is known of the final field, and where the time went, as means over the busy ranks.
 pub struct Solution {
     /// A hash of every cell's bits and place.
     pub checksum: u64,
@@ -66,6 +66,12 @@ pub struct Solution {
     pub error: Option<f64>,
     /// The middle plane, if it was asked for.
     pub picture: Option<Picture>,
+    /// Making the Cartesian communicator. On a large machine this outlasts many steps.
+    pub setup: Duration,
+    /// Filling, updating and packing blocks.
+    pub computing: Duration,
+    /// Exchanging halos, as far as computing did not hide it.
+    pub communicating: Duration,
 }
 
 impl Stencil {
@@ -125,13 +131,22 @@ impl Stencil {
     }
 
     /// Puts the ranks' results together.
-    pub fn solution(&self, results: &[Option<Piece>]) -> Solution {
-        let pieces = || results.iter().flatten();
+    pub fn solution(&self, run: &Run<Option<Piece>>) -> Solution {
+        let pieces = || run.results().iter().flatten();
+        let mean = |part: fn(&RankTime, &Piece) -> Duration| {
+            let ranks = run.times().iter().zip(run.results());
+            let parts = ranks.filter_map(|(time, piece)| Some(part(time, piece.as_ref()?)));
+            let picos: u128 = parts.map(|part| u128::from(part.as_picos())).sum();
+            Duration::from_picos((picos / self.busy_ranks() as u128) as u64)
+        };
         let [width, height, _] = self.partition.grid;
         Solution {
             checksum: pieces().fold(0, |sum, piece| sum.wrapping_add(piece.checksum)),
             error: pieces().filter_map(|piece| piece.error).reduce(f64::max),
             picture: self.picture.then(|| Picture::assemble(width, height, pieces())),
+            setup: mean(|_, piece| piece.setup),
+            computing: mean(|time, _| time.computing),
+            communicating: mean(|time, piece| time.communicating - piece.setup),
         }
     }
 }

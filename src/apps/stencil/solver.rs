@@ -1,6 +1,6 @@
 //! What each rank runs.
 
-use midplane::{Comm, Result, Work};
+use midplane::{Comm, Duration, Result, Work};
 
 use super::block::{Block, volume};
 use super::halo::Halo;
@@ -21,6 +21,8 @@ pub struct Piece {
     pub error: Option<f64>,
     /// Its part of the middle plane, if a picture is wanted.
     pub picture: Vec<f32>,
+    /// The time spent making the Cartesian communicator, which no step would pay again.
+    pub setup: Duration,
 }
 
 /// Solves one block. A rank that gets none leaves at once.
@@ -29,6 +31,7 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
     let Some(cart) = world.cart(&cut.blocks, &[footprint.periodic; 3], true)? else {
         return Ok(None);
     };
+    let setup = cart.now().since_start();
     let coords = cart.coords();
     let at = [coords[0], coords[1], coords[2]];
     let region = cut.region(at);
@@ -70,7 +73,7 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
             progress.advance();
         }
     }
-    Ok(Some(inspect::<M>(job, &now, region, &own)))
+    Ok(Some(Piece { setup, ..inspect::<M>(job, &now, region, &own) }))
 }
 
 /// Splits `own` into the core, which reads no other block's cell, and the slabs around it.
@@ -136,5 +139,6 @@ fn inspect<M: Model>(job: &Stencil, block: &Block<M::Cell>, region: Region, own:
             }
         }
     }
-    Piece { region, checksum: sum, error: errors.into_iter().reduce(f64::max), picture }
+    let error = errors.into_iter().reduce(f64::max);
+    Piece { region, checksum: sum, error, picture, setup: Duration::ZERO }
 }

@@ -85,10 +85,10 @@ fn shift(machine: &str, iters: u64) -> Result<(f64, u64)> {
     Ok((run.host_time().as_secs_f64(), run.counters().get("hops")))
 }
 
-/// A run of one iteration is taken from a longer one, which leaves the cost of starting out.
+/// A run of one iteration is taken from a longer one, so that start-up does not count.
 fn growth(runs: usize) -> Result<()> {
     let costs = ["cost of", "ns at 512", "ns at 65,536", "ratio", "target"];
-    let starts = ["start-up s at 512", "start-up s at 65,536"];
+    let starts = ["start-up and 1 iteration, s at 512", "at 65,536"];
     table("Host cost against the number of nodes, with fibers", &[&costs[..], &starts].concat());
     // The name, the further iterations on the large machine, and whether hops are the unit.
     let rows: [(&str, u64, bool, Traffic); 4] = [
@@ -104,7 +104,7 @@ fn growth(runs: usize) -> Result<()> {
             let (short, long) = (traffic(machine, 1)?, traffic(machine, 1 + further)?);
             let seconds = long.0 - short.0;
             let units = if by_hop { long.1 - short.1 } else { further * nodes };
-            Ok([1e9 * seconds / units as f64, short.0 - seconds / further as f64])
+            Ok([1e9 * seconds / units as f64, short.0])
         };
         let [small, large, small_start, large_start] = medians(runs, || {
             let (small, large) = (measure(MACHINES[0])?, measure(MACHINES[1])?);

@@ -55,7 +55,7 @@ struct Multicast {
 
 impl Networks {
     /// A router, a node's tree links, and its entries in the world's team and in one collective.
-    pub(crate) const HOST_BYTES_A_NODE: usize = 1024 + 128;
+    pub(crate) const HOST_BYTES_A_NODE: usize = 1152 + 128;
 
     pub(crate) fn new(
         layout: &Layout,

@@ -35,6 +35,12 @@ impl<T: Ord + Copy> Calendar<T> {
         self.next
     }
 
+    /// The event that is `ahead` places from the front, if that is quick to tell.
+    #[inline]
+    pub(crate) fn upcoming(&self, ahead: usize) -> Option<&T> {
+        self.current.iter().rev().nth(ahead).map(|event| &event.1)
+    }
+
     #[inline]
     pub(crate) fn push(&mut self, at: Instant, event: T) {
         self.next = self.next.min(at);
@@ -45,8 +51,22 @@ impl<T: Ord + Copy> Calendar<T> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&mut self) -> Option<(Instant, T)> {
+        if self.late.is_empty() {
+            if let Some(first) = self.current.pop() {
+                self.next = self.current.last().map_or(self.wheel.earliest(), |event| event.0);
+                return Some(first);
+            } else if let Some(lone) = self.wheel.take_lone() {
+                self.next = Instant::NEVER;
+                return Some(lone);
+            }
+        }
+        self.pop_slowly()
+    }
+
+    #[inline(never)]
+    fn pop_slowly(&mut self) -> Option<(Instant, T)> {
         if self.current.is_empty() && self.late.is_empty() && self.next < Instant::NEVER {
             self.current_end = self.wheel.bucket(self.next).1;
             let spent = std::mem::replace(&mut self.current, self.wheel.take());

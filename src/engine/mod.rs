@@ -3,6 +3,7 @@
 mod calendar;
 mod carrier;
 mod draw;
+mod prefetch;
 mod slab;
 mod time;
 mod wheel;
@@ -10,6 +11,7 @@ mod wheel;
 pub(crate) use calendar::Calendar;
 pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
 pub(crate) use draw::{draw, fraction};
+pub(crate) use prefetch::prefetch;
 pub(crate) use slab::{NONE, Slab};
 pub(crate) use time::Rate;
 pub use time::{Duration, Instant};

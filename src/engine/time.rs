@@ -76,6 +76,12 @@ impl Instant {
         self.0
     }
 
+    /// `self + duration` for the hottest paths, where both are known to be far from the end of time.
+    #[inline(always)]
+    pub(crate) const fn after(self, duration: Duration) -> Self {
+        Self(self.0 + duration.0)
+    }
+
     /// The time from the start of the run to this moment.
     pub const fn since_start(self) -> Duration {
         Duration(self.0)

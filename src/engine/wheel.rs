@@ -16,6 +16,8 @@ pub(crate) struct Wheel<T> {
     /// The bucket taken last. The slots hold it and the `SLOTS - 1` after it.
     base: u64,
     earliest: Instant,
+    /// The only item, if there is just one. Light traffic then never touches the slots.
+    lone: Option<T>,
     slots: Box<[Slot<T>; SLOTS]>,
     occupied: [u64; WORDS],
     /// One bit for each word of `occupied` that is not zero.
@@ -39,6 +41,7 @@ impl<T: Ord + Copy> Wheel<T> {
             shift: width.as_picos().max(1).ilog2(),
             base: 0,
             earliest: Instant::NEVER,
+            lone: None,
             slots: Box::new(std::array::from_fn(empty)),
             occupied: [0; WORDS],
             summary: 0,
@@ -61,8 +64,26 @@ impl<T: Ord + Copy> Wheel<T> {
     }
 
     /// Adds an item, in the bucket taken last or a later one.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, at: Instant, item: T) {
+        if self.earliest == Instant::NEVER {
+            (self.earliest, self.lone) = (at, Some(item));
+            return;
+        } else if self.lone.is_some() {
+            self.file_lone();
+        }
+        self.file(at, item);
+    }
+
+    #[inline(never)]
+    fn file_lone(&mut self) {
+        if let Some(item) = self.lone.take() {
+            self.file(self.earliest, item);
+        }
+    }
+
+    #[inline(always)]
+    fn file(&mut self, at: Instant, item: T) {
         let bucket = at.as_picos() >> self.shift;
         debug_assert!(bucket >= self.base, "time went back");
         self.earliest = self.earliest.min(at);
@@ -70,14 +91,27 @@ impl<T: Ord + Copy> Wheel<T> {
             return self.push_distant(at, item);
         }
         let index = bucket as usize % SLOTS;
-        let slot = &mut self.slots[index];
-        if slot.items.is_empty() {
-            slot.items = self.spare.pop().unwrap_or_default();
-            self.occupied[index / 64] |= 1 << (index % 64);
-            self.summary |= 1 << (index / 64);
+        if self.slots[index].items.is_empty() {
+            self.open(index);
         }
+        let slot = &mut self.slots[index];
         slot.earliest = slot.earliest.min(at);
         slot.items.push(item);
+    }
+
+    #[inline(never)]
+    fn open(&mut self, index: usize) {
+        self.slots[index].items = self.spare.pop().unwrap_or_default();
+        self.occupied[index / 64] |= 1 << (index % 64);
+        self.summary |= 1 << (index / 64);
+    }
+
+    /// Takes the only item, if that can be done quickly.
+    #[inline(always)]
+    pub(crate) fn take_lone(&mut self) -> Option<T> {
+        let item = self.lone.take()?;
+        self.base = std::mem::replace(&mut self.earliest, Instant::NEVER).as_picos() >> self.shift;
+        Some(item)
     }
 
     #[cold]
@@ -89,6 +123,7 @@ impl<T: Ord + Copy> Wheel<T> {
     #[inline]
     pub(crate) fn take(&mut self) -> Vec<T> {
         self.base = self.earliest.as_picos() >> self.shift;
+        self.file_lone();
         if !self.distant.is_empty() {
             self.bring_near();
         }
@@ -102,8 +137,10 @@ impl<T: Ord + Copy> Wheel<T> {
 
     #[inline]
     pub(crate) fn recycle(&mut self, mut items: Vec<T>) {
-        items.clear();
-        self.spare.push(items);
+        if items.capacity() > 0 {
+            items.clear();
+            self.spare.push(items);
+        }
     }
 
     /// Every item, in no useful order.
@@ -111,7 +148,7 @@ impl<T: Ord + Copy> Wheel<T> {
         let slots = bits(self.summary.into())
             .flat_map(|word| bits(self.occupied[word]).map(move |bit| word * 64 + bit));
         let near = slots.flat_map(|index| self.slots[index].items.iter().copied());
-        near.chain(self.distant.iter().map(|entry| entry.0.1))
+        near.chain(self.lone).chain(self.distant.iter().map(|entry| entry.0.1))
     }
 
     /// Drops every item, and turns the wheel to `now`.
@@ -128,7 +165,7 @@ impl<T: Ord + Copy> Wheel<T> {
             && (at.as_picos() >> self.shift) - self.base < SLOTS as u64
         {
             self.distant.pop();
-            self.push(at, item);
+            self.file(at, item);
         }
     }
 

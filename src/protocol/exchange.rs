@@ -12,10 +12,13 @@ use rustc_hash::FxHashMap;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
 use super::request::Buffer;
 use super::transfer::Message;
-use crate::engine::{Calendar, Duration, Instant, Slab, Turn, World};
+use crate::engine::{Calendar, Duration, Instant, Slab, Turn, World, prefetch};
 use crate::error::Error;
 use crate::fabric::{Costs, Fabric, Failure, Notice};
 use crate::observe::{Counters, RankTime, Watch};
+
+/// How many steps ahead a record is fetched into the cache.
+const PREFETCH: usize = 4;
 
 /// What a run may not exceed.
 #[derive(Clone, Debug)]
@@ -296,12 +299,17 @@ impl Exchange {
             };
             let next = self.events.next();
             let due = self.fabric.due();
-            let now = due.min(next);
             if due <= next && due < stop {
+                if self.limits.watch.reach(due) {
+                    return;
+                }
                 self.fabric.advance(next.min(stop), &mut self.notices);
             } else if next < stop
                 && let Some((at, event)) = self.events.pop()
             {
+                if let Some(ahead) = self.events.upcoming(PREFETCH) {
+                    self.prefetch(ahead);
+                }
                 self.handle(at, event);
             } else {
                 return;
@@ -309,10 +317,17 @@ impl Exchange {
             if !self.notices.is_empty() {
                 self.take_notices();
             }
-            if self.limits.watch.reach(now) {
-                return;
-            }
         }
+    }
+
+    #[inline]
+    fn prefetch(&self, event: &Event) {
+        match event.step {
+            Step::Land | Step::Clear | Step::Send => prefetch(&self.messages[event.record]),
+            Step::Offload => prefetch(&self.offloadings[event.record]),
+            Step::Wake => {}
+        }
+        prefetch(&self.stations[event.origin.rank() as usize]);
     }
 
     #[inline]
@@ -368,9 +383,16 @@ impl Exchange {
 
     #[inline]
     fn step(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
-        for Turn { rank, mail } in turns.drain(..) {
+        let mut returned = turns.drain(..);
+        while let Some(Turn { rank, mail }) = returned.next() {
+            // Another core may have written them.
+            if let Some([.., near, _, _, _, far]) = returned.as_slice().get(..2 * PREFETCH) {
+                prefetch(near.mail.commands.as_slice());
+                prefetch(&*far.mail);
+            }
             self.accept(rank, mail);
         }
+        drop(returned);
         self.horizon = self.horizon.min(self.yielded_horizon);
         self.advance();
         if self.limits.watch.is_stopped() {

@@ -14,8 +14,9 @@ use crate::fabric::Join;
 /// The host memory that the records of one waiting message take, at most.
 const RECORDS: usize = 400;
 
-/// One rank's part of the protocol.
+/// One rank's part of the protocol. What every turn touches comes first, in two cache lines.
 #[derive(Debug)]
+#[repr(C, align(64))]
 pub(crate) struct Mail {
     pub(super) clock: Instant,
     /// Every completion dated before this is known.
@@ -28,15 +29,15 @@ pub(crate) struct Mail {
     /// What it has started since its last turn, with the times at which they take effect.
     pub(super) commands: Vec<(Instant, Command)>,
     pub(super) requests: Slab<Request>,
-    pub(super) posted: Posted<u32>,
-    pub(super) unexpected: Unexpected<Arrival>,
-    /// The probe that it waits in.
-    pub(super) probe: u32,
     /// The weight of the unexpected messages that it has taken since its last turn.
     pub(super) released: usize,
     /// The call that it is in.
     pub(super) call: &'static str,
     pub(super) computing: Duration,
+    /// The probe that it waits in.
+    pub(super) probe: u32,
+    pub(super) posted: Posted<u32>,
+    pub(super) unexpected: Unexpected<Arrival>,
 }
 
 /// Why a rank has handed its mail back.

@@ -1,8 +1,10 @@
 //! Which packet takes which link and channel: flow control, the bubble rule, adaptive choice.
 
+use std::hint::select_unpredictable;
+
 use super::geometry::Direction;
 use super::packet::{Class, FULL, Packet};
-use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, Router, URGENT_QUEUES};
+use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, RECEPTION, Router, URGENT_QUEUES};
 use crate::engine::{Instant, Slab, bits};
 
 /// A packet of any size needs room for a full one, so that small ones cannot starve large ones.
@@ -21,8 +23,6 @@ pub(super) struct Arbiter<'a> {
     pub router: &'a Router,
     pub packets: &'a Slab<Packet>,
     pub now: Instant,
-    /// When the processor can take another packet, to write or to read.
-    pub processor_ready: Instant,
     /// The room that a new packet needs on a dynamic channel.
     pub entry_room: i16,
 }
@@ -40,114 +40,100 @@ impl Arbiter<'_> {
     ///
     /// Urgent packets go first. Otherwise the inputs take turns, so that flows share a link
     /// evenly, and within an input the packet that has waited longest goes.
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose(&self, link: Direction) -> Result<Grant, Idle> {
-        let router = self.router;
+        let Self { router, now, .. } = *self;
         let mut idle = Idle { until: Instant::NEVER, starved: false };
-        let wanted = router.wanted[link];
-        if wanted & URGENT_QUEUES != 0
-            && let Some(grant) = self.in_turn(link, wanted & URGENT_QUEUES, &mut idle)
-        {
-            return Ok(grant);
+        let mut ready = 0;
+        for queue in bits(router.wanted[link].into()) {
+            let at = router.queues[queue % QUEUES].ready;
+            ready |= u32::from(at <= now) << queue;
+            idle.until = idle.until.min(select_unpredictable(at <= now, Instant::NEVER, at));
         }
-        if let Some(grant) = self.in_turn(link, wanted & !URGENT_QUEUES, &mut idle) {
-            return Ok(grant);
+        while ready != 0 {
+            let queue = self.next_in_turn(link, ready);
+            ready &= !(1 << queue);
+            let packet = &self.packets[router.queues[queue].head];
+            let processor = router.free_at[RECEPTION];
+            if processor > now && (queue >= INJECTION || packet.class == Class::Multicast) {
+                idle.until = idle.until.min(processor);
+            } else if let Some(grant) = self.admit(queue, link, packet) {
+                return Ok(grant);
+            } else {
+                idle.starved = true;
+            }
         }
         if idle.starved {
-            idle.until = idle.until.min(router.next_tokens(link, self.now));
+            idle.until = idle.until.min(router.next_tokens(link, now));
         }
         Err(idle)
     }
 
     #[inline(always)]
-    fn in_turn(&self, link: Direction, queues: u32, idle: &mut Idle) -> Option<Grant> {
-        let router = self.router;
-        let turn = router.turn[link];
-        let credits = &router.credits[link];
-        let dynamic = credits[0].room(self.now).max(credits[1].room(self.now));
-        let mut best: Option<(usize, Instant)> = None;
-        for bit in bits(queues.rotate_right(turn.into()).into()) {
-            let queue = (bit + usize::from(turn)) % QUEUES;
-            let entry = &router.queues[queue];
-            if let Some((first, since)) = best {
-                if queue / 4 != first / 4 {
-                    break;
-                } else if entry.ready >= since {
-                    continue;
-                }
-            }
-            if entry.ready > self.now {
-                idle.until = idle.until.min(entry.ready);
-                continue;
-            }
-            let packet = &self.packets[entry.head];
-            if self.processor_ready > self.now
-                && (queue >= INJECTION || packet.class == Class::Multicast)
-            {
-                idle.until = idle.until.min(self.processor_ready);
-            } else if (packet.class == Class::Adaptive && dynamic >= self.dynamic_need(queue))
-                || self.bubble_admits(queue, link, packet)
-            {
-                best = Some((queue, entry.ready));
-            } else {
-                idle.starved = true;
-            }
+    fn next_in_turn(&self, link: Direction, ready: u32) -> usize {
+        let urgent = ready & URGENT_QUEUES;
+        let queues = if urgent == 0 { ready } else { urgent };
+        let turn = u32::from(self.router.turn[link]);
+        let first = (queues.rotate_right(turn).trailing_zeros() + turn) as usize % QUEUES;
+        let same_input = queues & (0xf << (first & !3));
+        if same_input == 1 << first {
+            return first;
         }
-        let (queue, _) = best?;
-        let packet = &self.packets[router.queues[queue].head];
-        let bubble = Grant { queue, link, channel: bubble_channel(packet) };
-        Some(if packet.class == Class::Adaptive {
-            self.emptiest(queue, packet).unwrap_or(bubble)
+        let waiting = bits(same_input.into()).map(|queue| queue % QUEUES);
+        waiting.min_by_key(|&queue| self.router.queues[queue].ready).unwrap_or(first)
+    }
+
+    /// Where a packet goes, if `link` has room for it.
+    #[inline(always)]
+    fn admit(&self, queue: usize, link: Direction, packet: &Packet) -> Option<Grant> {
+        let need = select_unpredictable(queue >= INJECTION, self.entry_room, ROOM).into();
+        let adaptive = packet.class == Class::Adaptive;
+        let mut best = if adaptive { self.score(link, packet) } else { 0 };
+        if best >> 8 < need && !self.bubble_admits(queue, link, packet) {
+            return None;
+        }
+        // It takes the dynamic channel with the most room, on any free link that it may take.
+        for other in bits((packet.wants & !(1 << link)).into()) {
+            let free = self.router.free_at[other % 8] <= self.now;
+            best = best.max(select_unpredictable(free, self.score(other, packet), 0));
+        }
+        let choice = (best & 15) as usize;
+        Some(if best >> 8 >= need {
+            Grant { queue, link: choice / 2, channel: choice % 2 }
         } else {
-            bubble
+            Grant { queue, link, channel: bubble_channel(packet) }
         })
     }
 
-    #[inline]
-    fn dynamic_need(&self, queue: usize) -> i16 {
-        if queue >= INJECTION { self.entry_room } else { ROOM }
+    /// A link's better dynamic channel: its room, then its salted order, then its number.
+    #[inline(always)]
+    fn score(&self, link: Direction, packet: &Packet) -> i32 {
+        let [first, second] = [0, 1].map(|channel| {
+            let room = self.router.credits[link][channel].room(self.now);
+            let choice = (2 * link + channel) as i32;
+            i32::from(room) << 8 | (choice * 17) ^ i32::from(packet.salt & 0xf0)
+        });
+        first.max(second)
     }
 
     /// The bubble rule: a packet needs room for one to go straight on in its ring, and for two to
     /// enter it. So every ring keeps a gap, and cannot lock up.
-    #[inline]
+    #[inline(always)]
     fn bubble_admits(&self, queue: usize, link: Direction, packet: &Packet) -> bool {
         let channel = bubble_channel(packet);
         let need = if queue == 4 * link + channel { ROOM } else { 2 * ROOM };
-        packet.route.ordered() == 1 << link
-            && self.router.credits[link][channel].room(self.now) >= need
-    }
-
-    /// The dynamic channel with the most room, among the free links that the packet may take.
-    #[inline]
-    fn emptiest(&self, queue: usize, packet: &Packet) -> Option<Grant> {
-        let links = packet.route.hints & self.router.free_links(self.now);
-        // A score is the room, then the salted order, then the channel itself.
-        let mut best = 0;
-        for link in bits(links.into()) {
-            for channel in 0..2 {
-                let room = self.router.credits[link % 6][channel].room(self.now);
-                let choice = (2 * link + channel) as i32;
-                let order = choice ^ i32::from(packet.salt & 15);
-                best = best.max(i32::from(room) << 8 | order << 4 | choice);
-            }
-        }
-        let choice = (best & 15) as usize;
-        (best >> 8 >= i32::from(self.dynamic_need(queue))).then_some(Grant {
-            queue,
-            link: choice / 2,
-            channel: choice % 2,
-        })
+        (packet.route.ordered() == 1 << link)
+            & (self.router.credits[link][channel].room(self.now) >= need)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn bubble_channel(packet: &Packet) -> usize {
     if packet.class == Class::Urgent { PRIORITY } else { ESCAPE }
 }
 
 /// The tokens that a packet holds in a channel: on a bubble channel all count as full.
-#[inline]
+#[inline(always)]
 pub(super) fn tokens(channel: usize, chunks: u8) -> i16 {
-    if channel >= ESCAPE { ROOM } else { chunks.into() }
+    select_unpredictable(channel >= ESCAPE, ROOM, chunks.into())
 }

@@ -29,7 +29,8 @@ impl Torus {
             Box::new(Content { identity, envelope: length - payload.len(), payload })
         });
         let first = self.first_packet(at, route, class, identity);
-        let flow = self.open(first, length, to, Owner::Transfer { token, report_sent }, content);
+        let flow =
+            self.open(first, length, [from, to], Owner::Transfer { token, report_sent }, content);
 
         // Messages to one node leave one after the other, as they were sent.
         let newest = &mut self.routers[from as usize].newest[queue - INJECTION];
@@ -66,19 +67,20 @@ impl Torus {
             flow: NONE,
             index: 0,
             route,
+            wants: 0,
             chunks: FULL,
             class,
             salt: draw(self.seed, [identity]) as u8,
-            leads: true,
         }
+        .routed(route)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(
         &mut self,
         first: Packet,
         length: usize,
-        to: u32,
+        [source, to]: [u32; 2],
         owner: Owner,
         content: Option<Box<Content>>,
     ) -> u32 {
@@ -92,6 +94,7 @@ impl Torus {
             missing: packets,
             read_by: Instant::START,
             behind: NONE,
+            source,
             to,
             owner,
             content,
@@ -111,7 +114,7 @@ impl Torus {
         self.enqueue(node, queue, id);
     }
 
-    #[inline]
+    #[inline(always)]
     fn cut_packet(&mut self, id: u32) -> u32 {
         let flow = &mut self.flows[id];
         let index = flow.made;
@@ -120,8 +123,8 @@ impl Torus {
         self.packets.insert(Packet { flow: id, index, chunks, ..flow.first })
     }
 
-    /// `packet` has started to leave an injection queue. Says when the next one may move.
-    #[inline]
+    /// `packet` has started to leave an injection queue.
+    #[inline(always)]
     pub(super) fn injected(
         &mut self,
         node: u32,
@@ -129,14 +132,13 @@ impl Torus {
         packet: &Packet,
         now: Instant,
         output: &mut Output<'_>,
-    ) -> Instant {
+    ) {
         self.totals.packets += 1;
-        self.occupy(node, now, self.timing.write);
-        let gone = now + self.timing.on_wire(packet.chunks);
-        self.routers[node as usize].demote(queue, gone);
+        self.routers[node as usize].occupy(now, self.timing.write, self.timing.backlog);
+        let gone = now.after(self.timing.on_wire(packet.chunks));
 
         let mut head = packet.next;
-        if packet.leads
+        if self.flows[packet.flow].source == node
             && let Some(flow) = self.successor(node, queue, packet.flow, gone, output)
         {
             let id = self.cut_packet(flow);
@@ -153,9 +155,8 @@ impl Torus {
                 self.packets[id].next = std::mem::replace(&mut head, id);
             }
         }
-        match head {
-            NONE => Instant::NEVER,
-            id => self.routers[node as usize].promote(queue, id, &self.packets[id]),
+        if head != NONE {
+            self.routers[node as usize].promote(queue, head, &self.packets[head]);
         }
     }
 
@@ -191,7 +192,7 @@ impl Torus {
     }
 
     /// The node's processor reads a packet, or its copy, as that comes out of `queue`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn read(
         &mut self,
         node: u32,
@@ -200,8 +201,9 @@ impl Torus {
         now: Instant,
         output: &mut Output<'_>,
     ) {
-        let checked = now + self.timing.to_check(packet.chunks);
-        let read = self.occupy(node, now, self.timing.read).max(checked + self.timing.read);
+        let timing = &self.timing;
+        let through = self.routers[node as usize].occupy(now, timing.read, timing.backlog);
+        let read = through.max(now.after(timing.to_check(packet.chunks)).after(timing.read));
         let flow = &mut self.flows[packet.flow];
         match flow.owner {
             Owner::Transfer { token, .. } => {

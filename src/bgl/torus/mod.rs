@@ -26,12 +26,15 @@ use runs::Runs;
 use timing::Timing;
 
 use super::TorusConfig;
-use crate::engine::{Instant, Slab, Wheel};
+use crate::engine::{Instant, Slab, Wheel, prefetch};
 use crate::fabric::{Estimate, Noise, Notice};
 use crate::observe::Counters;
 
 /// `advance` returns after this many wakes, so that a run can be watched and stopped.
 const WAKES_A_CALL: usize = 1 << 18;
+
+/// How many wakes ahead a router is fetched into the cache.
+const PREFETCH: usize = 4;
 
 /// A torus or mesh of routers.
 #[derive(Debug)]
@@ -84,8 +87,7 @@ impl Torus {
         let tokens = (config.channel_bytes as usize / CHUNK) as i16;
         let routers: Vec<Router> = (0..geometry.nodes())
             .map(|node| {
-                let neighbours = std::array::from_fn(|link| geometry.neighbour(node, link));
-                Router::new(geometry.place(node), neighbours, tokens)
+                Router::new(geometry.place(node), |link| geometry.neighbour(node, link), tokens)
             })
             .collect();
         Self {
@@ -144,13 +146,21 @@ impl Torus {
     }
 
     /// Runs the routers that wake before `stop`, in the window that ends at `end`.
-    #[inline]
     fn run_until(&mut self, stop: Instant, end: Instant, output: &mut Output<'_>) -> usize {
         let mut wakes = 0;
         while self.wheel.earliest() < stop {
-            let nodes = self.wheel.take();
+            let (lone, many) = match self.wheel.take_lone() {
+                Some(node) => (Some(node), Vec::new()),
+                None => (None, self.wheel.take()),
+            };
+            let nodes = if lone.is_some() { lone.as_slice() } else { &many };
             wakes += nodes.len();
-            for &node in &nodes {
+            for (index, &node) in nodes.iter().enumerate() {
+                if let Some(&ahead) = nodes.get(index + PREFETCH) {
+                    let router = &self.routers[ahead as usize];
+                    prefetch(&router.due);
+                    prefetch(&router.wanted);
+                }
                 let router = &mut self.routers[node as usize];
                 if router.wake < stop {
                     let now = std::mem::replace(&mut router.wake, Instant::NEVER);
@@ -160,7 +170,7 @@ impl Torus {
                     self.wheel.push(router.wake, node);
                 }
             }
-            self.wheel.recycle(nodes);
+            self.wheel.recycle(many);
         }
         wakes
     }

@@ -103,7 +103,7 @@ impl Torus {
                     .noise
                     .map(|_| Box::new(Content { identity, envelope: 0, payload: payload.clone() }));
                 let owner = Owner::Broadcast { id, colour: colour as u8 };
-                let flow = self.open(first, payload.len(), NONE, owner, content);
+                let flow = self.open(first, payload.len(), [root, NONE], owner, content);
                 self.broadcasts[id].flows.push(flow);
                 self.start(root, INJECTION + direction, flow);
             }
@@ -137,7 +137,7 @@ impl Torus {
     }
 
     /// Sends on a packet that `node` has read at `read`, and that came along axis `came`.
-    #[inline]
+    #[inline(never)]
     pub(super) fn relay(
         &mut self,
         id: u32,
@@ -155,7 +155,7 @@ impl Torus {
         let arrival = read + self.timing.injection;
         let send = |torus: &mut Self, direction: usize, hops: u32| {
             let route = Route::line(direction, hops);
-            let id = torus.packets.insert(Packet { arrival, next: NONE, route, ..*packet });
+            let id = torus.packets.insert(Packet { arrival, next: NONE, ..packet.routed(route) });
             torus.enqueue(node, INJECTION + direction, id);
         };
         let mut axis = (came + 1) % 3;
@@ -175,7 +175,7 @@ impl Torus {
     }
 
     /// Counts one packet read at `node`, or one line sent by the root.
-    #[inline]
+    #[inline(never)]
     pub(super) fn tally(&mut self, id: u32, node: u32, at: Instant, output: &mut Output<'_>) {
         let broadcast = &mut self.broadcasts[id];
         let index = broadcast.region.index(self.routers[node as usize].place);

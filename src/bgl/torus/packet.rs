@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::geometry::Route;
+use super::geometry::{Direction, Route};
 use crate::engine::Instant;
 
 /// Packet sizes and tokens both count in chunks of this many bytes.
@@ -29,8 +29,16 @@ pub(super) enum Class {
     Multicast,
 }
 
+impl Class {
+    #[inline(always)]
+    fn wants(self, route: Route) -> u8 {
+        if self == Self::Adaptive { route.hints } else { route.ordered() }
+    }
+}
+
 /// A packet in a queue. Its bytes stay in its message.
 #[derive(Clone, Copy, Debug)]
+#[repr(align(32))]
 pub(super) struct Packet {
     /// When its header is in the queue that holds it.
     pub arrival: Instant,
@@ -40,19 +48,26 @@ pub(super) struct Packet {
     /// Its place in the flow. Only bit errors look at it, and runs do not keep it up to date.
     pub index: u32,
     pub route: Route,
+    /// The links that it may take next, as hint bits; none once it has arrived.
+    pub wants: u8,
     pub chunks: u8,
     pub class: Class,
     /// Breaks ties between equally empty channels; drawn once for a flow.
     pub salt: u8,
-    /// It is at its source, and its leaving makes the flow's next packet.
-    pub leads: bool,
 }
 
 impl Packet {
-    /// The outputs that it may take next, as hint bits; none once it has arrived.
-    #[inline]
-    pub(super) fn outputs(&self) -> u8 {
-        if self.class == Class::Adaptive { self.route.hints } else { self.route.ordered() }
+    /// The same packet, with a way to go.
+    #[inline(always)]
+    pub(super) fn routed(self, route: Route) -> Self {
+        Self { route, wants: self.class.wants(route), ..self }
+    }
+
+    /// Takes one hop off its way.
+    #[inline(always)]
+    pub(super) fn step(&mut self, link: Direction) {
+        self.route.step(link);
+        self.wants = self.class.wants(self.route);
     }
 }
 
@@ -71,6 +86,8 @@ pub(super) struct Flow {
     pub read_by: Instant,
     /// The next flow to the same node, which starts when this one has left.
     pub behind: u32,
+    /// Where its packets are cut. Other nodes only relay them.
+    pub source: u32,
     pub to: u32,
     pub owner: Owner,
     /// Present when links are noisy.

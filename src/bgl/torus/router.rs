@@ -1,8 +1,10 @@
 //! One node's router: its queues, its links, and the tokens for its neighbours' buffers.
 
+use std::hint::select_unpredictable;
+
 use super::geometry::Direction;
 use super::packet::Packet;
-use crate::engine::{Instant, NONE};
+use crate::engine::{Duration, Instant, NONE};
 
 /// Virtual channels 0 and 1 are dynamic.
 pub(super) const ESCAPE: usize = 2;
@@ -38,94 +40,135 @@ pub(super) struct Credit {
 impl Credit {
     #[inline]
     pub(super) fn room(&self, now: Instant) -> i16 {
-        self.tokens + self.returning * i16::from(self.return_at <= now)
+        self.tokens + select_unpredictable(self.return_at <= now, self.returning, 0)
     }
 }
 
-/// What is read on every wake comes first, in two cache lines.
+/// A router's outputs are its six links, and this one into its own node.
+pub(super) const RECEPTION: usize = 6;
+
+/// For each set of hint bits, the outputs that it asks for. Repeating one fills the list, so that
+/// going through it needs no branch.
+const OUTPUTS: [[u8; 4]; 64] = {
+    let mut table = [[RECEPTION as u8; 4]; 64];
+    let mut hints = 1usize;
+    while hints < 64 {
+        let (mut rest, mut slot) = (hints, 0);
+        while slot < 3 {
+            table[hints][slot] = if rest == 0 { hints } else { rest }.trailing_zeros() as u8;
+            (rest, slot) = (rest & rest.wrapping_sub(1), slot + 1);
+        }
+        hints += 1;
+    }
+    table
+};
+
+/// The outputs that a packet may take next.
+#[inline(always)]
+pub(super) fn outputs(packet: &Packet) -> [usize; 3] {
+    let [a, b, c, _] = OUTPUTS[usize::from(packet.wants) % 64];
+    [a, b, c].map(|output| usize::from(output) % 8)
+}
+
+/// What every wake reads comes first. Tables of outputs have eight entries, which spares checks
+/// of their bounds.
 #[derive(Clone, Debug)]
 #[repr(C, align(64))]
 pub(super) struct Router {
-    /// No packet can move before this.
+    /// No packet can take an output before this. It may be too early, but is never too late.
+    pub due: [Instant; 8],
+    /// When each link is free, and when the node's processor can take another packet.
+    pub free_at: [Instant; 8],
+    /// For each output, the queues whose heads may take it.
+    pub wanted: [u32; 8],
+    /// When the router is to wake: the least of `due`.
     pub wake: Instant,
     /// When the node's processor will have written and read the packets given to it so far.
     pub processor: Instant,
-    /// When each outgoing link is free.
-    pub free_at: [Instant; 6],
-    /// For each link, the queues whose heads may take it.
-    pub wanted: [u32; 6],
-    /// The queues whose heads have arrived.
-    pub arrived: u32,
-    pub neighbours: [u32; 6],
     /// For each link, the first queue of the input whose turn it is.
-    pub turn: [u8; 6],
+    pub turn: [u8; 8],
+    pub place: [u16; 3],
     /// The links that stand idle for want of tokens.
     pub starved: u8,
-    pub credits: [[Credit; 4]; 6],
-    pub queues: [Queue; QUEUES],
+    pub neighbours: [u32; 8],
     /// For each injection queue, the flow given to it last, until that has left.
     pub newest: [u32; QUEUES - INJECTION],
-    pub place: [u16; 3],
+    pub credits: [[Credit; 4]; 6],
+    pub queues: [Queue; QUEUES],
 }
 
 impl Router {
-    pub(super) fn new(place: [u32; 3], neighbours: [u32; 6], tokens: i16) -> Self {
+    pub(super) fn new(place: [u32; 3], neighbour: impl Fn(Direction) -> u32, tokens: i16) -> Self {
         Self {
+            due: [Instant::NEVER; 8],
+            free_at: [Instant::START; 8],
+            wanted: [0; 8],
             wake: Instant::NEVER,
             processor: Instant::START,
-            free_at: [Instant::START; 6],
-            wanted: [0; 6],
-            arrived: 0,
-            neighbours,
-            turn: [0; 6],
+            turn: [0; 8],
+            place: place.map(|coordinate| coordinate as u16),
             starved: 0,
+            neighbours: std::array::from_fn(|link| if link < 6 { neighbour(link) } else { NONE }),
+            newest: [NONE; QUEUES - INJECTION],
             credits: [[Credit { return_at: Instant::START, tokens, returning: 0 }; 4]; 6],
             queues: [Queue { ready: Instant::START, head: NONE, tail: NONE }; QUEUES],
-            newest: [NONE; QUEUES - INJECTION],
-            place: place.map(|coordinate| coordinate as u16),
         }
     }
 
     /// Makes packet `id` the head of a queue, and says when it may first move.
-    #[inline]
+    #[inline(always)]
     pub(super) fn promote(&mut self, queue: usize, id: u32, packet: &Packet) -> Instant {
         let entry = &mut self.queues[queue % QUEUES];
-        entry.head = id;
-        entry.ready = entry.ready.max(packet.arrival);
-        let outputs = packet.outputs();
-        self.arrived |= u32::from(outputs == 0) << queue;
-        let mut link_free = if outputs == 0 { Instant::START } else { Instant::NEVER };
-        for direction in 0..6 {
-            let wants = outputs >> direction & 1;
-            self.wanted[direction] |= u32::from(wants) << queue;
-            let free_at = self.free_at[direction].as_picos() | u64::from(wants).wrapping_sub(1);
-            link_free = link_free.min(Instant::from_picos(free_at));
+        let ready = entry.ready.max(packet.arrival);
+        (entry.head, entry.ready) = (id, ready);
+        let mut first = Instant::NEVER;
+        for output in outputs(packet) {
+            let at = ready.max(self.free_at[output]);
+            self.wanted[output] |= 1 << (queue % QUEUES);
+            self.due[output] = self.due[output].min(at);
+            first = first.min(at);
         }
-        entry.ready.max(link_free)
+        first
     }
 
     /// Withdraws the requests of a queue's head, which is being read until `until`.
-    #[inline]
-    pub(super) fn demote(&mut self, queue: usize, until: Instant) {
-        for wanted in &mut self.wanted {
-            *wanted &= !(1 << queue);
+    #[inline(always)]
+    pub(super) fn demote(&mut self, queue: usize, packet: &Packet, until: Instant) {
+        for output in outputs(packet) {
+            let wanted = self.wanted[output] & !(1 << (queue % QUEUES));
+            self.wanted[output] = wanted;
+            self.due[output] = select_unpredictable(wanted == 0, Instant::NEVER, self.due[output]);
         }
-        self.arrived &= !(1 << queue);
         let entry = &mut self.queues[queue % QUEUES];
         (entry.head, entry.ready) = (NONE, until);
     }
 
-    /// The links that are free at `now`, as hint bits.
-    #[inline]
-    pub(super) fn free_links(&self, now: Instant) -> u8 {
-        (0..6).fold(0, |set, link| set | u8::from(self.free_at[link] <= now) << link)
+    /// Gives the node's processor more work. Once it is `backlog` behind, packets wait.
+    #[inline(always)]
+    pub(super) fn occupy(&mut self, now: Instant, work: Duration, backlog: Duration) -> Instant {
+        self.processor = self.processor.max(now).after(work);
+        self.free_at[RECEPTION] = self.processor - backlog;
+        self.processor
+    }
+
+    /// The outputs that are due at `now`, one bit each.
+    #[inline(always)]
+    pub(super) fn due_outputs(&self, now: Instant) -> u32 {
+        self.due[..=RECEPTION].iter().rfold(0, |set, &due| 2 * set + u32::from(due <= now))
+    }
+
+    #[inline(always)]
+    pub(super) fn first_due(&self) -> Instant {
+        let [a, b, c, d, e, f, g, _] = self.due;
+        (a.min(b).min(c.min(d))).min(e.min(f).min(g))
     }
 
     /// When tokens for a link next come back, as far as is known at `now`.
     #[inline]
     pub(super) fn next_tokens(&self, link: Direction, now: Instant) -> Instant {
-        let times = self.credits[link].iter().map(|credit| credit.return_at);
-        times
-            .fold(Instant::NEVER, |first, at| first.min(if at > now { at } else { Instant::NEVER }))
+        let coming = |credit: &Credit| {
+            select_unpredictable(credit.return_at > now, credit.return_at, Instant::NEVER)
+        };
+        self.credits[link].iter().map(coming).fold(Instant::NEVER, Instant::min)
     }
 }

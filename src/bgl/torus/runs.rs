@@ -107,15 +107,13 @@ impl Torus {
     /// `limit`. Says whether it moved the network forward.
     pub(super) fn look_for_rhythm(&mut self, now: Instant, limit: Instant) -> bool {
         let beat = self.timing.on_wire(FULL);
-        self.runs.check_at = if self.runs.long_flows > 0 { now + beat } else { Instant::NEVER };
+        // Beats in which no router wakes are not worth a look.
+        let beats = (self.wheel.earliest() - now).as_picos() / beat.as_picos() + 1;
+        self.runs.check_at =
+            if self.runs.long_flows > 0 { now + beat * beats } else { Instant::NEVER };
         if self.runs.disturbed {
             self.runs.start_over();
             return false;
-        }
-        for node in self.wheel.iter() {
-            if self.routers[node as usize].wake < Instant::NEVER {
-                self.runs.touch(node);
-            }
         }
         if self.repeats(now) && self.leap(now, limit) {
             return true;
@@ -150,7 +148,7 @@ impl Torus {
             while id != NONE {
                 let packet = &self.packets[id];
                 let hops = packet.route.hops.iter().fold(0, |word, &h| word << 16 | u64::from(h));
-                let marks = [packet.chunks, packet.leads.into(), (packet.next == NONE).into(), 0];
+                let marks = [packet.chunks, (packet.next == NONE).into(), 0, 0];
                 state.extend([
                     ahead(packet.arrival),
                     hops << 8 | u64::from(packet.route.hints),
@@ -163,6 +161,11 @@ impl Torus {
     }
 
     fn take_reference(&mut self, now: Instant) {
+        for node in self.wheel.iter() {
+            if self.routers[node as usize].wake < Instant::NEVER {
+                self.runs.touch(node);
+            }
+        }
         let mut reference = std::mem::take(&mut self.runs.reference);
         let Reference { state, flows, broadcasts, .. } = &mut reference;
         state.clear();
@@ -246,19 +249,23 @@ impl Torus {
         self.wheel.restart(now + span);
         for index in 0..self.runs.active.len() {
             let node = self.runs.active[index];
-            self.postpone(node, span);
-            self.wake(node, now + span);
+            self.postpone(node, span, now + span);
+            self.wake(node, self.routers[node as usize].first_due());
         }
         self.runs.check_at += span;
         self.runs.start_over();
         true
     }
 
-    fn postpone(&mut self, node: u32, span: Duration) {
+    fn postpone(&mut self, node: u32, span: Duration, now: Instant) {
         let router = &mut self.routers[node as usize];
         router.wake = Instant::NEVER;
         router.processor += span;
-        router.free_at.iter_mut().for_each(|at| *at += span);
+        for (output, free_at) in router.free_at.iter_mut().enumerate() {
+            *free_at += span;
+            router.due[output] =
+                if router.wanted[output] == 0 { Instant::NEVER } else { now.max(*free_at) };
+        }
         router.credits.as_flattened_mut().iter_mut().for_each(|credit| credit.return_at += span);
         for queue in &mut router.queues {
             queue.ready += span;

@@ -65,10 +65,10 @@ impl Torus {
         noise: Noise,
         node: u32,
         grant: Grant,
-        packet: &Packet,
         now: Instant,
         output: &mut Output<'_>,
     ) -> Duration {
+        let packet = &self.packets[self.routers[node as usize].queues[grant.queue].head];
         let flow = &self.flows[packet.flow];
         let content = flow.content.as_deref();
         let link = u64::from(node) * 6 + grant.link as u64;
@@ -118,7 +118,7 @@ mod tests {
             chunks: 2,
             class: Class::Adaptive,
             salt: 0,
-            leads: false,
+            wants: 0b1001,
         };
         let payload = (0..=255).collect::<Vec<u8>>().into();
         Frame::new(&packet, 1, 77, Some(&Content { identity: 0, envelope: 16, payload }))

@@ -56,6 +56,8 @@ struct Worker<'a, W: World> {
     sentry: Sentry,
     /// This lane's fibers, in rank order.
     fibers: Vec<Option<Fiber<'a, W::Mail>>>,
+    /// Empty, but while a batch runs.
+    ran: Turns<W>,
     inbox: Receiver<Order<W>>,
     workers: &'a [Sender<Order<W>>],
 }
@@ -121,9 +123,10 @@ impl<'a, W: World> Worker<'a, W> {
         shares.iter_mut().for_each(|share| turns.append(share));
     }
 
+    #[inline(always)]
     fn run(&mut self, turns: &mut Turns<W>) {
         let Plan { lanes, block_shift, .. } = self.plan;
-        let resume = |Turn { rank, mail }| {
+        for Turn { rank, mail } in turns.drain(..) {
             let block = (rank >> block_shift) / lanes as u32;
             let index = (block << block_shift | (rank & ((1 << block_shift) - 1))) as usize;
             if index >= self.fibers.len() {
@@ -134,10 +137,9 @@ impl<'a, W: World> Worker<'a, W> {
             let _guarded = stack.enter();
             let fiber = self.fibers[index].get_or_insert_with(|| spawn(rank, stack, self.body));
             let (CoroutineResult::Yield(mail) | CoroutineResult::Return(mail)) = fiber.resume(mail);
-            Turn { rank, mail }
-        };
-        // Collecting a vector's own iterator reuses its memory.
-        *turns = std::mem::take(turns).into_iter().map(resume).collect();
+            self.ran.push(Turn { rank, mail });
+        }
+        std::mem::swap(turns, &mut self.ran);
     }
 
     fn tell(&self, lane: usize, order: Order<W>) {
@@ -185,8 +187,9 @@ pub(crate) fn run_on_fibers<W: World>(
     thread::scope(|scope| {
         let start = |(lane, inbox)| {
             thread::Builder::new().name(format!("lane {lane}")).spawn_scoped(scope, move || {
-                let (sentry, fibers) = (Sentry::post(plan.stack_bytes), Vec::new());
-                Worker { lane, plan, body, stacks, sentry, fibers, inbox, workers }.serve()
+                let (sentry, fibers, ran) =
+                    (Sentry::post(plan.stack_bytes), Vec::new(), Vec::new());
+                Worker { lane, plan, body, stacks, sentry, fibers, ran, inbox, workers }.serve()
             })
         };
         let threads: io::Result<Vec<_>> = inboxes.into_iter().enumerate().map(start).collect();

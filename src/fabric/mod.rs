@@ -5,6 +5,7 @@
 //! may be dated in the future.
 
 mod costs;
+mod incident;
 mod layout;
 mod noise;
 mod offload;
@@ -12,6 +13,7 @@ mod offload;
 use bytes::Bytes;
 
 pub(crate) use costs::Costs;
+pub(crate) use incident::Incident;
 pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
 pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};

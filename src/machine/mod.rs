@@ -18,7 +18,7 @@ pub use parameter::{Parameter, Provenance};
 pub use units::parse_bytes;
 
 use crate::error::{Error, Result};
-use crate::fabric::{Costs, Fabric, Layout, Noise};
+use crate::fabric::{Costs, Fabric, Incident, Layout, Noise};
 use bgl::BlueGene;
 use settings::Settings;
 
@@ -91,10 +91,17 @@ impl Machine {
         map: &Map,
         seed: u64,
         noise: Option<Noise>,
+        incidents: &[Incident],
         packet_runs: bool,
     ) -> Result<Parts> {
         match &self.family {
             Family::BlueGene(machine) => {
+                if let Some(incident) = incidents.first() {
+                    return Err(Error::Config(format!(
+                        "Blue Gene/L has no fault {}; only RHiNET's links are pulled and plugged",
+                        quoted(&incident.to_string())
+                    )));
+                }
                 Ok(machine.build(&self.settings, map, seed, noise, packet_runs))
             }
         }

@@ -3,26 +3,48 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
-use crate::fabric::Noise;
+use crate::fabric::{Incident, Noise};
+
+/// The faults that strike one part at one time, each with an example.
+const INCIDENTS: [(&str, &str); 2] = [("pull", "pull=s0-s1@2ms"), ("plug", "plug=s0-s1@3ms")];
 
 /// Something wrong with the emulated hardware, parsed from the text that `--fault` takes.
 ///
 /// `ber=1e-6` flips each bit on every link with that probability. A damaged packet fails its CRC
 /// and is sent again, which costs time and is counted in `retransmissions`.
+///
+/// `pull=LINK@TIME` and `plug=LINK@TIME`, such as `pull=s0-s1@2ms`, take a cable out of a RHiNET
+/// and put it back.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fault(Kind);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Kind {
     BitErrors(f64),
+    Timed(Incident),
 }
 
 impl Fault {
     /// The noise on every link. Of several rates, the last counts.
     pub(super) fn noise(faults: &[Self], seed: u64) -> Option<Noise> {
-        let Self(Kind::BitErrors(rate)) = faults.last()?;
-        Noise::new(seed, *rate)
+        let rate = faults.iter().rev().find_map(|fault| match fault.0 {
+            Kind::BitErrors(rate) => Some(rate),
+            Kind::Timed(_) => None,
+        });
+        Noise::new(seed, rate?)
+    }
+
+    /// The timed faults, earliest first.
+    pub(super) fn incidents(faults: &[Self]) -> Vec<Incident> {
+        let timed = |fault: &Self| match &fault.0 {
+            Kind::Timed(incident) => Some(incident.clone()),
+            Kind::BitErrors(_) => None,
+        };
+        let mut incidents: Vec<Incident> = faults.iter().filter_map(timed).collect();
+        incidents.sort_by_key(|incident| incident.at);
+        incidents
     }
 }
 
@@ -30,28 +52,45 @@ impl FromStr for Fault {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let Some((_, rate)) =
-            text.split_once('=').filter(|(name, _)| name.trim().eq_ignore_ascii_case("ber"))
-        else {
+        let (name, value) = text.split_once('=').unwrap_or_default();
+        let name = name.trim().to_lowercase();
+        if name == "ber" {
+            return bit_errors(value.trim()).map(Self);
+        }
+        let Some(&(name, example)) = INCIDENTS.iter().find(|(known, _)| *known == name) else {
+            let timed = INCIDENTS.map(|(_, example)| example).join(", ");
             return Err(Error::Config(format!(
-                "unknown fault {text:?}; give a bit error rate, such as ber=1e-6"
+                "unknown fault {text:?}; give a bit error rate, such as ber=1e-6, or a fault with \
+                 a place and a time: {timed}"
             )));
         };
-        match rate.trim().parse() {
-            Ok(rate) if (0.0..=Noise::MAX_RATE).contains(&rate) => Ok(Self(Kind::BitErrors(rate))),
-            _ => Err(Error::Config(format!(
-                "the bit error rate {:?} is not a number from 0 to {:e}, above which almost no \
-                 packet gets through; try ber=1e-6",
-                rate.trim(),
-                Noise::MAX_RATE
-            ))),
-        }
+        let is_place = |place: &str| !place.trim().is_empty() && !place.contains(char::is_control);
+        let Some((place, time)) = value.split_once('@').filter(|(place, _)| is_place(place)) else {
+            return Err(Error::Config(format!(
+                "the fault {text:?} needs a place and a time, as in {example}"
+            )));
+        };
+        let (place, at) = (place.trim().to_lowercase(), Instant::START + time.parse::<Duration>()?);
+        Ok(Self(Kind::Timed(Incident { name, place, at })))
+    }
+}
+
+fn bit_errors(rate: &str) -> Result<Kind> {
+    match rate.parse() {
+        Ok(rate) if (0.0..=Noise::MAX_RATE).contains(&rate) => Ok(Kind::BitErrors(rate)),
+        _ => Err(Error::Config(format!(
+            "the bit error rate {rate:?} is not a number from 0 to {:e}, above which almost no \
+             packet gets through; try ber=1e-6",
+            Noise::MAX_RATE
+        ))),
     }
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Kind::BitErrors(rate) = self.0;
-        write!(f, "ber={rate:e}")
+        match &self.0 {
+            Kind::BitErrors(rate) => write!(f, "ber={rate:e}"),
+            Kind::Timed(incident) => incident.fmt(f),
+        }
     }
 }

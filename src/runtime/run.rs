@@ -66,8 +66,9 @@ impl Machine {
         host::check_room(ranks, carrier, self.host_bytes())?;
 
         let noise = Fault::noise(&options.faults, options.seed);
+        let incidents = Fault::incidents(&options.faults);
         let Parts { mut fabric, costs, layout } =
-            self.build(&options.map, options.seed, noise, options.packet_runs)?;
+            self.build(&options.map, options.seed, noise, &incidents, options.packet_runs)?;
         let team = fabric.form_team(&(0..ranks as u32).collect::<Vec<_>>());
         let (costs, layout) = (Arc::new(costs), Arc::new(layout));
         let watch = options.watch.clone().unwrap_or_default();

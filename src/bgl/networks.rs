@@ -11,7 +11,7 @@ use super::meeting::Meeting;
 use super::roster::Roster;
 use super::torus::{Deposit, Region, Torus};
 use super::tree::{Class, Operation, Reduction, Tree};
-use crate::engine::{Instant, draw};
+use crate::engine::{Crew, Instant, draw};
 use crate::fabric::{Fabric, Failure, Join, Layout, Noise, Notice, Offload, Team, Transfer};
 use crate::observe::Counters;
 
@@ -112,6 +112,10 @@ impl Networks {
 }
 
 impl Fabric for Networks {
+    fn enlist(&mut self, crew: Crew) {
+        self.torus.enlist(crew);
+    }
+
     fn send(&mut self, at: Instant, mut transfer: Transfer, _: &mut Vec<Notice>) {
         transfer.from = self.node_of[transfer.from as usize];
         transfer.to = self.node_of[transfer.to as usize];

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod carrier;
+mod crew;
 mod draw;
 mod prefetch;
 mod slab;
@@ -10,6 +11,7 @@ mod wheel;
 
 pub(crate) use calendar::Calendar;
 pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
+pub(crate) use crew::{Crew, Shifts};
 pub(crate) use draw::{draw, fraction};
 pub(crate) use prefetch::prefetch;
 pub(crate) use slab::{NONE, Slab};

@@ -20,7 +20,7 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn insert(&mut self, record: T) -> u32 {
         if let Some(id) = self.free.pop() {
             self.records[id as usize] = record;
@@ -28,6 +28,12 @@ impl<T> Slab<T> {
         }
         self.records.push(record);
         (self.records.len() - 1) as u32
+    }
+
+    /// The number that the next record will get.
+    #[inline]
+    pub(crate) fn next_id(&self) -> u32 {
+        self.free.last().copied().unwrap_or(self.records.len() as u32)
     }
 
     #[inline]

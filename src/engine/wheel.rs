@@ -56,6 +56,12 @@ impl<T: Ord + Copy> Wheel<T> {
         self.earliest
     }
 
+    /// About how many items the first bucket holds.
+    #[inline]
+    pub(crate) fn first_len(&self) -> usize {
+        self.slots[(self.earliest.as_picos() >> self.shift) as usize % SLOTS].items.len()
+    }
+
     /// Where the bucket that holds `at` starts and ends.
     #[inline]
     pub(crate) fn bucket(&self, at: Instant) -> (Instant, Instant) {

@@ -18,7 +18,7 @@ pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
 pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};
 
-use crate::engine::Instant;
+use crate::engine::{Crew, Instant};
 use crate::observe::Counters;
 
 /// One message from one endpoint to another.
@@ -64,6 +64,9 @@ pub(crate) enum Failure {
 
 /// A machine's networks.
 pub(crate) trait Fabric: Send {
+    /// Offers host cores that stand idle while the fabric works. Comes before any traffic.
+    fn enlist(&mut self, _crew: Crew) {}
+
     /// Starts a transfer at `at`, which is not before the limit of the last `advance`.
     fn send(&mut self, at: Instant, transfer: Transfer, notices: &mut Vec<Notice>);
 

@@ -43,7 +43,7 @@ fn describe(request: &Request) -> String {
     };
     let label = match envelope.tag {
         ANY_TAG => "with any tag".to_owned(),
-        ..0 => "of a collective".to_owned(),
+        tag if tag < 0 => "of a collective".to_owned(),
         tag => format!("with tag {tag}"),
     };
     match request.kind {

@@ -69,6 +69,11 @@ impl Machine {
         let incidents = Fault::incidents(&options.faults);
         let Parts { mut fabric, costs, layout } =
             self.build(&options.map, options.seed, noise, &incidents, options.packet_runs)?;
+        let plan = Plan::new(ranks, jobs, options.stack_size);
+        let crew = plan.crew();
+        if carrier == Carrier::Fibers {
+            fabric.enlist(crew.clone());
+        }
         let team = fabric.form_team(&(0..ranks as u32).collect::<Vec<_>>());
         let (costs, layout) = (Arc::new(costs), Arc::new(layout));
         let watch = options.watch.clone().unwrap_or_default();
@@ -86,9 +91,8 @@ impl Machine {
                 Err(Unwound::Panicked(message)) => Some(Error::Panic { rank, at, message }),
             })
         };
-        let plan = Plan::new(ranks, jobs, options.stack_size);
         let exchange = match carrier {
-            Carrier::Fibers => run_on_fibers(exchange, plan, &life),
+            Carrier::Fibers => run_on_fibers(exchange, plan, &crew, &life),
             _ => run_on_threads(exchange, plan, &life),
         };
         let summary = exchange.map_err(|error| Error::Config(error.to_string()))?.finish()?;

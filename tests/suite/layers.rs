@@ -21,10 +21,11 @@ const LAYERS: [&[&str]; 10] = [
 const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 
 /// The only files that may hold `unsafe`.
-const UNSAFE: [&str; 6] = [
+const UNSAFE: [&str; 7] = [
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",
+    "engine/prefetch.rs",
     "mpi/pending.rs",
     "mpi/scope.rs",
     "protocol/loan.rs",

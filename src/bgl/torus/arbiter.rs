@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::geometry::Direction;
-use super::packet::{Class, FULL, Packet};
+use super::packet::{Class, FULL, Packet, SALT};
 use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, RECEPTION, Router, URGENT_QUEUES};
 use crate::engine::{Instant, Slab, bits};
 
@@ -111,7 +111,7 @@ impl Arbiter<'_> {
         let [first, second] = [0, 1].map(|channel| {
             let room = self.router.credits[link][channel].room(self.now);
             let choice = (2 * link + channel) as i32;
-            i32::from(room) << 8 | (choice * 17) ^ i32::from(packet.salt & 0xf0)
+            i32::from(room) << 8 | (choice * 17) ^ i32::from(packet.marks & SALT)
         });
         first.max(second)
     }

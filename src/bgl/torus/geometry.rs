@@ -36,9 +36,12 @@ impl Route {
 
     #[inline]
     pub(super) fn step(&mut self, direction: Direction) {
-        let left = &mut self.hops[direction / 2];
-        *left -= 1;
-        self.hints &= !(u8::from(*left == 0) << direction);
+        // All in one register: writing one count and then reading the route would stall.
+        let [x, y, z] = self.hops.map(u64::from);
+        let shift = 16 * (direction / 2);
+        let hops = (x | y << 16 | z << 32) - (1 << shift);
+        self.hops = [0, 16, 32].map(|shift| (hops >> shift) as u16);
+        self.hints &= !(u8::from((hops >> shift) as u16 == 0) << direction);
     }
 }
 
@@ -58,10 +61,16 @@ impl Geometry {
 
     /// The next node round the ring. On a mesh no route leaves by the links that wrap.
     pub(super) fn neighbour(&self, node: u32, direction: Direction) -> u32 {
-        let (mut place, axis) = (self.place(node), direction / 2);
-        let step = if direction.is_multiple_of(2) { 1 } else { self.shape[axis] - 1 };
-        place[axis] = (place[axis] + step) % self.shape[axis];
+        let mut place = self.place(node);
+        place[direction / 2] = self.beside(place[direction / 2], direction);
         self.node(place)
+    }
+
+    /// The next coordinate round the ring.
+    #[inline]
+    pub(super) fn beside(&self, coordinate: u32, direction: Direction) -> u32 {
+        let length = self.shape[direction / 2];
+        (coordinate + if direction.is_multiple_of(2) { 1 } else { length - 1 }) % length
     }
 
     /// A shortest way. Half way round a ring, even coordinates go up and odd ones down, which

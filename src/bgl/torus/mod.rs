@@ -2,7 +2,8 @@
 //!
 //! There is one kind of event: a router wakes, and moves whatever can move. All that it does to
 //! a neighbour is stamped with a later time, at least one *window* ahead. So the routers that
-//! wake within one window can run in any order, and the event queue never sorts.
+//! wake within one window can run in any order, or on several host cores, and the event queue
+//! never sorts.
 
 mod arbiter;
 mod geometry;
@@ -11,65 +12,49 @@ mod multicast;
 mod packet;
 mod router;
 mod runs;
+mod shard;
 mod switch;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod transfer;
 mod wire;
 
 use geometry::Geometry;
-use multicast::Broadcast;
 pub(crate) use multicast::{Deposit, Region};
-use packet::{CHUNK, FULL, Flow, Packet};
-use router::Router;
-use runs::Runs;
+use packet::{CHUNK, FULL};
+use runs::Search;
+use shard::{Crossing, Report, Settings, Shard};
 use timing::Timing;
 
 use super::TorusConfig;
-use crate::engine::{Instant, Slab, Wheel, prefetch};
-use crate::fabric::{Estimate, Noise, Notice};
+use crate::engine::{Crew, Instant, Shifts, Slab};
+use crate::fabric::{Failure, Noise, Notice};
 use crate::observe::Counters;
 
-/// `advance` returns after this many wakes, so that a run can be watched and stopped.
-const WAKES_A_CALL: usize = 1 << 18;
-
-/// How many wakes ahead a router is fetched into the cache.
-const PREFETCH: usize = 4;
+/// `advance` returns after this many windows, so that a run can be watched and stopped.
+const WINDOWS_A_CALL: usize = 64;
+/// A shard has at least this many nodes, or its windows would be too short to share out.
+const LEAST_SHARD: u32 = 128;
+/// A window is shared out if that takes this many wakes off the busiest core.
+const WORTH_SHARING: usize = 24;
 
 /// A torus or mesh of routers.
 #[derive(Debug)]
 pub(crate) struct Torus {
-    geometry: Geometry,
-    timing: Timing,
-    adaptive: bool,
-    least_chunks: u8,
-    /// The room that a new packet needs on a dynamic channel.
-    entry_room: i16,
-    seed: u64,
-    noise: Option<Noise>,
-    routers: Vec<Router>,
-    packets: Slab<Packet>,
-    flows: Slab<Flow>,
-    broadcasts: Slab<Broadcast>,
-    /// Routers by when they wake. One that was woken earlier after all leaves a stale entry.
-    wheel: Wheel<u32>,
-    runs: Runs,
-    totals: Totals,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Totals {
-    packets: u64,
-    hops: u64,
-    retransmissions: u64,
-    /// Runs moved as one event. It is about the host, so it is no counter of the run.
-    leaps: u64,
-}
-
-/// Where routers report.
-struct Output<'a> {
-    notices: &'a mut Vec<Notice>,
-    deposits: &'a mut Vec<Deposit>,
+    settings: Settings,
+    places: Vec<[u16; 3]>,
+    #[allow(clippy::vec_box, reason = "shards move between threads")]
+    shards: Vec<Box<Shard>>,
+    /// The nodes of every shard but the last.
+    shard_nodes: u32,
+    shifts: Shifts<Box<Shard>, (Instant, Instant)>,
+    worth_sharing: usize,
+    /// The token of each transfer under way.
+    tokens: Slab<u32>,
+    /// For each broadcast under way: its token, and the nodes that do not have all of it.
+    broadcasts: Slab<(u32, usize)>,
+    search: Search,
 }
 
 impl Torus {
@@ -83,109 +68,168 @@ impl Torus {
         packet_runs: bool,
     ) -> Self {
         let geometry = Geometry { shape, wraps };
-        let timing = Timing::new(config);
         let tokens = (config.channel_bytes as usize / CHUNK) as i16;
-        let routers: Vec<Router> = (0..geometry.nodes())
-            .map(|node| {
-                Router::new(geometry.place(node), |link| geometry.neighbour(node, link), tokens)
-            })
-            .collect();
-        Self {
+        let settings = Settings {
             geometry,
-            wheel: Wheel::new(timing.window()),
-            timing,
+            timing: Timing::new(config),
             adaptive: config.adaptive,
             least_chunks: (config.least_packet as usize / CHUNK) as u8,
+            tokens,
             entry_room: (tokens - i16::from(FULL)).max(FULL.into()),
             seed,
             noise,
-            // Bit errors differ from packet to packet, so noisy links have no rhythm.
-            runs: Runs::new(packet_runs && noise.is_none(), routers.len()),
-            routers,
-            packets: Slab::default(),
-            flows: Slab::default(),
+        };
+        let place = |node| geometry.place(node).map(|coordinate| coordinate as u16);
+        Self {
+            settings,
+            places: (0..geometry.nodes()).map(place).collect(),
+            shards: Vec::new(),
+            shard_nodes: geometry.nodes(),
+            shifts: Shifts::new(Crew::default(), 0, |_, _| ()),
+            worth_sharing: WORTH_SHARING,
+            tokens: Slab::default(),
             broadcasts: Slab::default(),
-            totals: Totals::default(),
+            // Bit errors differ from packet to packet, so noisy links have no rhythm.
+            search: Search::new(packet_runs && noise.is_none()),
         }
     }
 
-    /// The start of the next window in which a router wakes.
+    /// Lets busy windows run on the crew's cores. Comes before any traffic.
+    pub(crate) fn enlist(&mut self, crew: Crew) {
+        let shards = (self.settings.geometry.nodes() / LEAST_SHARD).min(crew.size() as u32);
+        self.divide(shards.max(1), crew);
+    }
+
+    fn divide(&mut self, shards: u32, crew: Crew) {
+        self.shard_nodes = self.settings.geometry.nodes().div_ceil(shards);
+        self.shifts =
+            Shifts::new(crew, shards as usize, |shard, (stop, end)| shard.run_until(stop, end));
+    }
+
+    /// Routers take their memory when the first packet needs them, so that a program of barriers
+    /// and tree collectives does not pay for them.
+    #[cold]
+    fn build_routers(&mut self) {
+        let (nodes, size) = (self.settings.geometry.nodes(), self.shard_nodes);
+        let shard =
+            |first: u32| Box::new(Shard::new(&self.settings, first..nodes.min(first + size)));
+        self.shards = (0..nodes).step_by(size as usize).map(shard).collect();
+    }
+
+    #[inline]
+    fn post(&mut self, crossing: Crossing) {
+        self.shards[(crossing.node / self.shard_nodes) as usize].post(crossing);
+    }
+
+    #[inline]
+    fn earliest(&self) -> Instant {
+        self.shards.iter().fold(Instant::NEVER, |first, shard| first.min(shard.earliest()))
+    }
+
+    /// The start of the next window in which something happens.
     #[inline]
     pub(crate) fn due(&self) -> Instant {
-        match self.wheel.earliest() {
+        match self.earliest() {
             Instant::NEVER => Instant::NEVER,
-            first => self.wheel.bucket(first).0,
+            first => self.shards[0].wheel.bucket(first).0,
         }
     }
 
     /// Runs the windows that start by `limit`, and stops after one that has something to report.
+    #[inline]
     pub(crate) fn advance(
         &mut self,
         limit: Instant,
         notices: &mut Vec<Notice>,
         deposits: &mut Vec<Deposit>,
     ) {
-        let before = notices.len() + deposits.len();
-        let mut output = Output { notices, deposits };
-        let reported = |output: &Output<'_>| output.notices.len() + output.deposits.len() > before;
-        let mut wakes = 0;
-        while self.wheel.earliest() < Instant::NEVER && wakes < WAKES_A_CALL && !reported(&output) {
-            let (start, end) = self.wheel.bucket(self.wheel.earliest());
-            if start > limit {
+        for _ in 0..WINDOWS_A_CALL {
+            let first = self.earliest();
+            let Some((start, end)) = self.shards.first().map(|shard| shard.wheel.bucket(first))
+            else {
+                return;
+            };
+            if first == Instant::NEVER || start > limit {
                 return;
             }
-            if self.runs.check_at < end {
-                let now = self.runs.check_at;
-                wakes += self.run_until(now, end, &mut output);
-                if self.look_for_rhythm(now, limit) || now < start {
+            let look = self.search.check_at;
+            if look < end {
+                self.run_until(look, end);
+                if self.look_for_rhythm(look, limit) || look < start {
                     continue;
                 }
             }
-            wakes += self.run_until(end, end, &mut output);
+            self.run_until(end, end);
+            if self.report(notices, deposits) {
+                return;
+            }
         }
     }
 
     /// Runs the routers that wake before `stop`, in the window that ends at `end`.
-    fn run_until(&mut self, stop: Instant, end: Instant, output: &mut Output<'_>) -> usize {
-        let mut wakes = 0;
-        while self.wheel.earliest() < stop {
-            let (lone, many) = match self.wheel.take_lone() {
-                Some(node) => (Some(node), Vec::new()),
-                None => (None, self.wheel.take()),
-            };
-            let nodes = if lone.is_some() { lone.as_slice() } else { &many };
-            wakes += nodes.len();
-            for (index, &node) in nodes.iter().enumerate() {
-                if let Some(&ahead) = nodes.get(index + PREFETCH) {
-                    let router = &self.routers[ahead as usize];
-                    prefetch(&router.due);
-                    prefetch(&router.wanted);
-                }
-                let router = &mut self.routers[node as usize];
-                if router.wake < stop {
-                    let now = std::mem::replace(&mut router.wake, Instant::NEVER);
-                    self.runs.touch(node);
-                    self.switch(node, now, output);
-                } else if router.wake < end {
-                    self.wheel.push(router.wake, node);
-                }
-            }
-            self.wheel.recycle(many);
+    #[inline]
+    fn run_until(&mut self, stop: Instant, end: Instant) {
+        if let [only] = self.shards.as_mut_slice() {
+            return only.run_until(stop, end);
         }
-        wakes
+        let loads = self.shards.iter().map(|shard| shard.workload(stop));
+        let (all, most) = loads.fold((0, 0), |(all, most), load| (all + load, load.max(most)));
+        if all - most >= self.worth_sharing {
+            self.shifts.work(&mut self.shards, (stop, end));
+        } else {
+            let due = self.shards.iter_mut().filter(|shard| shard.earliest() < stop);
+            due.for_each(|shard| shard.run_until(stop, end));
+        }
+        for index in 0..self.shards.len() {
+            if !self.shards[index].outbox.is_empty() {
+                let mut outbox = std::mem::take(&mut self.shards[index].outbox);
+                outbox.drain(..).for_each(|crossing| self.post(crossing));
+                self.shards[index].outbox = outbox;
+            }
+        }
     }
 
-    /// What one message may take on an idle network.
-    pub(crate) fn direct_estimate(&self) -> Estimate {
-        let timing = &self.timing;
-        let flight = timing.hop * self.geometry.mean_hops().max(1).into();
-        let latency = timing.injection + flight + timing.to_check(self.least_chunks) + timing.read;
-        Estimate::new(latency, timing.picos_a_byte())
+    /// Passes on what the shards have to tell, and says whether there was anything.
+    #[inline]
+    fn report(&mut self, notices: &mut Vec<Notice>, deposits: &mut Vec<Deposit>) -> bool {
+        let mut any = false;
+        for index in 0..self.shards.len() {
+            for position in 0..self.shards[index].reports.len() {
+                any = true;
+                match self.shards[index].reports[position] {
+                    Report::Sent { flow, at } => {
+                        notices.push(Notice::Sent { token: self.tokens[flow], at })
+                    }
+                    Report::Arrived { flow, at } => {
+                        notices.push(Notice::Arrived { token: self.tokens[flow], at });
+                        self.tokens.free(flow);
+                        self.forget((false, flow));
+                    }
+                    Report::Deposit { broadcast, node, at } => {
+                        deposits.push(self.deposit(broadcast, node, at))
+                    }
+                    Report::Corrupted { node, at } => notices.push(self.corruption(node, at)),
+                }
+            }
+            self.shards[index].reports.clear();
+        }
+        any
+    }
+
+    #[cold]
+    fn corruption(&self, node: u32, at: Instant) -> Notice {
+        let cause = Failure::Hardware(format!(
+            "a damaged packet passed both CRCs on a link out of node {:?}; lower the bit error rate, \
+             or try another seed",
+            self.places[node as usize]
+        ));
+        Notice::Failed { member: node, at, cause }
     }
 
     pub(crate) fn count(&self, counters: &mut Counters) {
-        counters.add("packets", self.totals.packets);
-        counters.add("hops", self.totals.hops);
-        counters.add("retransmissions", self.totals.retransmissions);
+        let total = |part: fn(&Shard) -> u64| self.shards.iter().map(|shard| part(shard)).sum();
+        counters.add("packets", total(|shard| shard.totals.packets));
+        counters.add("hops", total(|shard| shard.totals.hops));
+        counters.add("retransmissions", total(|shard| shard.totals.retransmissions));
     }
 }

@@ -7,10 +7,12 @@
 
 use bytes::Bytes;
 
+use super::Torus;
 use super::geometry::Route;
-use super::packet::{Class, Content, FULL, Owner, PAYLOAD, Packet};
+use super::packet::{Class, Content, FULL, PAYLOAD, Packet, Sink};
 use super::router::INJECTION;
-use super::{Output, Torus};
+use super::runs::Progress;
+use super::shard::{Report, Shard};
 use crate::engine::{Instant, NONE, draw};
 use crate::fabric::Estimate;
 
@@ -29,26 +31,15 @@ pub(crate) struct Deposit {
     pub at: Instant,
 }
 
-/// A broadcast under way.
-#[derive(Debug)]
+/// A broadcast under way. Its packets name it as `4 * broadcast + colour`.
+#[derive(Clone, Debug)]
 pub(super) struct Broadcast {
-    token: u32,
     region: Region,
     root: [u16; 3],
     /// How far a line goes from the root's coordinate, in each direction.
     reach: [u32; 6],
-    flows: Vec<u32>,
-    unfinished: usize,
-    /// One for each node of the box, x fastest.
-    pub tallies: Vec<Tally>,
-}
-
-/// What one node still expects.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Tally {
-    /// Packets to read; at the root, lines to send.
-    pub missing: u32,
-    pub done: Instant,
+    /// For each node of the box, x fastest: the packets to read; at the root, the lines to send.
+    pub sinks: Vec<Sink>,
 }
 
 impl Region {
@@ -74,48 +65,60 @@ impl Torus {
         token: u32,
         identity: u64,
     ) {
-        let place = self.routers[root as usize].place;
+        if self.shards.is_empty() {
+            self.build_routers();
+        }
+        let place = self.places[root as usize];
         let reach = std::array::from_fn(|direction| self.reach(region, place, direction));
         let nodes = region.extent.iter().product::<u32>() as usize;
-        let id = self.broadcasts.insert(Broadcast {
-            token,
-            region,
-            root: place,
-            reach,
-            flows: Vec::new(),
-            unfinished: nodes,
-            tallies: Vec::new(),
-        });
+        let id = self.broadcasts.insert((token, nodes));
 
         let share = data.len().div_ceil(PAYLOAD).div_ceil(region.colours().count()) * PAYLOAD;
-        let (mut rest, mut missing) = (data, 0);
+        let (mut rest, mut missing, mut lines) = (data, 0, 0);
         for colour in region.colours() {
             let payload = rest.split_to(share.min(rest.len()));
             if payload.is_empty() && missing > 0 {
                 break;
             }
-            missing += payload.len().div_ceil(PAYLOAD).max(1) as u32;
+            let source = self.source(payload.len(), NONE, false);
+            missing += source.packets;
+            let identity = draw(identity, [colour as u64]);
+            let content = Content { identity, to: NONE, envelope: 0, payload };
             for direction in [2 * colour, 2 * colour + 1].into_iter().filter(|&d| reach[d] > 0) {
-                let identity = draw(identity, [direction as u64]);
                 let route = Route::line(direction, reach[direction]);
-                let first = self.first_packet(at, route, Class::Multicast, identity);
-                let content = self
-                    .noise
-                    .map(|_| Box::new(Content { identity, envelope: 0, payload: payload.clone() }));
-                let owner = Owner::Broadcast { id, colour: colour as u8 };
-                let flow = self.open(first, payload.len(), [root, NONE], owner, content);
-                self.broadcasts[id].flows.push(flow);
-                self.start(root, INJECTION + direction, flow);
+                let model =
+                    self.model(at, route, Class::Multicast, 4 * id + colour as u32, identity);
+                if self.settings.noise.is_some() {
+                    self.remember(&model, &content);
+                }
+                self.open(root, INJECTION + direction, model, source);
+                lines += 1;
             }
         }
-        let broadcast = &mut self.broadcasts[id];
-        broadcast.tallies = vec![Tally { missing, done: at }; nodes];
-        broadcast.tallies[region.index(place)].missing = broadcast.flows.len() as u32;
+        let mut sinks = vec![Sink { missing, done: at }; nodes];
+        sinks[region.index(place)].missing = lines;
+        let broadcast = Broadcast { region, root: place, reach, sinks };
+        self.shards.iter_mut().for_each(|shard| _ = shard.broadcasts.insert(broadcast.clone()));
+    }
+
+    /// A node has all of a broadcast.
+    pub(super) fn deposit(&mut self, id: u32, node: u32, at: Instant) -> Deposit {
+        let (token, unfinished) = self.broadcasts[id];
+        self.broadcasts[id].1 -= 1;
+        if unfinished == 1 {
+            self.broadcasts.free(id);
+            (0..3).for_each(|colour| self.forget((true, 4 * id + colour)));
+            for shard in &mut self.shards {
+                shard.broadcasts[id].sinks = Vec::new();
+                shard.broadcasts.free(id);
+            }
+        }
+        Deposit { token, node, at }
     }
 
     /// What [`Self::broadcast`] may take on an idle network.
     pub(crate) fn broadcast_estimate(&self, region: Region) -> Estimate {
-        let (timing, corner) = (&self.timing, region.origin.map(|origin| origin as u16));
+        let (timing, corner) = (&self.settings.timing, region.origin.map(|origin| origin as u16));
         let hops: u32 = (0..3).map(|axis| self.reach(region, corner, 2 * axis)).sum();
         let colours = region.colours().count().max(1) as u64;
         // A packet is stored and written again at each corner, and for the hop back.
@@ -128,35 +131,33 @@ impl Torus {
     fn reach(&self, region: Region, root: [u16; 3], direction: usize) -> u32 {
         let (axis, up) = (direction / 2, direction.is_multiple_of(2));
         let (extent, offset) = (region.extent[axis], u32::from(root[axis]) - region.origin[axis]);
-        match (self.geometry.wraps[axis] && extent == self.geometry.shape[axis], up) {
+        match (
+            self.settings.geometry.wraps[axis] && extent == self.settings.geometry.shape[axis],
+            up,
+        ) {
             (true, true) => extent / 2,
             (true, false) => (extent - 1) / 2,
             (false, true) => extent - 1 - offset,
             (false, false) => offset,
         }
     }
+}
 
+impl Shard {
     /// Sends on a packet that `node` has read at `read`, and that came along axis `came`.
     #[inline(never)]
-    pub(super) fn relay(
-        &mut self,
-        id: u32,
-        colour: usize,
-        node: u32,
-        came: usize,
-        packet: &Packet,
-        read: Instant,
-    ) {
-        let Broadcast { root, reach, .. } = self.broadcasts[id];
+    pub(super) fn relay(&mut self, node: u32, came: usize, packet: &Packet, read: Instant) {
+        let Broadcast { root, reach, .. } = self.broadcasts[packet.flow / 4];
+        let colour = packet.flow as usize % 4;
         let place = self.routers[node as usize].place;
         if place[colour] == root[colour] {
             return;
         }
-        let arrival = read + self.timing.injection;
-        let send = |torus: &mut Self, direction: usize, hops: u32| {
+        let arrival = read + self.settings.timing.injection;
+        let send = |shard: &mut Self, direction: usize, hops: u32| {
             let route = Route::line(direction, hops);
-            let id = torus.packets.insert(Packet { arrival, next: NONE, ..packet.routed(route) });
-            torus.enqueue(node, INJECTION + direction, id);
+            let id = shard.packets.insert(Packet { arrival, next: NONE, ..packet.routed(route) });
+            shard.enqueue(node, INJECTION + direction, id);
         };
         let mut axis = (came + 1) % 3;
         while axis != colour {
@@ -166,33 +167,27 @@ impl Torus {
             axis = (axis + 1) % 3;
         }
         let back = 2 * colour + usize::from(reach[2 * colour] > 0);
-        if came != colour {
-            let next = self.routers[node as usize].neighbours[back];
-            if self.routers[next as usize].place[colour] == root[colour] {
-                send(self, back, 1);
-            }
+        let next = self.settings.geometry.beside(place[colour].into(), back);
+        if came != colour && next == root[colour].into() {
+            send(self, back, 1);
         }
     }
 
-    /// Counts one packet read at `node`, or one line sent by the root.
+    /// Counts one packet of `flow` read at `node`, or one line sent by the root.
     #[inline(never)]
-    pub(super) fn tally(&mut self, id: u32, node: u32, at: Instant, output: &mut Output<'_>) {
-        let broadcast = &mut self.broadcasts[id];
-        let index = broadcast.region.index(self.routers[node as usize].place);
-        let tally = &mut broadcast.tallies[index];
-        tally.missing -= 1;
-        tally.done = tally.done.max(at);
-        if tally.missing > 0 {
-            return;
+    pub(super) fn tally(&mut self, flow: u32, node: u32, at: Instant) {
+        let broadcast = &mut self.broadcasts[flow / 4];
+        let place = broadcast.region.index(self.routers[node as usize].place);
+        let sink = &mut broadcast.sinks[place];
+        (sink.missing, sink.done) = (sink.missing - 1, sink.done.max(at));
+        if sink.missing > 0 {
+            return self.rhythm.note(Progress::Copied(flow / 4, place as u32), at);
         }
-        output.deposits.push(Deposit { token: broadcast.token, node, at: tally.done });
-        broadcast.unfinished -= 1;
-        if broadcast.unfinished == 0 {
-            broadcast.tallies = Vec::new();
-            for flow in std::mem::take(&mut broadcast.flows) {
-                self.close(flow);
-            }
-            self.broadcasts.free(id);
-        }
+        self.rhythm.disturb();
+        self.reports.push(Report::Deposit {
+            broadcast: flow / 4,
+            node: self.first + node,
+            at: sink.done,
+        });
     }
 }

@@ -38,23 +38,31 @@ impl Class {
 
 /// A packet in a queue. Its bytes stay in its message.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(32))]
+#[repr(C, align(32))]
 pub(super) struct Packet {
     /// When its header is in the queue that holds it.
     pub arrival: Instant,
+    pub route: Route,
     /// The packet behind it in that queue.
     pub next: u32,
+    /// Its transfer; in a multicast, its broadcast and colour.
     pub flow: u32,
-    /// Its place in the flow. Only bit errors look at it, and runs do not keep it up to date.
+    /// While it [`LEADS`], the number of its [`Source`]. After that, its place in its flow.
     pub index: u32,
-    pub route: Route,
     /// The links that it may take next, as hint bits; none once it has arrived.
     pub wants: u8,
     pub chunks: u8,
     pub class: Class,
-    /// Breaks ties between equally empty channels; drawn once for a flow.
-    pub salt: u8,
+    /// [`LEADS`] and [`LAST`], and in [`SALT`] a number drawn once for its flow.
+    pub marks: u8,
 }
+
+/// It is at its source, and its leaving cuts the flow's next packet.
+pub(super) const LEADS: u8 = 1;
+/// No packet of its flow comes after it.
+pub(super) const LAST: u8 = 2;
+/// Breaks ties between equally empty channels.
+pub(super) const SALT: u8 = 0xf0;
 
 impl Packet {
     /// The same packet, with a way to go.
@@ -69,42 +77,54 @@ impl Packet {
         self.route.step(link);
         self.wants = self.class.wants(self.route);
     }
+
+    /// Names its flow among transfers and broadcasts alike.
+    pub(super) fn flow_key(&self) -> FlowKey {
+        (self.class == Class::Multicast, self.flow)
+    }
 }
 
-/// A message on its way. Packets are cut from it one at a time, as the one before leaves.
-#[derive(Debug)]
-pub(super) struct Flow {
-    /// What its first packet looks like, but for its size.
-    pub first: Packet,
+pub(super) type FlowKey = (bool, u32);
+
+/// The sending end of a flow. Packets are cut one at a time, as the one before leaves.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
     pub packets: u32,
-    pub last_chunks: u8,
     /// Packets cut so far.
     pub made: u32,
-    /// Packets that the receiver has yet to read.
-    pub missing: u32,
-    /// When the receiver will have read those that have come.
-    pub read_by: Instant,
-    /// The next flow to the same node, which starts when this one has left.
-    pub behind: u32,
-    /// Where its packets are cut. Other nodes only relay them.
-    pub source: u32,
     pub to: u32,
-    pub owner: Owner,
-    /// Present when links are noisy.
-    pub content: Option<Box<Content>>,
+    /// The first packet of the next flow to the same node, which starts when this one has left.
+    pub behind: u32,
+    pub last_chunks: u8,
+    pub report_sent: bool,
 }
 
-/// Who is told of a flow's progress.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Owner {
-    Transfer { token: u32, report_sent: bool },
-    Broadcast { id: u32, colour: u8 },
+impl Source {
+    /// Makes `packet` the flow's next.
+    #[inline(always)]
+    pub(super) fn cut(&mut self, packet: Packet) -> Packet {
+        self.made += 1;
+        let (chunks, last) =
+            if self.made == self.packets { (self.last_chunks, LAST) } else { (FULL, 0) };
+        Packet { chunks, marks: packet.marks | last, ..packet }
+    }
+}
+
+/// The receiving end of a flow, at one node.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Sink {
+    /// Packets expected, less those read. Packets overtake, so a transfer's count wraps below zero
+    /// until its last packet says how many there are.
+    pub missing: u32,
+    /// When the node's processor will have read those that have come.
+    pub done: Instant,
 }
 
 /// What it takes to build a flow's packets bit by bit.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Content {
     pub identity: u64,
+    pub to: u32,
     /// The bytes of the envelope, which come before the payload.
     pub envelope: usize,
     pub payload: Bytes,

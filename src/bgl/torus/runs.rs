@@ -6,99 +6,117 @@
 //! module compares whole states to prove such a rhythm, and moves all its remaining packets at
 //! once. Times and counters are exactly those of packet by packet, which the tests check.
 
-use super::packet::{FULL, Owner};
-use super::{Torus, Totals};
+use super::Torus;
+use super::packet::{FULL, LEADS};
+use super::shard::{Shard, Totals};
 use crate::engine::{Duration, Instant, NONE};
 
 /// Shorter flows are over before a comparison could pay.
 const LONG: u32 = 16;
+/// The most looks that one reference serves, and so the longest rhythm that is found.
+const LONGEST_LIFE: u32 = 96;
 
-/// The search for a rhythm.
+/// The search for a rhythm in the whole torus.
 #[derive(Debug)]
-pub(super) struct Runs {
-    enabled: bool,
-    long_flows: usize,
+pub(super) struct Search {
+    pub enabled: bool,
     /// When to look next; never, while there is no long flow.
     pub check_at: Instant,
-    /// A flow has started or ended since the last look.
-    disturbed: bool,
-    /// The routers that have woken since the last disturbance, or are due to.
-    active: Vec<u32>,
-    is_active: Vec<bool>,
-    reference: Reference,
-    /// Looks until the reference is taken afresh. Its life doubles, so any rhythm is found in
+    /// When the state that is compared with was taken, if one was.
+    reference_at: Option<Instant>,
+    /// Looks until the reference is taken afresh. Its life grows, so long rhythms are found in
     /// the end, and traffic that has none costs few copies.
     life: u32,
     age: u32,
+    /// Runs moved as one event. It is about the host, so it is no counter of the run.
+    pub leaps: u64,
+}
+
+/// One shard's part in the search.
+#[derive(Debug, Default)]
+pub(super) struct Rhythm {
+    long_flows: usize,
+    /// No flow has started or ended since the last look.
+    steady: bool,
+    /// The routers that have woken since the last disturbance, or are due to.
+    active: Vec<u32>,
+    is_active: Vec<bool>,
+    /// The reference: the state of the first `covered` of those, and the totals.
+    state: Vec<u64>,
+    covered: usize,
+    totals: Totals,
+    /// What flows have done since the reference.
+    progress: Vec<(Progress, Instant)>,
     scratch: Vec<u64>,
 }
 
-/// The state at an earlier look.
-#[derive(Debug, Default)]
-struct Reference {
-    at: Instant,
-    /// How many of the active routers it covers; zero when there is no reference.
-    routers: usize,
-    state: Vec<u64>,
-    /// Each flow with packets in those routers: its number, `made` and `missing`.
-    flows: Vec<(u32, u32, u32)>,
-    /// Each of their broadcasts, with what each node was missing.
-    broadcasts: Vec<(u32, Vec<u32>)>,
-    totals: Totals,
+/// One packet's worth of a flow's progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Progress {
+    /// By source.
+    Cut(u32),
+    /// By transfer.
+    Read(u32),
+    /// By broadcast, and place in its box.
+    Copied(u32, u32),
 }
 
-impl Runs {
-    pub(super) fn new(enabled: bool, nodes: usize) -> Self {
-        Self {
-            enabled,
-            long_flows: 0,
-            check_at: Instant::NEVER,
-            disturbed: false,
-            active: Vec::new(),
-            is_active: vec![false; nodes],
-            reference: Reference::default(),
-            life: 0,
-            age: 0,
-            scratch: Vec::new(),
-        }
+impl Search {
+    pub(super) fn new(enabled: bool) -> Self {
+        Self { enabled, check_at: Instant::NEVER, reference_at: None, life: 0, age: 0, leaps: 0 }
     }
 
     #[inline]
     pub(super) fn flow_opened(&mut self, packets: u32, at: Instant) {
-        self.disturb();
         if packets >= LONG && self.enabled {
-            self.long_flows += 1;
             self.check_at = self.check_at.min(at);
         }
+    }
+}
+
+impl Rhythm {
+    pub(super) fn new(nodes: usize) -> Self {
+        Self { is_active: vec![false; nodes], ..Self::default() }
+    }
+
+    #[inline]
+    pub(super) fn flow_opened(&mut self, packets: u32) {
+        self.disturb();
+        self.long_flows += usize::from(packets >= LONG);
     }
 
     #[inline]
     pub(super) fn flow_closed(&mut self, packets: u32) {
         self.disturb();
-        if packets >= LONG && self.enabled {
-            self.long_flows -= 1;
-        }
+        self.long_flows -= usize::from(packets >= LONG);
     }
 
     #[inline]
     pub(super) fn disturb(&mut self) {
-        self.disturbed = true;
+        self.steady = false;
     }
 
     /// Notes that a router wakes.
     #[inline]
     pub(super) fn touch(&mut self, node: u32) {
-        if !self.disturbed && !std::mem::replace(&mut self.is_active[node as usize], true) {
+        if self.steady && !std::mem::replace(&mut self.is_active[node as usize], true) {
             self.active.push(node);
         }
     }
 
-    fn start_over(&mut self) {
+    #[inline]
+    pub(super) fn note(&mut self, progress: Progress, at: Instant) {
+        if self.steady {
+            self.progress.push((progress, at));
+        }
+    }
+
+    fn start_over(&mut self, watch: bool) {
         for node in self.active.drain(..) {
             self.is_active[node as usize] = false;
         }
-        (self.reference.routers, self.life, self.age) = (0, 0, 0);
-        self.disturbed = self.long_flows == 0;
+        self.progress.clear();
+        self.steady = watch;
     }
 }
 
@@ -106,37 +124,62 @@ impl Torus {
     /// Looks for a rhythm at `now`, up to which all routers have run. Nothing will be sent before
     /// `limit`. Says whether it moved the network forward.
     pub(super) fn look_for_rhythm(&mut self, now: Instant, limit: Instant) -> bool {
-        let beat = self.timing.on_wire(FULL);
+        self.shards.iter_mut().for_each(|shard| shard.empty_inbox());
+        let watch = self.shards.iter().any(|shard| shard.rhythm.long_flows > 0);
+        let beat = self.settings.timing.on_wire(FULL);
         // Beats in which no router wakes are not worth a look.
-        let beats = (self.wheel.earliest() - now).as_picos() / beat.as_picos() + 1;
-        self.runs.check_at =
-            if self.runs.long_flows > 0 { now + beat * beats } else { Instant::NEVER };
-        if self.runs.disturbed {
-            self.runs.start_over();
-            return false;
+        let beats = (self.earliest() - now).as_picos() / beat.as_picos() + 1;
+        self.search.check_at = if watch { now + beat * beats } else { Instant::NEVER };
+
+        let steady = self.shards.iter().all(|shard| shard.rhythm.steady);
+        let leapt = steady && self.leap(now, limit);
+        let search = &mut self.search;
+        search.age += 1;
+        if leapt || !steady {
+            self.shards.iter_mut().for_each(|shard| shard.rhythm.start_over(watch));
+            (search.reference_at, search.life, search.age) = (None, 0, 0);
+        } else if search.age >= search.life {
+            (search.age, search.life) = (0, (search.life + search.life / 2 + 1).min(LONGEST_LIFE));
+            search.reference_at = Some(now);
+            self.shards.iter_mut().for_each(|shard| shard.take_reference(now));
         }
-        if self.repeats(now) && self.leap(now, limit) {
-            return true;
-        }
-        self.runs.age += 1;
-        if self.runs.age >= self.runs.life {
-            (self.runs.age, self.runs.life) = (0, self.runs.life + self.runs.life / 2 + 1);
-            self.take_reference(now);
-        }
-        false
+        leapt
     }
 
+    /// If the state is that of the reference, repeats what has happened since then, as often as
+    /// it is sure to happen again.
+    fn leap(&mut self, now: Instant, limit: Instant) -> bool {
+        let Some(period) = self.search.reference_at.map(|before| now - before) else {
+            return false;
+        };
+        let time_left = (limit - now).as_picos() / period.as_picos();
+        if time_left == 0 || !self.shards.iter_mut().all(|shard| shard.repeats(now)) {
+            return false;
+        }
+        let supply = self.shards.iter().filter_map(|shard| shard.supply()).min();
+        let times = u64::from(supply.unwrap_or(0)).min(time_left) as u32;
+        if times == 0 {
+            return false;
+        }
+        let span = period * times.into();
+        self.shards.iter_mut().for_each(|shard| shard.repeat(times, span, now + span));
+        self.search.check_at += span;
+        self.search.leaps += 1;
+        true
+    }
+}
+
+impl Shard {
     /// Everything that a router's future depends on, with times counted from `now`.
-    fn describe(&self, node: u32, now: Instant, state: &mut Vec<u64>, mut flow: impl FnMut(u32)) {
+    fn describe(&self, node: u32, now: Instant, state: &mut Vec<u64>) {
         let router = &self.routers[node as usize];
         let ahead = |at: Instant| (at - now).as_picos();
-        state.push(ahead(router.processor));
+        state.extend([ahead(router.processor), u64::from_le_bytes(router.turn)]);
         state.extend(router.free_at.map(ahead));
-        state.push(router.turn.iter().fold(0, |word, &turn| word << 8 | u64::from(turn)));
-        for credit in router.credits.as_flattened() {
+        state.extend(router.credits.as_flattened().iter().flat_map(|credit| {
             let all = credit.tokens + credit.returning;
-            state.extend([(all as u64) << 16 | credit.room(now) as u64, ahead(credit.return_at)]);
-        }
+            [(all as u64) << 16 | credit.room(now) as u64, ahead(credit.return_at)]
+        }));
         for queue in &router.queues {
             if queue.head == NONE {
                 state.push(ahead(queue.ready));
@@ -148,13 +191,14 @@ impl Torus {
             while id != NONE {
                 let packet = &self.packets[id];
                 let hops = packet.route.hops.iter().fold(0, |word, &h| word << 16 | u64::from(h));
-                let marks = [packet.chunks, (packet.next == NONE).into(), 0, 0];
+                let last = u8::from(packet.next == NONE);
+                let marks = [packet.chunks, packet.marks, packet.class as u8, last];
                 state.extend([
                     ahead(packet.arrival),
                     hops << 8 | u64::from(packet.route.hints),
                     u64::from(packet.flow) << 32 | u64::from(u32::from_le_bytes(marks)),
+                    if packet.marks & LEADS == 0 { 0 } else { packet.index.into() },
                 ]);
-                flow(packet.flow);
                 id = packet.next;
             }
         }
@@ -163,100 +207,74 @@ impl Torus {
     fn take_reference(&mut self, now: Instant) {
         for node in self.wheel.iter() {
             if self.routers[node as usize].wake < Instant::NEVER {
-                self.runs.touch(node);
+                self.rhythm.touch(node);
             }
         }
-        let mut reference = std::mem::take(&mut self.runs.reference);
-        let Reference { state, flows, broadcasts, .. } = &mut reference;
+        let mut state = std::mem::take(&mut self.rhythm.state);
         state.clear();
-        flows.clear();
-        broadcasts.clear();
-        for &node in &self.runs.active {
-            self.describe(node, now, state, |id| {
-                flows.push((id, self.flows[id].made, self.flows[id].missing));
-            });
-        }
-        flows.sort_unstable();
-        flows.dedup();
-        for &(flow, ..) in flows.iter() {
-            if let Owner::Broadcast { id, .. } = self.flows[flow].owner {
-                broadcasts.push((id, Vec::new()));
-            }
-        }
-        broadcasts.sort_unstable();
-        broadcasts.dedup();
-        for (id, missing) in broadcasts {
-            missing.extend(self.broadcasts[*id].tallies.iter().map(|tally| tally.missing));
-        }
-        self.runs.reference = Reference {
-            at: now,
-            routers: self.runs.active.len(),
-            totals: self.totals,
-            ..reference
-        };
+        self.rhythm.active.iter().for_each(|&node| self.describe(node, now, &mut state));
+        let rhythm = &mut self.rhythm;
+        (rhythm.state, rhythm.covered, rhythm.totals) = (state, rhythm.active.len(), self.totals);
+        rhythm.progress.clear();
     }
 
     fn repeats(&mut self, now: Instant) -> bool {
-        let mut state = std::mem::take(&mut self.runs.scratch);
-        let Runs { reference, active, .. } = &self.runs;
-        let mut rest = reference.state.as_slice();
-        let same = reference.routers == active.len()
-            && !active.is_empty()
-            && active.iter().all(|&node| {
+        let mut state = std::mem::take(&mut self.rhythm.scratch);
+        let mut rest = self.rhythm.state.as_slice();
+        let same = self.rhythm.covered == self.rhythm.active.len()
+            && self.rhythm.active.iter().all(|&node| {
                 state.clear();
-                self.describe(node, now, &mut state, |_| ());
+                self.describe(node, now, &mut state);
                 rest.split_off(..state.len()) == Some(&state)
             });
-        self.runs.scratch = state;
+        self.rhythm.scratch = state;
         same
     }
 
-    /// Repeats what happened since the reference, as often as it is sure to happen again.
-    fn leap(&mut self, now: Instant, limit: Instant) -> bool {
-        let reference = &self.runs.reference;
-        let period = now - reference.at;
-        // Each flow keeps back its last packet, which is shorter and ends it.
-        let supply = reference.flows.iter().filter_map(|&(id, made, _)| {
-            let flow = &self.flows[id];
-            (flow.packets - flow.made).saturating_sub(1).checked_div(flow.made - made)
+    /// How often the sources that have moved can do so again. Each keeps back its last packet,
+    /// which is shorter and ends its flow.
+    fn supply(&self) -> Option<u32> {
+        let cuts = self.rhythm.progress.iter().filter_map(|(progress, _)| match progress {
+            Progress::Cut(source) => Some(*source),
+            _ => None,
         });
-        let time_left = (limit - now).as_picos() / period.as_picos();
-        let times = u64::from(supply.min().unwrap_or(0)).min(time_left) as u32;
-        if times == 0 {
-            return false;
-        }
-        let span = period * times.into();
-        let repeat = |missing: &mut u32, before: u32, done: &mut Instant| {
-            if *missing != before {
-                *missing -= (before - *missing) * times;
-                *done += span;
-            }
-        };
-        for &(id, made, missing) in &reference.flows {
-            let flow = &mut self.flows[id];
-            flow.made += (flow.made - made) * times;
-            repeat(&mut flow.missing, missing, &mut flow.read_by);
-        }
-        for (id, missing) in &reference.broadcasts {
-            for (tally, &before) in self.broadcasts[*id].tallies.iter_mut().zip(missing) {
-                repeat(&mut tally.missing, before, &mut tally.done);
-            }
-        }
-        self.totals.packets += (self.totals.packets - reference.totals.packets) * u64::from(times);
-        self.totals.hops += (self.totals.hops - reference.totals.hops) * u64::from(times);
-        self.totals.leaps += 1;
-
-        self.wheel.restart(now + span);
-        for index in 0..self.runs.active.len() {
-            let node = self.runs.active[index];
-            self.postpone(node, span, now + span);
-            self.wake(node, self.routers[node as usize].first_due());
-        }
-        self.runs.check_at += span;
-        self.runs.start_over();
-        true
+        let mut cuts: Vec<u32> = cuts.collect();
+        cuts.sort_unstable();
+        let times = cuts.chunk_by(u32::eq).map(|same| {
+            let source = &self.sources[same[0]];
+            (source.packets - source.made).saturating_sub(1) / same.len() as u32
+        });
+        times.min()
     }
 
+    fn repeat(&mut self, times: u32, span: Duration, now: Instant) {
+        for &(progress, at) in &self.rhythm.progress {
+            let sink = match progress {
+                Progress::Cut(source) => {
+                    self.sources[source].made += times;
+                    continue;
+                }
+                Progress::Read(flow) => &mut self.sinks[flow as usize],
+                Progress::Copied(broadcast, place) => {
+                    &mut self.broadcasts[broadcast].sinks[place as usize]
+                }
+            };
+            (sink.missing, sink.done) =
+                (sink.missing.wrapping_sub(times), sink.done.max(at + span));
+        }
+        let before = self.rhythm.totals;
+        self.totals.packets += (self.totals.packets - before.packets) * u64::from(times);
+        self.totals.hops += (self.totals.hops - before.hops) * u64::from(times);
+
+        self.wheel.restart(now);
+        for index in 0..self.rhythm.active.len() {
+            let node = self.rhythm.active[index];
+            self.postpone(node, span, now);
+            self.wake(node, self.routers[node as usize].first_due());
+        }
+    }
+
+    /// Packets keep their places in their flows. Only the last one's matters, and it is cut later.
     fn postpone(&mut self, node: u32, span: Duration, now: Instant) {
         let router = &mut self.routers[node as usize];
         router.wake = Instant::NEVER;

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::engine::{Duration, Rate, draw};
+use crate::engine::{Duration, Rate, Wheel, draw};
 use crate::fabric::Transfer;
 
 fn config() -> TorusConfig {
@@ -120,7 +120,7 @@ fn a_broadcast_gets_one_link_of_bandwidth_for_each_axis() {
             let last = log.run(&mut torus, Instant::NEVER).0.iter().map(|entry| entry.2).max();
             let rate = f64::from(1 << 20) / last.unwrap().since_start().as_micros_f64();
             assert!((0.99..1.0).contains(&(rate / links / 155.556)), "{shape:?}: {rate}");
-            assert!(torus.totals.leaps > 0);
+            assert!(torus.search.leaps > 0);
         }
     }
 }
@@ -131,12 +131,13 @@ fn a_long_message_moves_in_few_events() {
     torus.send(Instant::START, transfer(0, 0, 300, 1 << 34));
     let at = Log::default().run(&mut torus, Instant::NEVER).arrivals()[0];
     assert!(((1u64 << 34) as f64 / at / 155.556 - 1.0).abs() < 1e-4);
-    assert!(torus.totals.leaps > 0);
+    assert!(torus.search.leaps > 0);
 }
 
 /// Random messages and broadcasts at random times. Gives the log, and how long it should be.
 fn traffic(torus: &mut Torus, seed: u64, count: usize, longest: u64, gap: u64) -> (Log, usize) {
-    let (nodes, shape) = (u64::from(torus.geometry.nodes()), torus.geometry.shape);
+    let (nodes, shape) =
+        (u64::from(torus.settings.geometry.nodes()), torus.settings.geometry.shape);
     let (mut log, mut now, mut reports) = (Log::default(), Instant::START, 0);
     for token in 0..count {
         let pick = |what: u64, below: u64| draw(seed, [token as u64, what]) % below;
@@ -159,6 +160,12 @@ fn traffic(torus: &mut Torus, seed: u64, count: usize, longest: u64, gap: u64) -
     }
     log.run(torus, Instant::NEVER);
     (log, reports)
+}
+
+fn counters(torus: &Torus) -> Counters {
+    let mut counters = Counters::default();
+    torus.count(&mut counters);
+    counters
 }
 
 prop_compose! {
@@ -190,23 +197,38 @@ proptest! {
         let (log, reports) = traffic(&mut torus, seed, 600, 3_000, 1_000);
         prop_assert_eq!(log.0.len(), reports);
         prop_assert!(log.0.windows(2).all(|pair| (pair[0].0, pair[0].1) != (pair[1].0, pair[1].1)));
-        prop_assert_eq!((torus.packets.len(), torus.flows.len()), (0, 0));
-        prop_assert_eq!(torus.totals.retransmissions > 0, noisy);
-        for credit in torus.routers.iter().flat_map(|router| router.credits.as_flattened()) {
+        let shard = &torus.shards[0];
+        prop_assert_eq!((shard.packets.len(), shard.sources.len(), shard.contents.len()), (0, 0, 0));
+        prop_assert_eq!(shard.totals.retransmissions > 0, noisy);
+        for credit in shard.routers.iter().flat_map(|router| router.credits.as_flattened()) {
             prop_assert_eq!(credit.room(Instant::NEVER), config.channel_bytes as i16 / 32);
         }
     }
 
     #[test]
     fn runs_give_the_times_and_counters_of_packet_by_packet(
-        (shape, wraps, config) in networks(), seed: u64, count in 1..12usize,
+        (shape, wraps, config) in networks(), seed: u64, count in 1..12usize, shards in 1..4u32,
     ) {
         let [plain, tuned] = [false, true].map(|runs| {
             let mut torus = Torus::new(shape, wraps, &config, seed, None, runs);
-            let (log, _) = traffic(&mut torus, seed, count, 200_000, 400_000_000);
-            (log, torus.totals.packets, torus.totals.hops)
+            torus.divide(if runs { shards } else { 1 }, Crew::default());
+            (traffic(&mut torus, seed, count, 200_000, 400_000_000).0, counters(&torus))
         });
         prop_assert_eq!(plain, tuned);
+    }
+
+    #[test]
+    fn shards_change_nothing(
+        (shape, wraps, config) in networks(), seed: u64, shards in 2..6u32, noisy: bool,
+    ) {
+        let noise = Noise::new(seed, if noisy { 1e-4 } else { 0.0 });
+        let [whole, divided] = [1, shards].map(|shards| {
+            let mut torus = Torus::new(shape, wraps, &config, seed, noise, false);
+            torus.divide(shards, Crew::default());
+            torus.worth_sharing = 2;
+            (traffic(&mut torus, seed, 200, 3_000, 300_000).0, counters(&torus))
+        });
+        prop_assert_eq!(whole, divided);
     }
 
     #[test]
@@ -214,7 +236,8 @@ proptest! {
         let [wide, narrow] = [false, true].map(|narrow| {
             let mut torus = Torus::new(shape, wraps, &config, seed, None, false);
             if narrow {
-                torus.wheel = Wheel::new(Duration::from_picos(1));
+                torus.build_routers();
+                torus.shards[0].wheel = Wheel::new(Duration::from_picos(1));
             }
             traffic(&mut torus, seed, 200, 3_000, 1).0
         });

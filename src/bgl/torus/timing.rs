@@ -9,7 +9,7 @@ const RECEPTION_QUEUES: u64 = 14;
 /// One duration for each size of packet, by its chunks.
 type BySize = [Duration; 16];
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Timing {
     pub hop: Duration,
     pub injection: Duration,

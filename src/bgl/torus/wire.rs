@@ -3,10 +3,10 @@
 use crc::{CRC_8_SMBUS, CRC_24_OPENPGP, Crc};
 
 use super::arbiter::Grant;
-use super::packet::{CHUNK, Class, Content, FULL, HEADERS, PAYLOAD, Packet, TRAILER};
-use super::{Output, Torus};
+use super::packet::{CHUNK, Class, Content, FULL, HEADERS, LEADS, PAYLOAD, Packet, TRAILER};
+use super::shard::{Report, Shard};
 use crate::engine::{Duration, Instant};
-use crate::fabric::{Failure, Noise, Notice};
+use crate::fabric::Noise;
 
 // The widths are published. The polynomials are assumed.
 static HEADER_CRC: Crc<u8> = Crc::<u8>::new(&CRC_8_SMBUS);
@@ -22,7 +22,8 @@ struct Frame {
 }
 
 impl Frame {
-    fn new(packet: &Packet, channel: usize, to: u32, content: Option<&Content>) -> Self {
+    fn new(packet: &Packet, channel: usize, content: &Content) -> Self {
+        let Content { to, envelope, payload, .. } = content;
         let size = usize::from(packet.chunks) * CHUNK;
         let mut bytes = [0; FULL as usize * CHUNK + TRAILER];
         bytes[0] = packet.index as u8;
@@ -33,13 +34,10 @@ impl Frame {
         bytes[7] = HEADER_CRC.checksum(&bytes[..7]);
         let offset = packet.index as usize * PAYLOAD;
         bytes[8..HEADERS].copy_from_slice(&(offset as u64).to_be_bytes());
-        if let Some(Content { envelope, payload, .. }) = content {
-            let room =
-                &mut bytes[HEADERS + envelope.saturating_sub(offset).min(size - HEADERS)..size];
-            let rest = payload.get(offset.saturating_sub(*envelope)..).unwrap_or_default();
-            let length = room.len().min(rest.len());
-            room[..length].copy_from_slice(&rest[..length]);
-        }
+        let room = &mut bytes[HEADERS + envelope.saturating_sub(offset).min(size - HEADERS)..size];
+        let rest = payload.get(offset.saturating_sub(*envelope)..).unwrap_or_default();
+        let length = room.len().min(rest.len());
+        room[..length].copy_from_slice(&rest[..length]);
         let trailer = PACKET_CRC.checksum(&bytes[..size]) << 8 | u32::from(VALID);
         bytes[size..size + TRAILER].copy_from_slice(&trailer.to_be_bytes());
         Self { bytes, size }
@@ -56,7 +54,7 @@ impl Frame {
     }
 }
 
-impl Torus {
+impl Shard {
     /// The time that a link loses before a packet gets over it whole. A damaged copy gets no
     /// acknowledgement, and the sender tries again when one is overdue.
     #[cold]
@@ -66,40 +64,32 @@ impl Torus {
         node: u32,
         grant: Grant,
         now: Instant,
-        output: &mut Output<'_>,
     ) -> Duration {
-        let packet = &self.packets[self.routers[node as usize].queues[grant.queue].head];
-        let flow = &self.flows[packet.flow];
-        let content = flow.content.as_deref();
+        let mut packet = self.packets[self.routers[node as usize].queues[grant.queue].head];
+        if packet.marks & LEADS != 0 {
+            packet.index = self.sources[packet.index].made - 1;
+        }
+        let (content, timing) = (&self.contents[&packet.flow_key()], &self.settings.timing);
+        let node = self.first + node;
         let link = u64::from(node) * 6 + grant.link as u64;
-        let identity = content.map_or(0, |content| content.identity);
         let bits = 8 * (usize::from(packet.chunks) * CHUNK + TRAILER);
         let mut failures = 0;
         loop {
-            let subject = [link, identity, packet.index.into(), failures];
+            let subject = [link, content.identity, packet.index.into(), failures];
             let mut flips = noise.flips(subject, bits).peekable();
             if flips.peek().is_none() {
                 break;
             }
-            let mut frame = Frame::new(packet, grant.channel, flow.to, content);
+            let mut frame = Frame::new(&packet, grant.channel, content);
             flips.for_each(|bit| frame.flip(bit));
             if frame.passes() {
-                let cause = Failure::Hardware(format!(
-                    "a damaged packet passed both CRCs on a link out of node {:?}; lower the bit \
-                     error rate, or try another seed",
-                    self.geometry.place(node)
-                ));
-                output.notices.push(Notice::Failed {
-                    member: node,
-                    at: now + self.timing.hop,
-                    cause,
-                });
+                self.reports.push(Report::Corrupted { node, at: now + timing.hop });
                 break;
             }
             failures += 1;
         }
         self.totals.retransmissions += failures;
-        (self.timing.on_wire(packet.chunks) + self.timing.hop * 2) * failures
+        (timing.on_wire(packet.chunks) + timing.hop * 2) * failures
     }
 }
 
@@ -117,11 +107,11 @@ mod tests {
             route: Route { hops: [1, 2, 0], hints: 0b1001 },
             chunks: 2,
             class: Class::Adaptive,
-            salt: 0,
+            marks: 0,
             wants: 0b1001,
         };
         let payload = (0..=255).collect::<Vec<u8>>().into();
-        Frame::new(&packet, 1, 77, Some(&Content { identity: 0, envelope: 16, payload }))
+        Frame::new(&packet, 1, &Content { identity: 0, to: 77, envelope: 16, payload })
     }
 
     #[test]

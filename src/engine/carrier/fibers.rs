@@ -10,11 +10,11 @@ use std::rc::Rc;
 use std::{io, thread, time};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, Select, Sender};
 
 use super::overflow::Sentry;
 use super::stacks::{Stack, Stacks};
-use super::{Body, Plan, Seat, Turn, Turns, World, no_thread};
+use super::{Body, Crew, Plan, Seat, Turn, Turns, World, no_thread};
 
 /// The lead moves after this many batches in a row with no turn for the leader. Moving it at once
 /// would drag the world's state from cache to cache.
@@ -29,9 +29,11 @@ enum Order<W: World> {
     Leave,
 }
 
+type Switch<M> = NonNull<Yielder<M, M>>;
+
 struct FiberSeat<M> {
     /// Set only while the fiber runs.
-    yielder: Rc<Cell<Option<NonNull<Yielder<M, M>>>>>,
+    yielder: Rc<Cell<Option<Switch<M>>>>,
 }
 
 impl<M> Seat<M> for FiberSeat<M> {
@@ -53,6 +55,7 @@ struct Worker<'a, W: World> {
     plan: Plan,
     body: Body<'a, W::Mail>,
     stacks: &'a Stacks,
+    crew: &'a Crew,
     sentry: Sentry,
     /// This lane's fibers, in rank order.
     fibers: Vec<Option<Fiber<'a, W::Mail>>>,
@@ -86,6 +89,7 @@ impl<'a, W: World> Worker<'a, W> {
     fn lead(&mut self, mut world: Box<W>, mut turns: Turns<W>) -> Option<Box<W>> {
         let mut shares: Vec<Turns<W>> = (0..self.plan.lanes).map(|_| Vec::new()).collect();
         let mut idle_batches = 0;
+        self.crew.follow(self.lane);
         while let Some(first) = turns.first() {
             let first_lane = self.plan.lane(first.rank);
             let own = turns.iter().filter(|turn| self.plan.lane(turn.rank) == self.lane).count();
@@ -147,18 +151,29 @@ impl<'a, W: World> Worker<'a, W> {
         let _ = self.workers[lane].send(order);
     }
 
+    /// Helps the world until an order comes.
     fn next_order(&self) -> Order<W> {
-        let since = time::Instant::now();
-        while since.elapsed() < STAY_AWAKE {
+        let calls = self.crew.calls_for(self.lane);
+        let mut idle_since = time::Instant::now();
+        loop {
             for _ in 0..64 {
                 if !self.inbox.is_empty() {
                     return self.inbox.recv().unwrap_or(Order::Leave);
+                } else if let Ok(chore) = calls.try_recv() {
+                    chore.attend();
+                    idle_since = time::Instant::now();
                 }
                 std::hint::spin_loop();
             }
-            thread::yield_now();
+            if idle_since.elapsed() < STAY_AWAKE {
+                thread::yield_now();
+            } else {
+                let mut either = Select::new();
+                either.recv(&self.inbox);
+                either.recv(calls);
+                either.ready();
+            }
         }
-        self.inbox.recv().unwrap_or(Order::Leave)
     }
 }
 
@@ -178,6 +193,7 @@ fn spawn<'a, M: 'static>(rank: u32, stack: Stack<'a>, body: Body<'a, M>) -> Fibe
 pub(crate) fn run_on_fibers<W: World>(
     mut world: W,
     plan: Plan,
+    crew: &Crew,
     body: Body<'_, W::Mail>,
 ) -> io::Result<W> {
     let stacks = &Stacks::reserve(plan.ranks, plan.stack_bytes)?;
@@ -189,7 +205,8 @@ pub(crate) fn run_on_fibers<W: World>(
             thread::Builder::new().name(format!("lane {lane}")).spawn_scoped(scope, move || {
                 let (sentry, fibers, ran) =
                     (Sentry::post(plan.stack_bytes), Vec::new(), Vec::new());
-                Worker { lane, plan, body, stacks, sentry, fibers, ran, inbox, workers }.serve()
+                Worker { lane, plan, body, stacks, crew, sentry, fibers, ran, inbox, workers }
+                    .serve()
             })
         };
         let threads: io::Result<Vec<_>> = inboxes.into_iter().enumerate().map(start).collect();

@@ -13,6 +13,8 @@ mod threads;
 
 use std::io;
 
+use super::Crew;
+
 pub(crate) use fibers::run_on_fibers;
 pub(crate) use threads::run_on_threads;
 
@@ -63,6 +65,11 @@ impl Plan {
             |block: usize| ranks / (block * lanes) * block + (ranks % (block * lanes)).min(block);
         let block_shift = (0..=5).rev().find(|shift| busiest(1 << shift) <= fair + fair / 8);
         Self { ranks, stack_bytes, lanes, block_shift: block_shift.unwrap_or(0) }
+    }
+
+    /// The lanes, as fibers can lend them to the world.
+    pub(crate) fn crew(&self) -> Crew {
+        Crew::new(self.lanes)
     }
 
     #[inline]

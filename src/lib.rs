@@ -4,6 +4,7 @@ mod bgl;
 mod engine;
 mod error;
 mod fabric;
+mod hybrid;
 mod machine;
 mod mpi;
 mod observe;

@@ -9,6 +9,7 @@ mod incident;
 mod layout;
 mod noise;
 mod offload;
+mod processors;
 
 use bytes::Bytes;
 
@@ -17,6 +18,7 @@ pub(crate) use incident::Incident;
 pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
 pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};
+pub(crate) use processors::{Processors, Speed};
 
 use crate::engine::{Crew, Instant};
 use crate::observe::Counters;

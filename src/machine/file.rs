@@ -92,7 +92,7 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
                 Err(format!("{name} is given twice; keep one"))
             }
             "format" | "machine" => Ok(()),
-            _ if name.contains('.') => machine.settings.set(name, value),
+            _ if name.contains('.') => machine.apply(name, Some(value)),
             _ => Err(format!(
                 "there is no key {}; {}a parameter goes in its [table], and an option in the \
                  text, as in machine = \"bgl:8x8x8,mesh\"",

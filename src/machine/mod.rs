@@ -4,6 +4,7 @@
 
 mod bgl;
 mod file;
+mod hybrid;
 mod map;
 mod parameter;
 mod settings;
@@ -18,8 +19,9 @@ pub use parameter::{Parameter, Provenance};
 pub use units::parse_bytes;
 
 use crate::error::{Error, Result};
-use crate::fabric::{Costs, Fabric, Incident, Layout, Noise};
+use crate::fabric::{Costs, Fabric, Incident, Layout, Noise, Processors};
 use bgl::BlueGene;
+use hybrid::Hybrid;
 use settings::Settings;
 
 /// A description of an emulated machine. It takes no memory for its nodes until it runs.
@@ -37,12 +39,16 @@ use settings::Settings;
 pub struct Machine {
     family: Family,
     settings: Settings,
+    /// The cores and GPUs of every node, if the nodes are hybrid.
+    node: Option<Hybrid>,
 }
 
 /// What sets a machine apart besides the values of its parameters.
 #[derive(Clone, PartialEq)]
 enum Family {
     BlueGene(BlueGene),
+    /// One hybrid node, without a network.
+    Alone,
 }
 
 /// A machine that is ready to run.
@@ -58,13 +64,15 @@ type Problem = String;
 impl Machine {
     /// The machines that have names, each as its text and a few words about it.
     pub fn presets() -> Vec<(&'static str, &'static str)> {
-        bgl::PRESETS.iter().map(|preset| (preset.text, preset.about)).collect()
+        let clusters = bgl::PRESETS.iter().map(|preset| (preset.text, preset.about));
+        clusters.chain(hybrid::PRESETS).collect()
     }
 
     /// How many ranks a program gets.
     pub fn ranks(&self) -> usize {
         match &self.family {
             Family::BlueGene(machine) => machine.nodes(),
+            Family::Alone => 1,
         }
     }
 
@@ -72,12 +80,14 @@ impl Machine {
     pub fn shape(&self) -> Option<[usize; 3]> {
         match &self.family {
             Family::BlueGene(machine) => Some(machine.shape.map(|length| length as usize)),
+            Family::Alone => None,
         }
     }
 
     /// Every parameter, with its value, its unit and how far it can be trusted.
     pub fn parameters(&self) -> Vec<Parameter> {
-        self.settings.parameters()
+        let node = self.node.iter().flat_map(Hybrid::parameters);
+        self.settings.parameters().into_iter().chain(node).collect()
     }
 
     /// A machine file that describes this machine and lists every parameter, ready to edit.
@@ -104,13 +114,25 @@ impl Machine {
                 }
                 Ok(machine.build(&self.settings, map, seed, noise, packet_runs))
             }
+            Family::Alone if noise.is_some() || !incidents.is_empty() => Err(Error::Config(
+                "a hybrid node that stands alone has no network to fail; leave out the fault"
+                    .into(),
+            )),
+            Family::Alone => Ok(self.node.clone().unwrap_or_default().build(&self.settings)),
         }
+    }
+
+    /// The cores and GPUs of each node, if the nodes are hybrid.
+    #[allow(dead_code)]
+    pub(crate) fn processors(&self) -> Option<Processors> {
+        self.node.as_ref().map(Hybrid::processors)
     }
 
     /// About how much of the host's memory the idle fabric takes.
     pub(crate) fn host_bytes(&self) -> usize {
         match &self.family {
             Family::BlueGene(machine) => machine.host_bytes(),
+            Family::Alone => 0,
         }
     }
 
@@ -118,6 +140,12 @@ impl Machine {
     fn outline(&self) -> String {
         let outline = match &self.family {
             Family::BlueGene(machine) => machine.to_string(),
+            Family::Alone => "hybrid".into(),
+        };
+        let outline = match (&self.family, &self.node) {
+            (Family::Alone, Some(node)) => format!("{outline}:{}", node.outline()),
+            (_, Some(node)) => format!("{outline},{}", node.outline()),
+            (_, None) => outline,
         };
         if self.settings.is_bare() { outline + ",bare" } else { outline }
     }
@@ -126,19 +154,25 @@ impl Machine {
         let mut pieces = text.split(',');
         let head = pieces.next().unwrap_or_default();
         let (family, size) = head.split_once(':').unwrap_or((head, ""));
+        let mut first = None;
         let mut machine = match normal(family).as_str() {
             "bgl" => Self::blue_gene(BlueGene::of_size(&normal(size))?),
-            later @ ("rhinet1" | "rhinet2" | "hybrid") => {
+            "hybrid" if normal(size) == "host" => Self::alone(Hybrid::host()),
+            "hybrid" => {
+                first = Some(size);
+                Self::alone(Hybrid::default())
+            }
+            later @ ("rhinet1" | "rhinet2") => {
                 return Err(format!("{later} machines are not in this version; use bgl:XxYxZ"));
             }
             _ => {
                 return Err("write bgl:XxYxZ (such as bgl:8x8x8), bgl:midplane, bgl:rack, \
-                            bgl:full, or the path of a .toml file"
+                            bgl:full, hybrid:cores=6,gpus=2, or the path of a .toml file"
                     .into());
             }
         };
         let mut seen = Vec::new();
-        for option in pieces.filter(|piece| !piece.trim().is_empty()) {
+        for option in first.into_iter().chain(pieces).filter(|piece| !piece.trim().is_empty()) {
             let (name, value) = match option.split_once('=') {
                 Some((name, value)) => (normal(name), Some(value.trim())),
                 None => (normal(option), None),
@@ -149,11 +183,16 @@ impl Machine {
             machine.apply(&name, value)?;
             seen.push(name);
         }
+        machine.node.as_ref().map_or(Ok(()), Hybrid::check)?;
         Ok(machine)
     }
 
+    fn alone(node: Hybrid) -> Self {
+        Self { family: Family::Alone, settings: Settings::new(hybrid::ALONE), node: Some(node) }
+    }
+
     fn blue_gene(machine: BlueGene) -> Self {
-        Self { family: Family::BlueGene(machine), settings: Settings::new(bgl::TABLE) }
+        Self { family: Family::BlueGene(machine), settings: Settings::new(bgl::TABLE), node: None }
     }
 
     /// Takes one option of a text.
@@ -162,11 +201,15 @@ impl Machine {
             self.settings.set_bare(switch(name, value)?);
             return Ok(());
         }
+        if Hybrid::owns(name) {
+            return self.node.get_or_insert_default().apply(name, value);
+        }
         if name.contains('.') {
             return self.settings.set(name, value.unwrap_or_default());
         }
         let (known, options) = match &mut self.family {
             Family::BlueGene(machine) => (machine.apply(name, value)?, bgl::OPTIONS),
+            Family::Alone => (false, hybrid::OPTIONS),
         };
         if known {
             return Ok(());

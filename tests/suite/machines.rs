@@ -40,7 +40,7 @@ fn block(language: &str) -> &'static str {
 #[test]
 fn presets_have_their_published_sizes() {
     let sizes: Vec<_> = Machine::presets().iter().map(|(text, _)| machine(text).ranks()).collect();
-    assert_eq!(sizes, [512, 1024, 65_536]);
+    assert_eq!(sizes[..3], [512, 1024, 65_536]);
     assert_eq!(machine("bgl:full").shape(), Some([64, 32, 32]));
     assert_eq!(Machine::default(), machine("bgl:8x8x8"));
 }
@@ -93,7 +93,9 @@ fn a_bad_text_is_refused_with_what_would_be_right() {
         ("bgl:2x2x2,software.poll=0", "from 1cycles"),
         ("bgl:2x2x2,mode=vn", "not in this version"),
         ("rhinet2:64", "not in this version"),
-        ("hybrid:host", "not in this version"),
+        ("hybrid:host,gpus=1", "GPUs are emulated"),
+        ("hybrid:cores=1,gpus=2", "each GPU needs a core"),
+        ("bgl:2x2x2,cores=0", "from 1 to 1024"),
         ("no/such/machine.toml", "cannot read the machine file no/such/machine.toml"),
     ] {
         assert_refused(text.parse::<Machine>(), advice);

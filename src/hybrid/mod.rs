@@ -1,0 +1,5 @@
+//! The hybrid node: cores and GPUs.
+
+mod loopback;
+
+pub(crate) use loopback::Loopback;

@@ -1,0 +1,204 @@
+//! The description of a hybrid node, which stands alone or is every node of a cluster.
+
+use super::Provenance::{Assumed, Fitted, Published};
+use super::settings::{Settings, Spec};
+use super::units::Unit::{
+    Bytes, Count, Cycles, Gigaflops, MegabytesASecond, Megahertz, Nanoseconds,
+};
+use super::{Parameter, Parts, Problem, Provenance, quoted, switch};
+use crate::engine::{Duration, Rate};
+use crate::fabric::{Costs, Layout, Processors, Speed};
+use crate::hybrid::Loopback;
+
+const MOST_CORES: usize = 1024;
+const MOST_GPUS: usize = 64;
+/// The cores and GPUs of the node that the study measured.
+const MEASURED: (usize, usize) = (6, 2);
+
+pub(super) const PRESETS: [(&str, &str); 2] = [
+    ("hybrid:cores=6,gpus=2", "one node of 6 cores, 2 of which drive a GTX 470 each"),
+    ("hybrid:host", "this computer's own cores, in real time"),
+];
+
+pub(super) const OPTIONS: &str = "cores=N, gpus=N";
+
+const CORE_RATE: Provenance = Fitted("the cores' times in the study's products");
+const GPU_BUSY: Provenance = Fitted("the GPUs' busy time in the study's Cholesky");
+
+/// What the rank of a node that stands alone needs.
+#[rustfmt::skip]
+pub(super) const ALONE: &[Spec] = &[
+    Spec::new("node.clock", (3200.0, Megahertz), 1.0..=1e5, Published,
+        "the clock that software costs are counted in"),
+    Spec::new("node.memory_bandwidth", (10_000.0, MegabytesASecond), 1.0..=1e8, Assumed,
+        "main memory's bandwidth"),
+    Spec::software("software.call", 320.0, Assumed, "starting or completing a message"),
+    Spec::new("software.poll", (80.0, Cycles), 1.0..=1e7, Assumed,
+        "one poll, or one reading of the clock"),
+];
+
+/// "The study" is Wolfmann's, of a node with two GTX 470. Rates are for single precision.
+#[rustfmt::skip]
+const TABLE: &[Spec] = &[
+    Spec::new("cpu.gemm", (21.8, Gigaflops), 1e-3..=1e6, CORE_RATE,
+        "one core multiplying large blocks"),
+    Spec::new("cpu.syrk", (20.0, Gigaflops), 1e-3..=1e6, Assumed,
+        "one core in a symmetric update"),
+    Spec::new("cpu.trsm", (18.0, Gigaflops), 1e-3..=1e6, Assumed,
+        "one core in a triangular solve"),
+    Spec::new("cpu.factor", (8.0, Gigaflops), 1e-3..=1e6,
+        Fitted("the CPU's busy time in the study's Cholesky"),
+        "one core factoring a block or a panel"),
+    Spec::new("cpu.double", (0.5, Count), 1e-3..=1.0, Assumed,
+        "the share of a core's rates that double precision gets"),
+    Spec::new("cpu.half_size", (12.0, Count), 0.0..=1e5, Assumed,
+        "the side of a block that gets half a core's rates"),
+
+    Spec::new("gpu.gemm", (545.0, Gigaflops), 1e-3..=1e7,
+        Fitted("the GPUs' times in the study's products"),
+        "a GPU multiplying large blocks"),
+    Spec::new("gpu.syrk", (200.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
+        "a GPU in a symmetric update"),
+    Spec::new("gpu.trsm", (200.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
+        "a GPU in a triangular solve"),
+    Spec::new("gpu.factor", (40.0, Gigaflops), 1e-3..=1e7, Assumed,
+        "a GPU factoring a block or a panel, where a net allows it"),
+    Spec::new("gpu.double", (0.25, Count), 1e-3..=1.0, Assumed,
+        "the share of a GPU's rates that double precision gets"),
+    Spec::new("gpu.half_size", (48.0, Count), 0.0..=1e5, Assumed,
+        "the side of a block that gets half a GPU's rates"),
+    Spec::new("gpu.launch", (10_000.0, Nanoseconds), 0.0..=1e9, Assumed, "starting a kernel"),
+    Spec::new("gpu.memory", (1_258_291_200.0, Bytes), 1.0..=1e13, Published,
+        "one GPU's memory"),
+
+    Spec::new("pcie.link", (4000.0, MegabytesASecond), 1.0..=1e7, Assumed,
+        "a GPU's link to the host, which makes one copy at a time"),
+    Spec::new("pcie.latency", (10_000.0, Nanoseconds), 0.0..=1e9, Assumed, "starting a copy"),
+];
+
+/// A node's processors, and the values of their parameters.
+#[derive(Clone, PartialEq)]
+pub(super) struct Hybrid {
+    /// For the real computer, zero means all that it has.
+    cores: usize,
+    gpus: usize,
+    real: bool,
+    pub settings: Settings,
+}
+
+impl Default for Hybrid {
+    fn default() -> Self {
+        let (cores, gpus) = MEASURED;
+        Self { cores, gpus, real: false, settings: Settings::new(TABLE) }
+    }
+}
+
+impl Hybrid {
+    /// The computer that this process runs on.
+    pub(super) fn host() -> Self {
+        Self { cores: 0, gpus: 0, real: true, ..Self::default() }
+    }
+
+    /// Whether an option or a parameter of this name is about a hybrid node.
+    pub(super) fn owns(name: &str) -> bool {
+        match name.split_once('.') {
+            Some((part, _)) => matches!(part, "cpu" | "gpu" | "pcie"),
+            None => matches!(name, "hybrid" | "cores" | "gpus"),
+        }
+    }
+
+    /// Takes an option or a parameter that it [owns](Self::owns).
+    pub(super) fn apply(&mut self, name: &str, value: Option<&str>) -> Result<(), Problem> {
+        let text = value.unwrap_or_default();
+        let count = |least: usize, most: usize| {
+            text.parse().ok().filter(|count| (least..=most).contains(count)).ok_or_else(|| {
+                format!("{name} cannot be {}; write a number from {least} to {most}", quoted(text))
+            })
+        };
+        match name {
+            "hybrid" if switch(name, value)? => {}
+            "hybrid" => return Err("for plain nodes, leave out `hybrid`".into()),
+            "cores" => self.cores = count(1, MOST_CORES)?,
+            "gpus" if !self.real || text == "0" => self.gpus = count(0, MOST_GPUS)?,
+            _ if self.real => {
+                return Err(format!(
+                    "hybrid:host is this computer's own cores, so it has no {}; GPUs are emulated, \
+                     as in hybrid:cores=6,gpus=2",
+                    quoted(name)
+                ));
+            }
+            _ => self.settings.set(name, text)?,
+        }
+        Ok(())
+    }
+
+    /// Whether the options, now that all are known, agree.
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        let Self { cores, gpus, .. } = self;
+        if gpus > cores {
+            return Err(format!(
+                "each GPU needs a core to drive it, and there are {gpus} GPUs for cores={cores}; \
+                 raise cores or lower gpus"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The options that describe it.
+    pub(super) fn outline(&self) -> String {
+        match *self {
+            Self { real: true, cores: 0, .. } => "host".into(),
+            Self { real: true, cores, .. } => format!("host,cores={cores}"),
+            Self { cores, gpus, .. } => format!("cores={cores},gpus={gpus}"),
+        }
+    }
+
+    pub(super) fn parameters(&self) -> Vec<Parameter> {
+        if self.real { Vec::new() } else { self.settings.parameters() }
+    }
+
+    pub(super) fn processors(&self) -> Processors {
+        let Self { cores, gpus, real, ref settings } = *self;
+        let speed = |part: &str| {
+            let value = |name: &str| settings.value(&format!("{part}.{name}"));
+            Speed {
+                flops: ["gemm", "syrk", "trsm", "factor"].map(|name| value(name) * 1e9),
+                double: value("double"),
+                half_size: value("half_size"),
+            }
+        };
+        Processors {
+            cores,
+            gpus,
+            real,
+            core: speed("cpu"),
+            gpu: speed("gpu"),
+            launch: settings.duration("gpu.launch"),
+            memory: settings.value("gpu.memory") as u64,
+            link: settings.bandwidth("pcie.link"),
+            link_latency: settings.duration("pcie.latency"),
+        }
+    }
+
+    /// The node as a machine of one rank. `alone` holds the values of [`ALONE`].
+    pub(super) fn build(&self, alone: &Settings) -> Parts {
+        let cycles =
+            |name| Duration::from_secs_f64(alone.value(name) / (alone.value("node.clock") * 1e6));
+        let (call, memory) = (cycles("software.call"), alone.bandwidth("node.memory_bandwidth"));
+        let costs = Costs {
+            send_call: call,
+            receive_call: call,
+            offload_call: call,
+            finish: call,
+            poll: cycles("software.poll"),
+            mover_send: Duration::ZERO,
+            mover_receive: Duration::ZERO,
+            eager_limit: 1 << 16,
+            envelope: 16,
+            flops: Rate::per_second(self.settings.value("cpu.gemm") * 1e9),
+            memory,
+        };
+        let layout = Layout { shape: [1; 3], wraps: [false; 3], nodes: vec![0] };
+        Parts { fabric: Box::new(Loopback::new(memory)), costs, layout }
+    }
+}

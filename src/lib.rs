@@ -9,6 +9,7 @@ mod machine;
 mod mpi;
 mod observe;
 mod protocol;
+mod rhinet;
 mod runtime;
 
 pub use engine::{Duration, Instant};

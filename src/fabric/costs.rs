@@ -23,6 +23,10 @@ pub(crate) struct Costs {
     pub eager_limit: usize,
     /// The bytes that an envelope takes in the first packet of a message.
     pub envelope: usize,
+    /// The cycles of the processor that moves messages.
+    pub clock: Rate,
+    /// The bytes that a rank's network interface has for the twins of shared pages.
+    pub twin_memory: usize,
     /// A rank's peak arithmetic.
     pub flops: Rate,
     /// A rank's memory bandwidth, in bytes.

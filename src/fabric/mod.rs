@@ -5,6 +5,7 @@
 //! may be dated in the future.
 
 mod costs;
+mod direct;
 mod incident;
 mod layout;
 mod noise;
@@ -14,6 +15,7 @@ mod processors;
 use bytes::Bytes;
 
 pub(crate) use costs::Costs;
+pub(crate) use direct::{Direct, Ends, Memory, Span};
 pub(crate) use incident::Incident;
 pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
@@ -96,4 +98,9 @@ pub(crate) trait Fabric: Send {
 
     /// Adds the fabric's totals.
     fn count(&self, counters: &mut Counters);
+
+    /// The network's interfaces, if they can reach memory on their own.
+    fn direct(&mut self) -> Option<&mut dyn Direct> {
+        None
+    }
 }

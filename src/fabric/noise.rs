@@ -18,6 +18,10 @@ impl Noise {
         (rate > 0.0).then_some(Self { seed, rate })
     }
 
+    pub(crate) fn rate(self) -> f64 {
+        self.rate
+    }
+
     /// The bits, in rising order, that flip among `bits` sent. `subject` names the link, the
     /// packet and the attempt.
     pub(crate) fn flips<const N: usize>(

@@ -31,7 +31,7 @@ impl Estimate {
 pub(crate) struct Team {
     /// The fabric's name for the team. Has no meaning when nothing is offered.
     pub id: u32,
-    /// A set of [`Team::WIRE`], [`Team::TREE`] and [`Team::MULTICAST`].
+    /// A set of [`Team::WIRE`], [`Team::TREE`], [`Team::MULTICAST`] and [`Team::BUFFERED`].
     pub offers: u32,
     /// One pass over the tree: a broadcast, or an integer reduction.
     pub tree: Estimate,
@@ -48,6 +48,8 @@ impl Team {
     pub(crate) const TREE: u32 = 2;
     /// Offers [`Offload::Multicast`].
     pub(crate) const MULTICAST: u32 = 4;
+    /// A multicast within the eager limit is kept for members that have not joined it yet.
+    pub(crate) const BUFFERED: u32 = 8;
 
     pub(crate) fn offers(&self, what: u32) -> bool {
         self.offers & what != 0

@@ -222,11 +222,13 @@ fn costs(settings: &Settings) -> Costs {
         mover_receive: cycles(settings, "software.mover_receive"),
         eager_limit: settings.value("software.eager_limit") as usize,
         envelope: settings.value("software.envelope") as usize,
+        clock: Rate::per_second(settings.value("node.clock") * 1e6),
+        twin_memory: 0,
         flops: Rate::per_second(settings.value("node.flops") * 1e9),
         memory: settings.bandwidth("node.memory_bandwidth"),
     }
 }
 
-fn cycles(settings: &Settings, name: &str) -> Duration {
+pub(super) fn cycles(settings: &Settings, name: &str) -> Duration {
     Duration::from_secs_f64(settings.value(name) / (settings.value("node.clock") * 1e6))
 }

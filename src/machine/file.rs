@@ -5,19 +5,20 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
-use super::{Machine, Problem, normal, quoted};
+use super::rhinet::Item;
+use super::{Family, Flaw, Machine, Problem, normal, quoted};
 use crate::error::{Error, Result};
 
 const FORMAT: &str = "1";
+const TOPOLOGY: &str = "topology.";
 const MOST_BYTES: u64 = 1 << 20;
-
-/// A problem, and the byte of the file where it starts if it has a place.
-type Flaw = (Option<usize>, Problem);
 
 /// One `name = value` of a file, with the names of its tables in front.
 struct Entry {
     name: String,
     value: String,
+    /// In place of a value, for a list of the `[topology]`.
+    items: Option<Vec<Item>>,
     offset: usize,
 }
 
@@ -83,15 +84,25 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
         return Err(flaw);
     }
     let base = find("machine", "\"bgl:8x8x8\"")?;
-    let mut machine = Machine::from_text(&base.value).map_err(|problem| {
-        (Some(base.offset), format!("bad machine {}: {problem}", quoted(&base.value)))
-    })?;
-    for (index, Entry { name, value, offset }) in entries.iter().enumerate() {
+    let of_base =
+        |problem| (Some(base.offset), format!("bad machine {}: {problem}", quoted(&base.value)));
+    let mut machine = Machine::unsettled(&base.value).map_err(of_base)?;
+    for (index, Entry { name, value, items, offset }) in entries.iter().enumerate() {
         let outcome = match name.as_str() {
             _ if entries[..index].iter().any(|earlier| earlier.name == *name) => {
                 Err(format!("{name} is given twice; keep one"))
             }
             "format" | "machine" => Ok(()),
+            _ if name.starts_with(TOPOLOGY) => match (&mut machine.family, items) {
+                (Family::Rhinet(rhinet), Some(items)) => {
+                    rhinet.list(&name[TOPOLOGY.len()..], items.clone())
+                }
+                (Family::Rhinet(_), None) => {
+                    Err("[topology] has the lists switches, hosts and links, each in [brackets]"
+                        .into())
+                }
+                _ => Err("only a RHiNET has a [topology]; write machine = \"rhinet2\"".into()),
+            },
             _ if name.contains('.') => machine.apply(name, Some(value)),
             _ => Err(format!(
                 "there is no key {}; {}a parameter goes in its [table], and an option in the \
@@ -102,7 +113,7 @@ fn parse(text: &str) -> Result<Machine, Flaw> {
         };
         outcome.map_err(|problem| (Some(*offset), problem))?;
     }
-    Ok(machine)
+    machine.settled().map_err(|flaw| if flaw.0.is_some() { flaw } else { of_base(flaw.1) })
 }
 
 /// Lists the plain values, and gives the flaw of one value that is not plain, if there is one.
@@ -110,29 +121,56 @@ fn flatten(prefix: &str, table: &DeTable<'_>, entries: &mut Vec<Entry>) -> Optio
     let mut flaw = None;
     for (key, value) in table {
         let (name, offset) = (format!("{prefix}{}", normal(key.get_ref())), key.span().start);
-        let value = match value.get_ref() {
+        let entry = match value.get_ref() {
             DeValue::Table(inner) if prefix.is_empty() => {
                 flaw = flaw.or(flatten(&format!("{name}."), inner, entries));
                 continue;
             }
-            DeValue::String(text) => text.to_string(),
-            DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
-                .map_or_else(|_| number.to_string(), |number| number.to_string()),
-            DeValue::Float(number) => number.to_string(),
-            DeValue::Boolean(truth) => truth.to_string(),
-            _ => {
-                let problem = format!("{} must be one number, or a text in quotes", quoted(&name));
-                flaw.get_or_insert((Some(offset), problem));
-                continue;
+            DeValue::Array(list) if prefix == TOPOLOGY => {
+                let items = list.iter().map(|entry| item(entry.get_ref(), entry.span().start));
+                items.collect::<Result<_, _>>().map(|items| (String::new(), Some(items)))
             }
+            other => plain(&name, other, offset).map(|value| (value, None)),
         };
-        entries.push(Entry { name, value, offset });
+        match entry {
+            Ok((value, items)) => entries.push(Entry { name, value, items, offset }),
+            Err(own) => flaw = flaw.or(Some(own)),
+        }
     }
     flaw
 }
 
+fn plain(name: &str, value: &DeValue<'_>, offset: usize) -> Result<String, Flaw> {
+    Ok(match value {
+        DeValue::String(text) => text.to_string(),
+        DeValue::Integer(number) => i64::from_str_radix(number.as_str(), number.radix())
+            .map_or_else(|_| number.to_string(), |number| number.to_string()),
+        DeValue::Float(number) => number.to_string(),
+        DeValue::Boolean(truth) => truth.to_string(),
+        _ => {
+            let problem = format!("{} must be one number, or a text in quotes", quoted(name));
+            return Err((Some(offset), problem));
+        }
+    })
+}
+
+/// One entry of a list: a name, or a table of plain values.
+fn item(entry: &DeValue<'_>, offset: usize) -> Result<Item, Flaw> {
+    let field = |key: &str, value| Ok((normal(key), plain(key, value, offset)?));
+    let fields = match entry {
+        DeValue::Table(table) => {
+            table.iter().map(|(key, value)| field(key.get_ref(), value.get_ref())).collect()
+        }
+        name => field("name", name).map(|field| vec![field]),
+    };
+    fields.map(|fields| Item { offset: Some(offset), fields })
+}
+
 pub(super) fn write(machine: &Machine) -> String {
     let mut text = format!("format = {FORMAT}\nmachine = \"{}\"\n", machine.outline());
+    if let Family::Rhinet(rhinet) = &machine.family {
+        text += &rhinet.listing_as_toml();
+    }
     let mut current = "";
     for parameter in machine.parameters() {
         let (table, key) = parameter.name.split_once('.').unwrap_or(("", parameter.name));

@@ -195,6 +195,8 @@ impl Hybrid {
             mover_receive: Duration::ZERO,
             eager_limit: 1 << 16,
             envelope: 16,
+            clock: Rate::per_second(alone.value("node.clock") * 1e6),
+            twin_memory: 0,
             flops: Rate::per_second(self.settings.value("cpu.gemm") * 1e9),
             memory,
         };

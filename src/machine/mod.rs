@@ -7,6 +7,7 @@ mod file;
 mod hybrid;
 mod map;
 mod parameter;
+mod rhinet;
 mod settings;
 mod units;
 
@@ -22,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::fabric::{Costs, Fabric, Incident, Layout, Noise, Processors};
 use bgl::BlueGene;
 use hybrid::Hybrid;
+use rhinet::Rhinet;
 use settings::Settings;
 
 /// A description of an emulated machine. It takes no memory for its nodes until it runs.
@@ -49,6 +51,7 @@ enum Family {
     BlueGene(BlueGene),
     /// One hybrid node, without a network.
     Alone,
+    Rhinet(Rhinet),
 }
 
 /// A machine that is ready to run.
@@ -61,11 +64,14 @@ pub(crate) struct Parts {
 /// What is wrong with a description, before the text or the line at fault is named.
 type Problem = String;
 
+/// A problem, and the byte of the file where it starts if it has a place.
+type Flaw = (Option<usize>, Problem);
+
 impl Machine {
     /// The machines that have names, each as its text and a few words about it.
     pub fn presets() -> Vec<(&'static str, &'static str)> {
         let clusters = bgl::PRESETS.iter().map(|preset| (preset.text, preset.about));
-        clusters.chain(hybrid::PRESETS).collect()
+        clusters.chain(rhinet::PRESETS).chain(hybrid::PRESETS).collect()
     }
 
     /// How many ranks a program gets.
@@ -73,6 +79,7 @@ impl Machine {
         match &self.family {
             Family::BlueGene(machine) => machine.nodes(),
             Family::Alone => 1,
+            Family::Rhinet(machine) => machine.hosts(),
         }
     }
 
@@ -80,8 +87,20 @@ impl Machine {
     pub fn shape(&self) -> Option<[usize; 3]> {
         match &self.family {
             Family::BlueGene(machine) => Some(machine.shape.map(|length| length as usize)),
-            Family::Alone => None,
+            Family::Rhinet(_) | Family::Alone => None,
         }
+    }
+
+    /// The names of the links that a [`Fault`](crate::Fault) can pull and plug: on RHiNET, each
+    /// host's, and then those between switches.
+    ///
+    /// ```
+    /// let machine: midplane::Machine = "rhinet2:3,topology=ring,hosts_per_switch=2".parse()?;
+    /// assert_eq!(machine.links(), ["h0", "h1", "h2", "s0-s1"]);
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    pub fn links(&self) -> Vec<String> {
+        if let Family::Rhinet(machine) = &self.family { machine.links() } else { Vec::new() }
     }
 
     /// Every parameter, with its value, its unit and how far it can be trusted.
@@ -119,6 +138,7 @@ impl Machine {
                     .into(),
             )),
             Family::Alone => Ok(self.node.clone().unwrap_or_default().build(&self.settings)),
+            Family::Rhinet(machine) => machine.build(&self.settings, map, seed, noise, incidents),
         }
     }
 
@@ -133,6 +153,7 @@ impl Machine {
         match &self.family {
             Family::BlueGene(machine) => machine.host_bytes(),
             Family::Alone => 0,
+            Family::Rhinet(machine) => machine.host_bytes(&self.settings),
         }
     }
 
@@ -140,6 +161,7 @@ impl Machine {
     fn outline(&self) -> String {
         let outline = match &self.family {
             Family::BlueGene(machine) => machine.to_string(),
+            Family::Rhinet(machine) => machine.to_string(),
             Family::Alone => "hybrid".into(),
         };
         let outline = match (&self.family, &self.node) {
@@ -151,6 +173,18 @@ impl Machine {
     }
 
     fn from_text(text: &str) -> Result<Self, Problem> {
+        Self::unsettled(text)?.settled().map_err(|(_, problem)| problem)
+    }
+
+    /// Checks what can be checked only once all options and parameters are known.
+    fn settled(mut self) -> Result<Self, Flaw> {
+        if let Family::Rhinet(machine) = &mut self.family {
+            machine.settle(&self.settings)?;
+        }
+        Ok(self)
+    }
+
+    fn unsettled(text: &str) -> Result<Self, Problem> {
         let mut pieces = text.split(',');
         let head = pieces.next().unwrap_or_default();
         let (family, size) = head.split_once(':').unwrap_or((head, ""));
@@ -162,12 +196,18 @@ impl Machine {
                 first = Some(size);
                 Self::alone(Hybrid::default())
             }
-            later @ ("rhinet1" | "rhinet2") => {
-                return Err(format!("{later} machines are not in this version; use bgl:XxYxZ"));
+            family @ ("rhinet1" | "rhinet2") => {
+                let machine = Rhinet::of_size(family, &normal(size))?;
+                Self {
+                    settings: Settings::new(machine.table()),
+                    family: Family::Rhinet(machine),
+                    node: None,
+                }
             }
             _ => {
                 return Err("write bgl:XxYxZ (such as bgl:8x8x8), bgl:midplane, bgl:rack, \
-                            bgl:full, hybrid:cores=6,gpus=2, or the path of a .toml file"
+                            bgl:full, rhinet1:N, rhinet2:N, hybrid:cores=6,gpus=2, or the path \
+                            of a .toml file"
                     .into());
             }
         };
@@ -210,6 +250,7 @@ impl Machine {
         let (known, options) = match &mut self.family {
             Family::BlueGene(machine) => (machine.apply(name, value)?, bgl::OPTIONS),
             Family::Alone => (false, hybrid::OPTIONS),
+            Family::Rhinet(machine) => (machine.apply(name, value)?, rhinet::OPTIONS),
         };
         if known {
             return Ok(());
@@ -248,6 +289,9 @@ impl FromStr for Machine {
 impl fmt::Display for Machine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = self.outline();
+        if let Family::Rhinet(machine) = &self.family {
+            text += &machine.listing_as_text();
+        }
         for changed in self.parameters().iter().filter(|p| p.status == Provenance::Set) {
             text += &format!(",{}={}{}", changed.name, changed.value, changed.unit);
         }

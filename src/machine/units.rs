@@ -15,6 +15,7 @@ pub(super) enum Unit {
     MegabytesASecond,
     Megahertz,
     Gigaflops,
+    Metres,
     Count,
 }
 
@@ -29,6 +30,7 @@ impl Unit {
             Self::MegabytesASecond => "MB/s",
             Self::Megahertz => "MHz",
             Self::Gigaflops => "GFLOPS",
+            Self::Metres => "m",
             Self::Count => "",
         }
     }
@@ -59,6 +61,9 @@ impl Unit {
             (Self::Gigaflops, "mflops") => 1e-3,
             (Self::Gigaflops, "gflops") => 1.0,
             (Self::Gigaflops, "tflops") => 1e3,
+            (Self::Metres, "cm") => 1e-2,
+            (Self::Metres, "m") => 1.0,
+            (Self::Metres, "km") => 1e3,
             (Self::Count, "") => 1.0,
             _ => return None,
         })
@@ -72,6 +77,7 @@ impl Unit {
             Self::MegabytesASecond => "write a number and one of MB/s, GB/s, Mbit/s or Gbit/s",
             Self::Megahertz => "write a number and MHz or GHz",
             Self::Gigaflops => "write a number and one of MFLOPS, GFLOPS or TFLOPS",
+            Self::Metres => "write a number and one of cm, m or km",
             Self::Count => "write a plain number",
         }
     }

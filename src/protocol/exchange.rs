@@ -98,6 +98,8 @@ impl Station {
 /// The machine's half of the protocol, for all ranks.
 pub(crate) struct Exchange {
     pub(super) fabric: Box<dyn Fabric>,
+    /// Whether the fabric has [`Fabric::direct`].
+    pub(super) is_direct: bool,
     pub(super) costs: Arc<Costs>,
     pub(super) stations: Vec<Station>,
     pub(super) events: Calendar<Event>,
@@ -131,7 +133,7 @@ pub(super) struct Totals {
 
 impl Exchange {
     pub(crate) fn new(
-        fabric: Box<dyn Fabric>,
+        mut fabric: Box<dyn Fabric>,
         costs: Arc<Costs>,
         ranks: usize,
         limits: Limits,
@@ -143,6 +145,7 @@ impl Exchange {
             in_flight: FxHashMap::default(),
         };
         Self {
+            is_direct: fabric.direct().is_some(),
             fabric,
             stations: (0..ranks).map(station).collect(),
             events: Calendar::new(Duration::from_nanos(300)),

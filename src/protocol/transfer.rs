@@ -10,7 +10,7 @@ use super::exchange::{Event, Exchange, Origin, Step};
 use super::mail::{Arrival, Body, Outgoing};
 use super::request::Buffer;
 use crate::engine::{Duration, Instant, NONE, draw};
-use crate::fabric::Transfer;
+use crate::fabric::{Ends, Memory, Span, Transfer};
 
 /// Which of a message's transfers is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +103,9 @@ impl Exchange {
             identity: message.origin.0.wrapping_mul(3).wrapping_add(leg as u64),
             token: id,
         };
+        if from != to && self.is_direct && self.messages[id].eager.is_none() {
+            return self.transmit_in_place(now, id, transfer);
+        }
         let at = self.occupy_mover(from, now, self.costs.mover_send);
         if from != to {
             return self.fabric.send(at, transfer, &mut self.notices);
@@ -115,8 +118,39 @@ impl Exchange {
         self.arrived(id, at);
     }
 
+    /// A leg of a rendezvous, where interfaces reach the buffers: each side registers its own
+    /// during the handshake, and the data is one remote write.
+    #[inline(never)]
+    fn transmit_in_place(&mut self, now: Instant, id: u32, transfer: Transfer) {
+        let Message { origin, header, to, leg, .. } = self.messages[id];
+        // A program is taken to use one buffer for each direction, peer, tag and length. The tags
+        // of collectives count the calls, so they are all alike here.
+        let buffer = |direction: u64, peer: u32| {
+            let facts = [peer.into(), header.envelope.tag.max(-1) as u64, header.length as u64];
+            Span::of_buffer(draw(direction, facts), header.length)
+        };
+        let (source, target) = (buffer(0, to), buffer(1, origin.rank()));
+        let registration = match leg {
+            Leg::Envelope => self.register(transfer.from, source),
+            Leg::Answer => self.register(transfer.from, target),
+            Leg::Data => Duration::ZERO,
+        };
+        let at = self.occupy_mover(transfer.from, now, self.costs.mover_send + registration);
+        match self.fabric.direct().filter(|_| leg == Leg::Data) {
+            Some(direct) => {
+                let [source, target] = [source, target].map(|span| Memory::Buffer(span.address));
+                direct.transfer(at, transfer, Ends { source, target, by_host: true });
+            }
+            None => self.fabric.send(at, transfer, &mut self.notices),
+        }
+    }
+
+    pub(super) fn register(&mut self, rank: u32, buffer: Span) -> Duration {
+        self.fabric.direct().map_or(Duration::ZERO, |direct| direct.register(rank, buffer))
+    }
+
     #[inline]
-    fn occupy_mover(&mut self, rank: u32, now: Instant, work: Duration) -> Instant {
+    pub(super) fn occupy_mover(&mut self, rank: u32, now: Instant, work: Duration) -> Instant {
         let mover = &mut self.stations[rank as usize].mover;
         *mover = (*mover).max(now) + work;
         *mover

@@ -163,7 +163,7 @@ impl<'a> Model<'a> {
                 "the tree network does neither products nor user operations"
             }
             Algorithm::Multicast if !self.team.offers(Team::MULTICAST) => {
-                "this communicator's nodes do not fill a box that multicast can cover"
+                "no multicast covers this communicator's nodes (on a torus they must fill a box)"
             }
             Algorithm::Ring if !job.commutes => "a ring needs a commutative operation",
             _ => return None,
@@ -177,11 +177,19 @@ impl<'a> Model<'a> {
             Algorithm::Tree => {
                 offload + f64::from(job.tree_passes.unwrap_or(1)) * self.team.tree.picos(job.bytes)
             }
+            Algorithm::Multicast if self.buffers_multicast(job.bytes) => {
+                offload + self.team.multicast.picos(job.bytes)
+            }
             Algorithm::Multicast => {
                 offload + self.least(Collective::Barrier, 0) + self.team.multicast.picos(job.bytes)
             }
             _ => self.in_software(algorithm, job),
         }
+    }
+
+    /// Whether a multicast of `bytes` may start before the ranks are ready for it.
+    pub(super) fn buffers_multicast(&self, bytes: usize) -> bool {
+        self.team.offers(Team::BUFFERED) && bytes <= self.costs.eager_limit
     }
 
     fn least(&self, collective: Collective, bytes: usize) -> f64 {

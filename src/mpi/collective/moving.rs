@@ -197,7 +197,9 @@ pub(super) async fn bcast<T: Element>(
         Algorithm::Tree => hardware::bcast(round, algorithm, data, root).await,
         Algorithm::Multicast => {
             // Multicast has no handshake, so every buffer must be ready before the root starts.
-            barrier(round, model.best(Job::moving(Collective::Barrier, 0)), None).await?;
+            if !model.buffers_multicast(size_of_val(data)) {
+                barrier(round, model.best(Job::moving(Collective::Barrier, 0)), None).await?;
+            }
             hardware::bcast(round, algorithm, data, root).await
         }
         Algorithm::ScatterAllgather => {

@@ -1,0 +1,268 @@
+//! A graph that is given switch by switch, host by host and link by link.
+//!
+//! In a file an item is a table. In a text it is `key=value` words, with `;` between items.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use super::{number, table};
+use crate::machine::units::Unit;
+use crate::machine::{Flaw, Problem, normal, quoted};
+use crate::rhinet::{Cable, Generation, Graph, Host, Link, MOST_HOSTS, MOST_SWITCHES, PORTS};
+
+pub(super) const LISTS: [&str; 3] = ["switches", "hosts", "links"];
+
+const LONGEST_NAME: usize = 40;
+
+/// One entry of a list, and the byte of the file where it starts.
+#[derive(Clone, PartialEq)]
+pub(in crate::machine) struct Item {
+    pub offset: Option<usize>,
+    /// A value without a key is the `name`.
+    pub fields: Vec<(String, String)>,
+}
+
+impl Item {
+    pub(super) fn list_of_text(text: &str) -> Vec<Self> {
+        let field = |word: &str| {
+            let (key, value) = word.split_once('=').unwrap_or(("name", word));
+            (normal(key), value.to_owned())
+        };
+        let item = |text: &str| Self {
+            offset: None,
+            fields: text.split_whitespace().map(field).collect(),
+        };
+        text.split(';').map(item).filter(|item| !item.fields.is_empty()).collect()
+    }
+
+    fn only(&self, what: &str, keys: &[&str]) -> Result<(), Problem> {
+        for (index, (key, _)) in self.fields.iter().enumerate() {
+            if !keys.contains(&key.as_str()) {
+                return Err(format!("{what} has {}, and no {}", keys.join(", "), quoted(key)));
+            } else if self.fields[..index].iter().any(|(earlier, _)| earlier == key) {
+                return Err(format!("{key} is given twice; keep one"));
+            }
+        }
+        Ok(())
+    }
+
+    fn get(&self, key: &str) -> Option<&str> {
+        self.fields.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
+    }
+
+    fn cable(&self) -> Result<Cable, Problem> {
+        let quantity = |key: &str, unit: Unit, range: RangeInclusive<f64>| {
+            let Some(text) = self.get(key) else { return Ok(None) };
+            let refuse = |why: String| format!("{key} cannot be {}: {why}", quoted(text));
+            let (value, symbol) = (unit.parse(text).map_err(refuse)?, unit.symbol());
+            let bounds =
+                format!("it must be from {}{symbol} to {}{symbol}", range.start(), range.end());
+            if range.contains(&value) { Ok(Some(value)) } else { Err(refuse(bounds)) }
+        };
+        let rate = quantity("rate", Unit::MegabytesASecond, table::RATES)?;
+        Ok(Cable { rate, metres: quantity("length", Unit::Metres, table::LENGTHS)? })
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    graph: Graph,
+    numbers: BTreeMap<String, u32>,
+    ports_used: Vec<usize>,
+    link_names: BTreeSet<String>,
+    /// The pairs of switches that a link joins.
+    joined: BTreeSet<[u32; 2]>,
+}
+
+pub(super) fn read(
+    [switches, hosts, links]: &[Vec<Item>; 3],
+    usual: Generation,
+) -> Result<Graph, Flaw> {
+    let mut reader = Reader::default();
+    let at = |item: &Item, problem| (item.offset, problem);
+    switches.iter().try_for_each(|item| reader.switch(item).map_err(|why| at(item, why)))?;
+    hosts.iter().try_for_each(|item| reader.hosts(item, usual).map_err(|why| at(item, why)))?;
+    links.iter().try_for_each(|item| reader.link(item).map_err(|why| at(item, why)))?;
+    let graph = reader.graph;
+    if graph.hosts.is_empty() {
+        let example = "hosts = [{ switch = \"core\", count = 4 }]";
+        return Err((None, format!("the topology has no host; list some, as in {example}")));
+    }
+    match island(&graph) {
+        None => Ok(graph),
+        Some((lost, main)) => {
+            let (lost_name, main) = (&graph.switches[lost], &graph.switches[main]);
+            let problem = format!(
+                "switch `{lost_name}` is on an island: no links lead from it to `{main}`; add one"
+            );
+            Err(at(&switches[lost], problem))
+        }
+    }
+}
+
+impl Reader {
+    fn switch(&mut self, item: &Item) -> Result<(), Problem> {
+        item.only("a switch", &["name"])?;
+        let name = name(item.get("name").unwrap_or_default())?;
+        if self.numbers.len() == MOST_SWITCHES {
+            return Err(format!("a network can have at most {MOST_SWITCHES} switches"));
+        } else if self.numbers.insert(name.clone(), self.graph.switches.len() as u32).is_some() {
+            return Err(format!("the switch `{name}` is given twice; keep one"));
+        }
+        self.graph.switches.push(name);
+        self.ports_used.push(0);
+        Ok(())
+    }
+
+    fn hosts(&mut self, item: &Item, usual: Generation) -> Result<(), Problem> {
+        item.only("a group of hosts", &["switch", "count", "interface", "rate", "length"])?;
+        let count = number("count", item.get("count").unwrap_or("1"), 1..=MOST_HOSTS)?;
+        let generation = match item.get("interface").map(normal).as_deref() {
+            None => usual,
+            Some("rhinet1" | "1") => Generation::First,
+            Some("rhinet2" | "2") => Generation::Second,
+            Some(other) => {
+                return Err(format!("interface is rhinet1 or rhinet2, not {}", quoted(other)));
+            }
+        };
+        let host =
+            Host { switch: self.plug(item, "switch", count)?, generation, cable: item.cable()? };
+        self.graph.hosts.extend(std::iter::repeat_n(host, count));
+        if self.graph.hosts.len() > MOST_HOSTS {
+            return Err(format!("a network can have at most {MOST_HOSTS} hosts"));
+        }
+        Ok(())
+    }
+
+    fn link(&mut self, item: &Item) -> Result<(), Problem> {
+        item.only("a link", &["from", "to", "name", "rate", "length"])?;
+        let ends = [self.plug(item, "from", 1)?, self.plug(item, "to", 1)?];
+        let [from, to] = ends.map(|end| &self.graph.switches[end as usize]);
+        let own = item.get("name").map(name).transpose()?;
+        let known_as = own.clone().unwrap_or_else(|| format!("{from}-{to}"));
+        if from == to {
+            return Err(format!("this link joins `{from}` to itself; lead it to another switch"));
+        } else if !self.joined.insert([ends[0].min(ends[1]), ends[0].max(ends[1])]) && own.is_none()
+        {
+            return Err(format!(
+                "the link between `{from}` and `{to}` is given twice; keep one, or give a second \
+                 cable a name"
+            ));
+        } else if !self.link_names.insert(known_as.clone()) {
+            return Err(format!("the link name `{known_as}` is given twice; change one"));
+        }
+        self.graph.links.push(Link { ends, name: own, cable: item.cable()? });
+        Ok(())
+    }
+
+    /// Takes ports of the switch that an item's `key` names.
+    fn plug(&mut self, item: &Item, key: &str, ports: usize) -> Result<u32, Problem> {
+        let name =
+            normal(item.get(key).ok_or_else(|| format!("add {key} = \"NAME\", to name a switch"))?);
+        let unknown =
+            || format!("there is no switch {}; add it to the list of switches", quoted(&name));
+        let switch = *self.numbers.get(&name).ok_or_else(unknown)?;
+        let used = &mut self.ports_used[switch as usize];
+        *used += ports;
+        if *used > PORTS {
+            return Err(format!(
+                "this needs a ninth port of switch `{name}`, which has {PORTS}; use another switch"
+            ));
+        }
+        Ok(switch)
+    }
+}
+
+fn name(text: &str) -> Result<String, Problem> {
+    let name = normal(text);
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let is_a_host = name.strip_prefix('h').is_some_and(|rest| rest.parse::<u64>().is_ok());
+    if !is_plain || !(1..=LONGEST_NAME).contains(&name.chars().count()) {
+        Err(format!(
+            "{} is no name; use 1 to {LONGEST_NAME} letters, digits, `_`, `-` or `.`",
+            quoted(text)
+        ))
+    } else if is_a_host {
+        Err(format!("`{name}` is the name of a host; choose another"))
+    } else {
+        Ok(name)
+    }
+}
+
+/// A switch outside the largest connected part, and one inside it.
+fn island(graph: &Graph) -> Option<(usize, usize)> {
+    let count = graph.switches.len();
+    let mut leaders: Vec<usize> = (0..count).collect();
+    let find = |leaders: &mut Vec<usize>, mut switch: usize| {
+        while leaders[switch] != switch {
+            leaders[switch] = leaders[leaders[switch]];
+            switch = leaders[switch];
+        }
+        switch
+    };
+    for link in &graph.links {
+        let [a, b] = link.ends.map(|end| find(&mut leaders, end as usize));
+        leaders[a.max(b)] = a.min(b);
+    }
+    let mut sizes = vec![0; count];
+    (0..count).for_each(|switch| sizes[find(&mut leaders, switch)] += 1);
+    let main = (0..count).rev().max_by_key(|&switch| sizes[switch])?;
+    Some(((0..count).find(|&switch| find(&mut leaders, switch) != main)?, main))
+}
+
+/// The items of each list that read back to `graph`.
+fn fields(graph: &Graph, usual: Generation) -> [Vec<Vec<(&'static str, String)>>; 3] {
+    let switch = |number: u32| graph.switches[number as usize].clone();
+    let with_cable = |fields: [(&'static str, Option<String>); 3], cable: Cable| {
+        let rate = ("rate", cable.rate.map(|rate| format!("{rate}MB/s")));
+        let length = ("length", cable.metres.map(|metres| format!("{metres}m")));
+        let all = fields.into_iter().chain([rate, length]);
+        all.filter_map(|(key, value)| Some((key, value?))).collect()
+    };
+    let hosts = graph.hosts.chunk_by(Host::eq).map(|group| {
+        let Host { switch: own, generation, cable } = group[0];
+        let interface = (generation != usual).then(|| format!("rhinet{}", generation as u8 + 1));
+        let count = Some(group.len().to_string());
+        with_cable(
+            [("switch", Some(switch(own))), ("count", count), ("interface", interface)],
+            cable,
+        )
+    });
+    let links = graph.links.iter().map(|Link { ends, name, cable }| {
+        let [from, to] = ends.map(|end| Some(switch(end)));
+        with_cable([("from", from), ("to", to), ("name", name.clone())], *cable)
+    });
+    let switches = graph.switches.iter().map(|name| vec![("name", name.clone())]);
+    [switches.collect(), hosts.collect(), links.collect()]
+}
+
+pub(super) fn as_text(graph: &Graph, usual: Generation) -> String {
+    let item = |fields: &Vec<(&str, String)>| match &fields[..] {
+        [(_, name)] => name.clone(),
+        _ => {
+            fields.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+        }
+    };
+    let lists = LISTS.iter().zip(fields(graph, usual));
+    lists
+        .map(|(name, items)| {
+            format!(",{name}={}", items.iter().map(item).collect::<Vec<_>>().join(";"))
+        })
+        .collect()
+}
+
+pub(super) fn as_toml(graph: &Graph, usual: Generation) -> String {
+    let field = |(key, value): &(&str, String)| match *key {
+        "count" => format!("{key} = {value}"),
+        _ => format!("{key} = \"{value}\""),
+    };
+    let item = |fields: &Vec<(&str, String)>| match &fields[..] {
+        [(_, name)] => format!("  \"{name}\",\n"),
+        _ => format!("  {{ {} }},\n", fields.iter().map(field).collect::<Vec<_>>().join(", ")),
+    };
+    let lists = LISTS.iter().zip(fields(graph, usual));
+    let lists = lists.map(|(name, items)| {
+        format!("{name} = [\n{}]\n", items.iter().map(item).collect::<String>())
+    });
+    format!("\n[topology]\n{}", lists.collect::<String>())
+}

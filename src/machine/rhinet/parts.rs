@@ -1,0 +1,165 @@
+//! From a description of a RHiNET to its hardware.
+
+use std::collections::BTreeMap;
+
+use super::Rhinet;
+use crate::engine::{Duration, Rate};
+use crate::error::{Error, Result};
+use crate::fabric::{Costs, Incident, Layout, Noise};
+use crate::machine::bgl::cycles;
+use crate::machine::settings::Settings;
+use crate::machine::{Map, Parts, Problem, quoted};
+use crate::rhinet::{
+    CacheConfig, Change, Config, Generation, HostConfig, InterfaceConfig, Network, TlbConfig,
+};
+
+/// With more errors than this in a full packet, on average, almost none gets through.
+const MOST_ERRORS: f64 = 5.0;
+
+impl Rhinet {
+    pub(in crate::machine) fn host_bytes(&self, settings: &Settings) -> usize {
+        Network::host_bytes(&self.graph, &self.config(settings))
+    }
+
+    pub(in crate::machine) fn build(
+        &self,
+        settings: &Settings,
+        map: &Map,
+        seed: u64,
+        noise: Option<Noise>,
+        incidents: &[Incident],
+    ) -> Result<Parts> {
+        let config = self.config(settings);
+        let most = MOST_ERRORS / f64::from(8 * (config.payload + config.header));
+        if noise.is_some_and(|noise| noise.rate() > most) {
+            return Err(Error::Config(format!(
+                "almost no packet of this RHiNET gets through at a bit error rate above \
+                 {most:.1e}; lower the rate, or link.payload"
+            )));
+        }
+        // To a map and to a Cartesian topology, the hosts are a line.
+        let shape = [self.hosts() as u32, 1, 1];
+        let layout = Layout { shape, wraps: [false; 3], nodes: map.nodes(shape, seed) };
+        let changes = self.changes(incidents).map_err(Error::Config)?;
+        let network = Network::new(&self.graph, config, layout.nodes.clone(), noise, changes);
+        let costs = costs(settings);
+        Ok(Parts { fabric: Box::new(network.map_err(Error::Hardware)?), costs, layout })
+    }
+
+    fn changes(&self, incidents: &[Incident]) -> Result<Vec<Change>, Problem> {
+        let mut states = BTreeMap::new();
+        let change = |incident: &Incident| {
+            let refuse = |why: &str| format!("bad fault {}: {why}", quoted(&incident.to_string()));
+            let plugged = match incident.name {
+                "pull" => false,
+                "plug" => true,
+                _ => return Err(refuse("RHiNET has pull=LINK@TIME, plug=LINK@TIME and ber=RATE")),
+            };
+            let cable = match self.graph.find_cables(&incident.place)[..] {
+                [cable] => cable,
+                [] => {
+                    let example = self.graph.cable_names().last().unwrap_or_default();
+                    return Err(refuse(&format!(
+                        "there is no such link; `midplane machines MACHINE` lists them, such as {example}"
+                    )));
+                }
+                _ => return Err(refuse("that could be more than one link; use a link's own name")),
+            };
+            if states.insert(cable, plugged) == Some(plugged) {
+                let state = if plugged { "plugged in" } else { "pulled" };
+                return Err(refuse(&format!("the link is {state} already by then")));
+            }
+            Ok(Change { at: incident.at, cable, plugged })
+        };
+        incidents.iter().map(change).collect()
+    }
+
+    fn config(&self, settings: &Settings) -> Config {
+        let value = |name: &str| settings.value(name);
+        let interface = |name: &str| {
+            let hertz = value(&format!("{name}.clock")) * 1e6;
+            let cycles = |name: &str| Duration::from_secs_f64(value(name) / hertz);
+            InterfaceConfig {
+                bus: settings.bandwidth(&format!("{name}.bus")),
+                clock: Rate::per_second(hertz),
+                burst: cycles("interface.burst"),
+                command: cycles("interface.command"),
+                packet: cycles("interface.packet"),
+                miss: cycles("tlb.miss"),
+                dispatch: cycles("interface.dispatch"),
+            }
+        };
+        let is_first = self.generation == Generation::First;
+        // A copy reads and writes memory. It is software, so `bare` makes it free.
+        let copy =
+            if settings.is_bare() { f64::INFINITY } else { value("node.memory_bandwidth") / 2.0 };
+        Config {
+            link: value("link.rate"),
+            slow_link: value(if is_first { "link.rate" } else { "link.slow_rate" }),
+            metres: value("link.length"),
+            metre: settings.duration("link.light"),
+            payload: value("link.payload") as u32,
+            header: value("link.header") as u32,
+            switch: settings.duration("switch.latency"),
+            channels: value("switch.channels") as u8,
+            channel_bytes: value("switch.channel_buffer") as u32,
+            cache: is_first.then(|| CacheConfig {
+                lines: value("cache.lines") as usize,
+                line_bytes: value("cache.line") as u32,
+                memory: settings.bandwidth("cache.memory"),
+                memory_latency: settings.duration("cache.memory_latency"),
+            }),
+            routing: self.routing,
+            reroute: settings.duration("switch.reroute"),
+            interfaces: [interface("interface1"), interface("interface2")],
+            banks: value("interface.banks") as usize,
+            inline: value("interface.inline") as usize,
+            tlb: TlbConfig {
+                entries: value("tlb.entries") as usize,
+                ways: value("tlb.ways") as usize,
+                page: value("tlb.page") as u64,
+            },
+            host: HostConfig {
+                copy: Rate::per_second(copy * 1e6),
+                register_call: cycles(settings, "software.register_call"),
+                register_page: cycles(settings, "software.register_page"),
+                registered_bytes: value("software.registration_cache") as u64,
+                eager_limit: value("software.eager_limit") as usize,
+            },
+        }
+    }
+}
+
+fn costs(settings: &Settings) -> Costs {
+    Costs {
+        send_call: cycles(settings, "software.send_call"),
+        receive_call: cycles(settings, "software.receive_call"),
+        offload_call: cycles(settings, "software.offload_call"),
+        finish: cycles(settings, "software.finish"),
+        poll: cycles(settings, "software.poll"),
+        mover_send: cycles(settings, "software.mover_send"),
+        mover_receive: cycles(settings, "software.mover_receive"),
+        eager_limit: settings.value("software.eager_limit") as usize,
+        envelope: settings.value("software.envelope") as usize,
+        clock: Rate::per_second(settings.value("node.clock") * 1e6),
+        twin_memory: settings.value("interface.sdram") as usize,
+        flops: Rate::per_second(settings.value("node.flops") * 1e9),
+        memory: settings.bandwidth("node.memory_bandwidth"),
+    }
+}
+
+/// Refuses parameters that do not fit each other.
+pub(super) fn check(settings: &Settings) -> Result<(), Problem> {
+    let packet = settings.value("link.payload") + settings.value("link.header");
+    let (entries, ways) = (settings.value("tlb.entries"), settings.value("tlb.ways"));
+    if packet > settings.value("switch.channel_buffer") {
+        Err(format!(
+            "a packet of {packet} B does not fit a virtual channel; raise switch.channel_buffer, \
+             or lower link.payload"
+        ))
+    } else if entries % ways != 0.0 {
+        Err(format!("tlb.entries is {entries}; make it a multiple of tlb.ways, which is {ways}"))
+    } else {
+        Ok(())
+    }
+}

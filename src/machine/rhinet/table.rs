@@ -1,0 +1,113 @@
+//! RHiNET's parameters. "Published" means the Real World Computing Partnership's description.
+
+use std::sync::LazyLock;
+
+use crate::machine::Provenance::{Assumed, Fitted, Published, Unconfirmed};
+use crate::machine::settings::Spec;
+use crate::machine::units::Unit::{
+    Bytes, Count, Cycles, Gigaflops, MegabytesASecond, Megahertz, Metres, Nanoseconds,
+};
+use crate::rhinet::Generation;
+
+pub(super) const RATES: std::ops::RangeInclusive<f64> = 1.0..=1e5;
+pub(super) const LENGTHS: std::ops::RangeInclusive<f64> = 0.0..=1e5;
+
+pub(super) fn of(generation: Generation) -> &'static [Spec] {
+    static TABLES: LazyLock<[Vec<Spec>; 2]> =
+        LazyLock::new(|| [Generation::First, Generation::Second].map(rows));
+    &TABLES[generation as usize]
+}
+
+#[rustfmt::skip]
+fn rows(generation: Generation) -> Vec<Spec> {
+    let is_first = generation == Generation::First;
+    let mut rows = vec![
+        Spec::new("node.clock", (933.0, Megahertz), 1.0..=1e5, Assumed,
+            "the clock that software costs are counted in"),
+        Spec::new("node.flops", (0.933, Gigaflops), 1e-3..=1e6, Assumed,
+            "a host's peak arithmetic"),
+        Spec::new("node.memory_bandwidth", (1062.5, MegabytesASecond), 1.0..=1e8,
+            if is_first { Assumed } else { Published }, "main memory's bandwidth"),
+
+        Spec::new("link.rate", (if is_first { 162.5 } else { 1000.0 }, MegabytesASecond), RATES,
+            Published, "one link, each way"),
+        Spec::new("link.slow_rate", (125.0, MegabytesASecond), RATES, Published,
+            "the link of a RHiNET-1 interface"),
+        Spec::new("link.length", (5.0, Metres), LENGTHS, Assumed, "a cable that gives no length"),
+        Spec::new("link.light", (5.0, Nanoseconds), 0.0..=1e3, Published,
+            "light's time through a metre of cable"),
+        Spec::new("link.payload", (2000.0, Bytes), 16.0..=65_536.0, Unconfirmed,
+            "the most data in one packet"),
+        Spec::new("link.header", (40.0, Bytes), 8.0..=1024.0, Assumed,
+            "a packet's header and trailer"),
+
+        Spec::new("switch.latency", (140.0, Nanoseconds), 1.0..=1e5, Assumed,
+            "a header's time through one switch, as published for RHiNET-3"),
+        Spec::new("switch.channels", (16.0, Count), 1.0..=64.0, Unconfirmed,
+            "virtual channels of a port"),
+        Spec::new("switch.channel_buffer", (4096.0, Bytes), 24.0..=16_777_216.0, Unconfirmed,
+            "one virtual channel's buffer"),
+        Spec::new("switch.reroute", (100_000.0, Nanoseconds), 1.0..=1e10, Assumed,
+            "from a pull or a plug until packets move again"),
+
+        Spec::new("cache.lines", (4.0, Count), 1.0..=64.0, Assumed,
+            "channels that a port keeps on the chip"),
+        Spec::new("cache.line", (2048.0, Bytes), 0.0..=16_777_216.0, Assumed,
+            "how much of each it keeps"),
+        Spec::new("cache.memory", (200.0, MegabytesASecond), RATES, Assumed,
+            "a port's share of the memory outside the chip"),
+        Spec::new("cache.memory_latency", (300.0, Nanoseconds), 0.0..=1e6, Assumed,
+            "one access to that memory"),
+
+        Spec::new("interface1.bus", (133.0, MegabytesASecond), RATES, Published,
+            "the PCI bus of a RHiNET-1 interface, both ways together"),
+        Spec::new("interface1.clock", (33.0, Megahertz), 1.0..=1e5, Assumed,
+            "its clock, which is that of the bus"),
+        Spec::new("interface2.bus", (533.0, MegabytesASecond), RATES, Published,
+            "the PCI bus of a RHiNET-2 interface, both ways together"),
+        Spec::new("interface2.clock", (66.0, Megahertz), 1.0..=1e5, Assumed,
+            "its clock, which is that of the bus"),
+
+        Spec::new("interface.burst", (33.0, Cycles), 0.0..=1e6,
+            Fitted("470 MB/s in both directions"), "setting up one DMA transfer on the bus"),
+        Spec::new("interface.command", (12.0, Cycles), 0.0..=1e6, Assumed,
+            "the host writing a command over the bus"),
+        Spec::new("interface.packet", (20.0, Cycles), 1.0..=1e6,
+            Fitted("a remote write in 1.74 us"), "building or checking one packet"),
+        Spec::new("interface.dispatch", (60.0, Cycles), 1.0..=1e6, Assumed,
+            "entering and leaving a handler"),
+        Spec::new("interface.banks", (4.0, Count), 1.0..=64.0, Published,
+            "packets in translation or transfer at once, each way"),
+        Spec::new("interface.inline", (64.0, Bytes), 0.0..=4096.0, Assumed,
+            "the most data that a command carries with it"),
+        Spec::new("interface.sdram", (67_108_864.0, Bytes), 0.0..=1e12, Assumed,
+            "memory for the twins of shared pages"),
+
+        Spec::new("tlb.entries", (2048.0, Count), 1.0..=1_048_576.0, Assumed, "pages that it holds"),
+        Spec::new("tlb.ways", (4.0, Count), 1.0..=4096.0, Assumed, "entries in one set"),
+        Spec::new("tlb.page", (4096.0, Bytes), 256.0..=1_073_741_824.0, Assumed, "one page"),
+        Spec::new("tlb.miss", (800.0, Cycles), 0.0..=1e7, Assumed,
+            "the interface's processor refilling one entry"),
+
+        Spec::software("software.send_call", 250.0, Assumed, "starting a send"),
+        Spec::software("software.receive_call", 100.0, Assumed, "posting a receive or a probe"),
+        Spec::software("software.offload_call", 100.0, Assumed,
+            "starting a one-sided operation or a multicast"),
+        Spec::software("software.finish", 60.0, Assumed, "completing a receive or one of those"),
+        Spec::new("software.poll", (45.0, Cycles), 1.0..=1e7, Assumed,
+            "one poll, or one reading of the clock"),
+        Spec::software("software.mover_send", 300.0, Assumed, "preparing a message"),
+        Spec::software("software.mover_receive", 400.0, Assumed, "matching a message"),
+        Spec::software("software.register_call", 5000.0, Assumed,
+            "the system call that registers memory or gives it up"),
+        Spec::software("software.register_page", 600.0, Assumed, "pinning one page"),
+        Spec::new("software.registration_cache", (134_217_728.0, Bytes), 0.0..=1e12, Assumed,
+            "buffers that stay registered after use"),
+        Spec::new("software.eager_limit", (2048.0, Bytes), 0.0..=1_073_741_824.0, Assumed,
+            "the longest message that goes without a handshake"),
+        Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
+            "source, tag and length at the head of a message"),
+    ];
+    rows.retain(|row| if is_first { row.name != "link.slow_rate" } else { !row.name.starts_with("cache.") });
+    rows
+}

@@ -168,7 +168,7 @@ impl Shard {
         }
         let back = 2 * colour + usize::from(reach[2 * colour] > 0);
         let next = self.settings.geometry.beside(place[colour].into(), back);
-        if came != colour && next == root[colour].into() {
+        if came != colour && next == u32::from(root[colour]) {
             send(self, back, 1);
         }
     }

@@ -103,6 +103,21 @@ pub enum Error {
     #[error("{0}")]
     Hardware(String),
 
+    /// A fault killed a part of the machine, such as `node 1,2,3`, while the job ran.
+    #[error("{part} died {at} into the job, which cannot go on without it")]
+    #[non_exhaustive]
+    Died { part: String, at: Instant },
+
+    /// The service node stopped the job: see [`ServiceNode::halt_at`](crate::ServiceNode::halt_at).
+    #[error("halted by global interrupt at {at}")]
+    #[non_exhaustive]
+    Halted { at: Instant },
+
+    /// A file call or printing failed.
+    #[error("{message}")]
+    #[non_exhaustive]
+    File { kind: std::io::ErrorKind, message: String },
+
     /// The run was stopped from outside.
     #[error("interrupted at {at} of virtual time")]
     #[non_exhaustive]

@@ -11,16 +11,25 @@ mod observe;
 mod protocol;
 mod rhinet;
 mod runtime;
+mod system;
 
+pub use bgl::Midplane;
 pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use mpi::{
-    Algorithm, Any, Cart, Collective, Comm, Element, Group, Numeric, Op, Operation, Request, Scope,
-    Source, Status, Tag, UserOp, Work, dims_create, wait_all, wait_any,
+    Algorithm, Any, Cart, Collective, Comm, Element, File, Group, Numeric, Op, Operation, Request,
+    Scope, Source, Status, Tag, UserOp, Work, dims_create, wait_all, wait_any,
 };
-pub use observe::{Counters, RankTime, Watch};
-pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
+pub use observe::{Activity, Counters, RankState, RankTime, Reading, Watch};
+pub use protocol::Access;
+pub use runtime::{
+    Carrier, Fault, Launched, LogEntry, Options, Run, ServiceNode, ServiceReport, Severity, launch,
+};
+pub use system::{
+    Attempt, Cable, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Partition, Policy, Queue,
+    Refusal, Schedule, Shape,
+};
 
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;

@@ -24,6 +24,11 @@ impl Barrier {
         self.free
     }
 
+    /// An interrupt has a wire of its own, so it waits for no barrier.
+    pub(super) fn interrupt_time(&self) -> Duration {
+        self.round_trip
+    }
+
     pub(super) fn count(&self, counters: &mut Counters) {
         counters.add("barriers", self.uses);
     }

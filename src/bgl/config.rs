@@ -7,6 +7,7 @@ use crate::engine::{Duration, Rate};
 pub(crate) struct Config {
     pub torus: TorusConfig,
     pub tree: TreeConfig,
+    pub io: IoConfig,
     /// The delay of one level of the barrier network, up or down.
     pub barrier_stage: Duration,
 }
@@ -47,4 +48,21 @@ pub(crate) struct TreeConfig {
     pub classes: u32,
     /// The processor's time to prepare or finish one float in one pass of a sum.
     pub float_step: Duration,
+}
+
+/// The I/O nodes and their Ethernet.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct IoConfig {
+    /// Compute nodes to one I/O node.
+    pub ratio: u32,
+    /// Bytes a second, each way.
+    pub link: Rate,
+    /// The bytes of a frame, with the IP and TCP headers. More than those.
+    pub frame: u32,
+    /// From an I/O node to the file server, or back.
+    pub latency: Duration,
+    /// An I/O node's time for one call.
+    pub call: Duration,
+    /// The most data in one call.
+    pub buffer: usize,
 }

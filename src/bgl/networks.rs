@@ -5,14 +5,17 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::Config;
 use super::barrier::Barrier;
+use super::io::IoNodes;
 use super::meeting::Meeting;
 use super::roster::Roster;
 use super::torus::{Deposit, Region, Torus};
 use super::tree::{Class, Operation, Reduction, Tree};
-use crate::engine::{Crew, Instant, draw};
-use crate::fabric::{Fabric, Failure, Join, Layout, Noise, Notice, Offload, Team, Transfer};
+use super::{Config, Harm, Part, Strike};
+use crate::engine::{Crew, Duration, Instant, draw};
+use crate::fabric::{
+    Errand, Fabric, Failure, Join, Layout, Noise, Notice, Offload, Team, Transfer,
+};
 use crate::observe::Counters;
 
 /// The first team. It keeps its hardware for ever, so its number also serves teams without any.
@@ -25,6 +28,8 @@ pub(crate) struct Networks {
     torus: Torus,
     tree: Tree,
     barrier: Barrier,
+    io: IoNodes,
+    death: Option<(Instant, String)>,
     shape: [u32; 3],
     node_of: Vec<u32>,
     noisy: bool,
@@ -69,6 +74,8 @@ impl Networks {
             torus: Torus::new(layout.shape, layout.wraps, &config.torus, seed, noise, packet_runs),
             tree: Tree::new(nodes, &config.tree, noise, packet_runs),
             barrier: Barrier::new(nodes, config.barrier_stage),
+            io: IoNodes::new(nodes, &config.io, &config.tree, noise),
+            death: None,
             shape: layout.shape,
             node_of: layout.nodes.to_vec(),
             noisy: noise.is_some(),
@@ -78,6 +85,17 @@ impl Networks {
             next_multicast: 0,
             deposits: Vec::new(),
             backlog: 0,
+        }
+    }
+
+    /// Arranges a fault. Call it before the run, earliest first.
+    pub(crate) fn afflict(&mut self, Strike { part, harm, at }: Strike) {
+        match (part, harm) {
+            (Part::Link(from, direction), Harm::Noisy(_) | Harm::Slow(_)) => {
+                self.torus.harm(from, direction, at, harm);
+                self.noisy = true;
+            }
+            _ => self.death = self.death.take().or(Some((at, part.to_string()))),
         }
     }
 
@@ -289,7 +307,24 @@ impl Fabric for Networks {
         self.backlog
     }
 
+    fn carry(&mut self, at: Instant, errand: Errand) -> Option<Instant> {
+        Some(self.io.carry(self.node_of[errand.member as usize], at, errand))
+    }
+
+    fn errand_limit(&self) -> Option<usize> {
+        Some(self.io.piece())
+    }
+
+    fn first_death(&self) -> Option<(Instant, String)> {
+        self.death.clone()
+    }
+
+    fn interrupt_time(&self) -> Duration {
+        self.barrier.interrupt_time()
+    }
+
     fn count(&self, counters: &mut Counters) {
+        self.io.count(counters);
         self.torus.count(counters);
         self.tree.count(counters);
         self.barrier.count(counters);

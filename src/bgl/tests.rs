@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Config, Networks, TorusConfig, TreeConfig};
+use super::{Config, IoConfig, Networks, TorusConfig, TreeConfig};
 use crate::engine::{Duration, Instant, Rate, draw};
 use crate::fabric::{
     Arithmetic, Fabric, Failure, Join, Layout, Noise, Notice, Number, Offload, Team,
@@ -36,6 +36,7 @@ impl Rig {
                 packet_read: Duration::ZERO,
             },
             tree: TreeConfig { link, hop, classes: 3, float_step: Duration::ZERO },
+            io: IoConfig { ratio: 8, link, frame: 9000, latency: hop, call: hop, buffer: 4096 },
             barrier_stage: Duration::from_nanos(10),
         };
         // Ranks run against the nodes, so that mixing the two up shows.

@@ -6,6 +6,7 @@
 
 mod costs;
 mod direct;
+mod errand;
 mod incident;
 mod layout;
 mod noise;
@@ -16,13 +17,14 @@ use bytes::Bytes;
 
 pub(crate) use costs::Costs;
 pub(crate) use direct::{Direct, Ends, Memory, Span};
+pub(crate) use errand::{Errand, Heading};
 pub(crate) use incident::Incident;
 pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
 pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};
 pub(crate) use processors::{Processors, Speed};
 
-use crate::engine::{Crew, Instant};
+use crate::engine::{Crew, Duration, Instant};
 use crate::observe::Counters;
 
 /// One message from one endpoint to another.
@@ -95,6 +97,27 @@ pub(crate) trait Fabric: Send {
 
     /// The host memory, in bytes, held for members that have not yet joined their collectives.
     fn backlog(&self) -> usize;
+
+    /// When an errand that sets out at `at` is at its other end; `None` if the machine has no path
+    /// to a file server.
+    fn carry(&mut self, _at: Instant, _errand: Errand) -> Option<Instant> {
+        None
+    }
+
+    /// The most data that one errand can take.
+    fn errand_limit(&self) -> Option<usize> {
+        None
+    }
+
+    /// When the first part dies that the machine cannot do without, and its name.
+    fn first_death(&self) -> Option<(Instant, String)> {
+        None
+    }
+
+    /// How long a global interrupt takes to stop every endpoint.
+    fn interrupt_time(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// Adds the fabric's totals.
     fn count(&self, counters: &mut Counters);

@@ -22,6 +22,16 @@ impl Noise {
         self.rate
     }
 
+    /// Noise that flips nothing.
+    pub(crate) fn silent(seed: u64) -> Self {
+        Self { seed, rate: 0.0 }
+    }
+
+    /// The same noise, at `rate` if that is higher.
+    pub(crate) fn at_least(self, rate: f64) -> Self {
+        Self { rate: self.rate.max(rate), ..self }
+    }
+
     /// The bits, in rising order, that flip among `bits` sent. `subject` names the link, the
     /// packet and the attempt.
     pub(crate) fn flips<const N: usize>(

@@ -5,14 +5,16 @@ use std::fmt;
 use super::Provenance::{Assumed, Fitted, Published, Unconfirmed};
 use super::settings::{Settings, Spec};
 use super::units::Unit::{
-    Bytes, Count, Cycles, Gigaflops, MegabytesASecond, Megahertz, Nanoseconds,
+    Bytes, Count, Cycles, Gigaflops, Kilowatts, MegabytesASecond, Megahertz, Nanoseconds,
 };
 use super::{Map, Parts, Problem, Provenance, normal, quoted, switch};
-use crate::bgl::{Config, MOST_NODES, Networks, TorusConfig, TreeConfig};
+use crate::bgl::{Config, EDGE, IoConfig, MOST_NODES, Networks, Strike, TorusConfig, TreeConfig};
 use crate::engine::{Duration, Rate};
-use crate::fabric::{Costs, Layout, Noise};
+use crate::fabric::{Costs, Incident, Layout, Noise};
 
 const LONGEST_AXIS: u32 = 4096;
+/// The nodes of one node card, which the control network loads together.
+const NODE_CARD: usize = 32;
 
 /// A shape with a name.
 pub(super) struct Preset {
@@ -67,6 +69,28 @@ pub(super) const TABLE: &[Spec] = &[
     Spec::new("barrier.stage", (46.875, Nanoseconds), 1.0..=1e5,
         Fitted("a barrier of 65,536 nodes in 1.5 us"),
         "one level of the barrier network, up or down"),
+
+    Spec::new("io.ratio", (64.0, Count), 8.0..=64.0, Published,
+        "compute nodes to one I/O node: 8, 16, 32 or 64").a_power_of_two(),
+    Spec::new("io.link", (125.0, MegabytesASecond), 1.0..=1e5, Published,
+        "an I/O node's Ethernet, each way"),
+    Spec::new("io.frame", (9000.0, Bytes), 576.0..=65_535.0, Unconfirmed,
+        "an Ethernet frame, with its IP and TCP headers"),
+    Spec::new("io.latency", (50_000.0, Nanoseconds), 1.0..=1e9, Assumed,
+        "from an I/O node to the file server, or back"),
+    Spec::software("io.call", 7000.0, Assumed, "an I/O node passing on one call"),
+    Spec::new("io.buffer", (262_144.0, Bytes), 256.0..=1_073_741_824.0, Assumed,
+        "the most data in one call; a longer one is cut up"),
+
+    Spec::new("control.link", (12.5, MegabytesASecond), 0.01..=1e5, Published,
+        "the service node's Ethernet to a midplane"),
+    Spec::new("control.jtag", (1.0, MegabytesASecond), 0.01..=1e5, Assumed,
+        "loading the 32 nodes of a card at once"),
+    Spec::new("control.image", (65_536.0, Bytes), 0.0..=536_870_912.0, Assumed,
+        "the kernel that a node boots"),
+
+    Spec::new("rack.power", (27.5, Kilowatts), 0.0..=1e4, Published,
+        "what 1,024 nodes draw"),
 
     Spec::software("software.send_call", 420.0, Assumed, "starting a send"),
     Spec::software("software.receive_call", 70.0, Assumed, "posting a receive or a probe"),
@@ -148,12 +172,24 @@ impl BlueGene {
         map: &Map,
         seed: u64,
         noise: Option<Noise>,
+        incidents: &[Incident],
         packet_runs: bool,
-    ) -> Parts {
+    ) -> Result<Parts, Problem> {
         let nodes = map.nodes(self.shape, seed);
         let layout = Layout { shape: self.shape, wraps: [!self.mesh; 3], nodes };
-        let networks = Networks::new(&layout, &self.config(settings), seed, noise, packet_runs);
-        Parts { fabric: Box::new(networks), costs: costs(settings), layout }
+        let mut networks = Networks::new(&layout, &self.config(settings), seed, noise, packet_runs);
+        for incident in incidents {
+            networks.afflict(Strike::new(incident, self.shape, !self.mesh)?);
+        }
+        Ok(Parts { fabric: Box::new(networks), costs: costs(settings), layout })
+    }
+
+    /// Midplanes boot side by side. In each, one card after another gets the kernel over Ethernet,
+    /// and then shifts it into its nodes.
+    pub(super) fn boot_time(&self, settings: &Settings) -> Duration {
+        let cards = self.nodes().min(EDGE.pow(3) as usize).div_ceil(NODE_CARD) as u64;
+        let load = |name| settings.bandwidth(name).time(settings.value("control.image") as u64);
+        load("control.link") * cards + load("control.jtag")
     }
 
     fn config(&self, settings: &Settings) -> Config {
@@ -175,6 +211,14 @@ impl BlueGene {
                 hop: settings.duration("tree.hop"),
                 classes: settings.value("tree.classes") as u32,
                 float_step: cycles(settings, "software.float_step"),
+            },
+            io: IoConfig {
+                ratio: settings.value("io.ratio") as u32,
+                link: settings.bandwidth("io.link"),
+                frame: settings.value("io.frame") as u32,
+                latency: settings.duration("io.latency"),
+                call: cycles(settings, "io.call"),
+                buffer: settings.value("io.buffer") as usize,
             },
             barrier_stage: settings.duration("barrier.stage"),
         }

@@ -36,13 +36,13 @@ pub(super) fn read(path: &Path) -> Result<Machine> {
 }
 
 /// The file's text, whatever byte order mark and line ends an editor gave it.
-fn load(path: &Path) -> Result<String, Problem> {
+pub(crate) fn load(path: &Path) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
     if bytes.len() as u64 > MOST_BYTES {
-        return Err("it is longer than 1 MiB, the most that a machine file can be".into());
+        return Err("it is longer than 1 MiB, the most that such a file can be".into());
     }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();

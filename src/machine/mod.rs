@@ -15,10 +15,12 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
+pub(crate) use file::load as load_text;
 pub use map::Map;
 pub use parameter::{Parameter, Provenance};
 pub use units::parse_bytes;
 
+use crate::engine::Duration;
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Fabric, Incident, Layout, Noise, Processors};
 use bgl::BlueGene;
@@ -109,6 +111,21 @@ impl Machine {
         self.settings.parameters().into_iter().chain(node).collect()
     }
 
+    /// How many I/O nodes carry the ranks' file calls.
+    pub fn io_nodes(&self) -> usize {
+        self.as_blue_gene()
+            .map_or(0, |machine| machine.nodes().div_ceil(self.settings.value("io.ratio") as usize))
+    }
+
+    /// How long the service node takes to boot it; zero if it has no control network.
+    pub fn boot_time(&self) -> Duration {
+        self.as_blue_gene().map_or(Duration::ZERO, |machine| machine.boot_time(&self.settings))
+    }
+
+    fn as_blue_gene(&self) -> Option<&BlueGene> {
+        if let Family::BlueGene(machine) = &self.family { Some(machine) } else { None }
+    }
+
     /// A machine file that describes this machine and lists every parameter, ready to edit.
     pub fn to_toml(&self) -> String {
         file::write(self)
@@ -124,15 +141,9 @@ impl Machine {
         packet_runs: bool,
     ) -> Result<Parts> {
         match &self.family {
-            Family::BlueGene(machine) => {
-                if let Some(incident) = incidents.first() {
-                    return Err(Error::Config(format!(
-                        "Blue Gene/L has no fault {}; only RHiNET's links are pulled and plugged",
-                        quoted(&incident.to_string())
-                    )));
-                }
-                Ok(machine.build(&self.settings, map, seed, noise, packet_runs))
-            }
+            Family::BlueGene(machine) => machine
+                .build(&self.settings, map, seed, noise, incidents, packet_runs)
+                .map_err(Error::Config),
             Family::Alone if noise.is_some() || !incidents.is_empty() => Err(Error::Config(
                 "a hybrid node that stands alone has no network to fail; leave out the fault"
                     .into(),

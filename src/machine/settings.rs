@@ -15,6 +15,7 @@ pub(super) struct Spec {
     pub range: RangeInclusive<f64>,
     /// The value must be a multiple of this.
     pub step: Option<f64>,
+    pub power_of_two: bool,
     /// A cost of software, which the option `bare` makes zero.
     pub software: bool,
     pub status: Provenance,
@@ -30,7 +31,17 @@ impl Spec {
         meaning: &'static str,
     ) -> Self {
         let step = if matches!(unit, Unit::Bytes | Unit::Count) { Some(1.0) } else { None };
-        Self { name, default, unit, range, step, software: false, status, meaning }
+        Self {
+            name,
+            default,
+            unit,
+            range,
+            step,
+            power_of_two: false,
+            software: false,
+            status,
+            meaning,
+        }
     }
 
     /// The cycles that a processor spends on something, which `bare` makes free.
@@ -48,6 +59,10 @@ impl Spec {
         Self { step: Some(step), ..self }
     }
 
+    pub(super) const fn a_power_of_two(self) -> Self {
+        Self { power_of_two: true, ..self }
+    }
+
     fn parse(&self, text: &str) -> Result<f64, Problem> {
         let Self { name, default, unit, range, .. } = self;
         let symbol = unit.symbol();
@@ -60,6 +75,9 @@ impl Spec {
             return Err(refuse(format!("it must be from {least}{symbol} to {most}{symbol}")));
         }
         match self.step.filter(|step| value % step != 0.0) {
+            None if self.power_of_two && !(value as u64).is_power_of_two() => {
+                Err(refuse("it must be a power of two".into()))
+            }
             None => Ok(value),
             Some(1.0) => Err(refuse("it must be a whole number".into())),
             Some(step) => Err(refuse(format!("it must be a multiple of {step}{symbol}"))),

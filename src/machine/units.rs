@@ -16,6 +16,7 @@ pub(super) enum Unit {
     Megahertz,
     Gigaflops,
     Metres,
+    Kilowatts,
     Count,
 }
 
@@ -31,6 +32,7 @@ impl Unit {
             Self::Megahertz => "MHz",
             Self::Gigaflops => "GFLOPS",
             Self::Metres => "m",
+            Self::Kilowatts => "kW",
             Self::Count => "",
         }
     }
@@ -64,6 +66,8 @@ impl Unit {
             (Self::Metres, "cm") => 1e-2,
             (Self::Metres, "m") => 1.0,
             (Self::Metres, "km") => 1e3,
+            (Self::Kilowatts, "w") => 1e-3,
+            (Self::Kilowatts, "kw") => 1.0,
             (Self::Count, "") => 1.0,
             _ => return None,
         })
@@ -78,6 +82,7 @@ impl Unit {
             Self::Megahertz => "write a number and MHz or GHz",
             Self::Gigaflops => "write a number and one of MFLOPS, GFLOPS or TFLOPS",
             Self::Metres => "write a number and one of cm, m or km",
+            Self::Kilowatts => "write a number and W or kW",
             Self::Count => "write a plain number",
         }
     }

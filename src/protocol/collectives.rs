@@ -22,6 +22,8 @@ impl Exchange {
                 self.complete(rank, request, now);
             }
             Some(Offloading::Leave(team)) => self.fabric.leave_team(team),
+            Some(Offloading::Trip(trip)) => self.travel(now, rank, trip),
+            Some(Offloading::Control) => self.control(now),
             None => {}
         }
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use super::files::{FileCall, Trip};
 use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause};
 use super::request::{Buffer, Kind, Outcome, Request};
 use super::{ElementType, Envelope, Header};
 use crate::engine::{Duration, Instant, NONE, Seat};
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Join, Team};
+use crate::observe::Activity;
 
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the marks for one of them.
@@ -40,6 +42,7 @@ impl Endpoint {
     /// Ends the rank. `failure` gets the time, and says why if it failed.
     pub(crate) fn exit(&mut self, failure: impl FnOnce(Instant) -> Option<Error>) -> Box<Mail> {
         let mut mail = self.mail.take().expect("a rank exits once");
+        mail.begin(Activity::Finished);
         mail.pause = Pause::Exit(failure(mail.clock).map(Box::new));
         mail
     }
@@ -70,8 +73,11 @@ impl Endpoint {
     /// Charges a computation. If it is `ahead`, the caller has yet to carry it out.
     #[inline]
     pub(crate) fn compute(&mut self, cost: Duration, ahead: bool) {
-        self.spend(cost);
-        self.mail().computing += cost;
+        let mail = self.mail();
+        mail.begin(Activity::Computing);
+        mail.clock += cost;
+        mail.computing += cost;
+        mail.begin(Activity::Calling);
         self.breathe(ahead && cost >= WORTH_A_SWITCH);
     }
 
@@ -204,6 +210,20 @@ impl Endpoint {
         id
     }
 
+    /// Starts a call to the file server. Its answer is the request's data.
+    pub(crate) fn call_server(&mut self, call: FileCall) -> u32 {
+        self.ask(Kind::Offload, |request| Offloading::Trip(Trip::new(call, request)))
+    }
+
+    /// The same, for a call whose answer does not matter.
+    pub(crate) fn tell_server(&mut self, call: FileCall) {
+        if let Some(mail) = &mut self.mail {
+            mail.clock += self.costs.offload_call;
+            let trip = Offloading::Trip(Trip::new(call, NONE));
+            mail.commands.push((mail.clock, Command::Offload(trip)));
+        }
+    }
+
     pub(crate) fn leave_team(&mut self, team: u32) {
         if let Some(mail) = &mut self.mail {
             let at = mail.clock + self.costs.offload_call;
@@ -231,6 +251,7 @@ impl Endpoint {
     ) -> Result<()> {
         let mail = self.mail();
         (mail.call, mail.open) = (call, 0);
+        mail.begin(Activity::Waiting(call));
         let mut resume = mail.clock;
         for id in ids.clone() {
             let request = &mut mail.requests[id];
@@ -255,6 +276,7 @@ impl Endpoint {
             last = last.max(request.done + cost);
         }
         mail.clock = mail.clock.max(last);
+        mail.begin(Activity::Calling);
         Ok(())
     }
 
@@ -263,15 +285,18 @@ impl Endpoint {
         let mail = self.mail();
         let first = ids.iter().map(|&id| mail.requests[id].done).min().unwrap_or(mail.clock);
         mail.call = call;
+        mail.begin(Activity::Waiting(call));
         let until = first.max(mail.clock);
         if until < mail.settled {
             mail.clock = until;
+            mail.begin(Activity::Calling);
             return Ok(());
         }
         ids.iter()
             .for_each(|&id| mail.requests[id].awaited = mail.requests[id].done == Instant::NEVER);
         let paused = self.pause(Pause::Until(until));
         ids.iter().for_each(|&id| self.mail().requests[id].awaited = false);
+        self.mail().begin(Activity::Calling);
         paused
     }
 

@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::control::Control;
+use super::files::Files;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
 use super::request::Buffer;
 use super::transfer::Message;
@@ -110,6 +112,8 @@ pub(crate) struct Exchange {
     pub(super) totals: Totals,
     /// The weight of the messages that are sent and not yet matched.
     pub(super) buffered: usize,
+    pub(super) control: Option<Box<Control>>,
+    pub(super) files: Box<Files>,
     /// Ranks whose wait is over.
     woken: Vec<u32>,
     /// Ranks that have yielded, mostly before a computation. They run once no woken rank is left,
@@ -120,7 +124,7 @@ pub(crate) struct Exchange {
     lookahead: Duration,
     limits: Limits,
     /// The failure with the least time and rank so far.
-    failure: Option<(Instant, u32, Error)>,
+    pub(super) failure: Option<(Instant, u32, Error)>,
     stopped: bool,
 }
 
@@ -155,6 +159,8 @@ impl Exchange {
             digest: 0,
             totals: Totals::default(),
             buffered: 0,
+            control: None,
+            files: Box::default(),
             woken: (0..ranks as u32).collect(),
             yielded: Vec::new(),
             yielded_horizon: Instant::NEVER,
@@ -172,11 +178,7 @@ impl Exchange {
         if let Some((.., error)) = self.failure {
             return Err(error);
         }
-        let mut counters = Counters::default();
-        self.fabric.count(&mut counters);
-        counters.add("messages", self.totals.messages);
-        counters.add("message_bytes", self.totals.bytes);
-        counters.add("rendezvous", self.totals.rendezvous);
+        let counters = self.counters();
         let elapsed = self.latest_clock().since_start();
         let time = |station: &mut Station| {
             let Mail { clock, computing, .. } = *station.mail();
@@ -184,6 +186,31 @@ impl Exchange {
         };
         let times = self.stations.iter_mut().map(time).collect();
         Ok(Summary { elapsed, digest: self.digest, counters, times })
+    }
+
+    pub(super) fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        self.fabric.count(&mut counters);
+        self.files.count(&mut counters);
+        counters.add("messages", self.totals.messages);
+        counters.add("message_bytes", self.totals.bytes);
+        counters.add("rendezvous", self.totals.rendezvous);
+        counters
+    }
+
+    /// Whether nothing is left that could ever happen.
+    pub(super) fn is_quiet(&self) -> bool {
+        let is_idle = self.woken.is_empty() && self.yielded.is_empty();
+        is_idle && self.events.next().min(self.fabric.due()) == Instant::NEVER
+    }
+
+    /// Queues the next step of a rank's file call, or the service node's.
+    pub(super) fn postpone(&mut self, at: Instant, rank: u32, offloading: Offloading) {
+        // Neither count is one that a rank's own commands have.
+        let count = if matches!(offloading, Offloading::Control) { (1 << 40) - 1 } else { 0 };
+        let (origin, record) =
+            (Origin::new(rank, count), self.offloadings.insert(Some(offloading)));
+        self.events.push(at, Event { step: Step::Offload, origin, record });
     }
 
     pub(super) fn latest_clock(&mut self) -> Instant {
@@ -285,7 +312,7 @@ impl Exchange {
         self.fail(at, rank, Error::Rank { rank: rank as usize, at, cause: Box::new(cause) });
     }
 
-    fn fail(&mut self, at: Instant, rank: u32, error: Error) {
+    pub(super) fn fail(&mut self, at: Instant, rank: u32, error: Error) {
         if self.failure.as_ref().is_none_or(|first| (at, rank) < (first.0, first.1)) {
             self.failure = Some((at, rank, error));
         }
@@ -434,6 +461,7 @@ impl Exchange {
     /// Gives every rank that has not returned a last turn, to unwind in.
     fn stop_all(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
         self.stopped = true;
+        self.conclude();
         for (rank, station) in (0..).zip(&mut self.stations) {
             if let Some(mut mail) =
                 station.mail.take_if(|mail| !matches!(mail.pause, Pause::Exit(_)))
@@ -469,7 +497,7 @@ impl World for Exchange {
             let error = Error::program(
                 "midplane itself has failed; run with RUST_BACKTRACE=1, and report it",
             );
-            self.failure = Some((Instant::START, 0, error));
+            (self.failure, self.control) = (Some((Instant::START, 0, error)), None);
             self.stop_all(turns);
         }
     }

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Header;
+use super::control::Diary;
+use super::files::Trip;
 use super::matching::{Posted, Unexpected};
 use super::request::Request;
 use crate::engine::{Duration, Instant, NONE, Slab};
 use crate::error::Error;
 use crate::fabric::Join;
+use crate::observe::Activity;
 
 /// The host memory that the records of one waiting message take, at most.
 const RECORDS: usize = 400;
@@ -34,6 +37,8 @@ pub(crate) struct Mail {
     /// The call that it is in.
     pub(super) call: &'static str,
     pub(super) computing: Duration,
+    /// Kept while the service node has readings to take.
+    pub(super) diary: Option<Box<Diary>>,
     /// The probe that it waits in.
     pub(super) probe: u32,
     pub(super) posted: Posted<u32>,
@@ -84,6 +89,9 @@ pub(super) enum Offloading {
         request: u32,
     },
     Leave(u32),
+    Trip(Box<Trip>),
+    /// The service node's next reading, or the end that it has ordered.
+    Control,
 }
 
 /// A message that has come, or the announcement of one.
@@ -118,6 +126,14 @@ pub(super) fn weight(eager: Option<&Bytes>) -> usize {
 }
 
 impl Mail {
+    /// The rank begins something else, at its clock.
+    #[inline]
+    pub(super) fn begin(&mut self, activity: Activity) {
+        if let Some(diary) = &mut self.diary {
+            diary.begin(activity, self.clock, self.computing);
+        }
+    }
+
     pub(super) fn new() -> Self {
         Self {
             clock: Instant::START,
@@ -130,6 +146,7 @@ impl Mail {
             posted: Posted::default(),
             unexpected: Unexpected::default(),
             probe: NONE,
+            diary: None,
             released: 0,
             call: "",
             computing: Duration::ZERO,

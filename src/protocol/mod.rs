@@ -5,19 +5,25 @@
 //! the two holds at a time.
 
 mod collectives;
+mod control;
 mod endpoint;
 mod envelope;
 mod exchange;
+mod files;
 mod loan;
 mod mail;
 mod matching;
 mod request;
+mod server;
 mod stall;
 mod transfer;
 
 pub(crate) use endpoint::{Endpoint, Stop};
 pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header};
 pub(crate) use exchange::{Exchange, Limits, Summary};
+pub(crate) use files::FileCall;
 pub(crate) use loan::{Loan, Room};
 pub(crate) use mail::Mail;
 pub(crate) use request::{Buffer, Outcome};
+pub use server::Access;
+pub(crate) use server::Sink;

@@ -67,6 +67,9 @@ impl Exchange {
         self.totals.messages += 1;
         self.totals.bytes += message.header.length as u64;
         self.totals.rendezvous += u64::from(message.eager.is_none());
+        if let Some(control) = &mut self.control {
+            control.sent(message.origin.rank(), message.header.length);
+        }
         // Packets overtake, and messages must not. Only envelopes in flight need remembering.
         let (from, to) = (message.origin.rank(), message.to);
         if let Some(before) = self.stations[from as usize].in_flight.insert(to, id) {
@@ -254,7 +257,12 @@ impl Exchange {
     /// Adds a delivery to the digest, which is a sum so that the order of adding does not matter.
     #[inline]
     fn record(&mut self, id: u32, at: Instant) {
-        let Message { origin, header, to, .. } = &self.messages[id];
+        let Message { origin, header, to, eager, leg, .. } = &self.messages[id];
+        if let Some(control) = &mut self.control
+            && (eager.is_some() || *leg == Leg::Data)
+        {
+            control.arrived(at, *to, header.length);
+        }
         let address = u64::from(*to) << 32 | u64::from(header.envelope.tag as u32);
         let facts = [origin.0, address, header.length as u64, at.as_picos()];
         self.digest = self.digest.wrapping_add(draw(header.envelope.context, facts));

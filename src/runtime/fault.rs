@@ -8,12 +8,24 @@ use crate::error::{Error, Result};
 use crate::fabric::{Incident, Noise};
 
 /// The faults that strike one part at one time, each with an example.
-const INCIDENTS: [(&str, &str); 2] = [("pull", "pull=s0-s1@2ms"), ("plug", "plug=s0-s1@3ms")];
+const INCIDENTS: [(&str, &str); 7] = [
+    ("noisy-link", "noisy-link=1,2,3+x:1e-5@2ms"),
+    ("slow-link", "slow-link=1,2,3+x:4@2ms"),
+    ("dead-link", "dead-link=1,2,3+x@2ms"),
+    ("dead-node", "dead-node=1,2,3@2ms"),
+    ("dead-midplane", "dead-midplane=R00-M0@2ms"),
+    ("pull", "pull=s0-s1@2ms"),
+    ("plug", "plug=s0-s1@3ms"),
+];
 
 /// Something wrong with the emulated hardware, parsed from the text that `--fault` takes.
 ///
 /// `ber=1e-6` flips each bit on every link with that probability. A damaged packet fails its CRC
 /// and is sent again, which costs time and is counted in `retransmissions`.
+///
+/// On a Blue Gene/L, `noisy-link=1,2,3+x:1e-5@2ms` gives one link that bit error rate from 2 ms on,
+/// and `slow-link=1,2,3+x:4@2ms` makes it four times as slow. `dead-link=1,2,3+x@2ms`,
+/// `dead-node=1,2,3@2ms` and `dead-midplane=R00-M0@2ms` end the run with [`Error::Died`].
 ///
 /// `pull=LINK@TIME` and `plug=LINK@TIME`, such as `pull=s0-s1@2ms`, take a cable out of a RHiNET
 /// and put it back.
@@ -36,8 +48,20 @@ impl Fault {
         Noise::new(seed, rate?)
     }
 
+    pub(crate) fn timed(incident: Incident) -> Self {
+        Self(Kind::Timed(incident))
+    }
+
+    /// When it begins.
+    pub(super) fn start(&self) -> Instant {
+        match &self.0 {
+            Kind::Timed(incident) => incident.at,
+            Kind::BitErrors(_) => Instant::START,
+        }
+    }
+
     /// The timed faults, earliest first.
-    pub(super) fn incidents(faults: &[Self]) -> Vec<Incident> {
+    pub(crate) fn incidents(faults: &[Self]) -> Vec<Incident> {
         let timed = |fault: &Self| match &fault.0 {
             Kind::Timed(incident) => Some(incident.clone()),
             Kind::BitErrors(_) => None,

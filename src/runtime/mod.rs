@@ -7,8 +7,10 @@ mod options;
 mod outcome;
 mod panics;
 mod run;
+mod service;
 
 pub use fault::Fault;
 pub use launch::{Launched, launch};
 pub use options::{Carrier, Options};
 pub use outcome::Run;
+pub use service::{LogEntry, ServiceNode, ServiceReport, Severity};

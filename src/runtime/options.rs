@@ -1,14 +1,17 @@
 //! How to run a program.
 
 use std::fmt;
+use std::io::Write;
 use std::num::NonZero;
 use std::str::FromStr;
+use std::sync::{Arc, Mutex};
 
-use super::Fault;
-use crate::engine::Duration;
+use super::{Fault, ServiceNode};
+use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::machine::Map;
 use crate::observe::Watch;
+use crate::protocol::Sink;
 
 /// [`Carrier::Auto`] gives up to this many ranks a thread each.
 const MOST_THREADS: usize = 1024;
@@ -89,6 +92,10 @@ pub struct Options {
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
     pub(super) watch: Option<Watch>,
+    pub(super) sink: Option<Sink>,
+    pub(crate) service: Option<ServiceNode>,
+    /// When a part dies that the machine is a partition of, and its name.
+    pub(crate) death: Option<(Instant, String)>,
 }
 
 impl Default for Options {
@@ -104,6 +111,9 @@ impl Default for Options {
             buffer_limit: 1 << 30,
             packet_runs: true,
             watch: None,
+            sink: None,
+            service: None,
+            death: None,
         }
     }
 }
@@ -167,6 +177,16 @@ impl Options {
     /// Lets another thread follow the run, and stop it.
     pub fn watch(self, watch: Watch) -> Self {
         Self { watch: Some(watch), ..self }
+    }
+
+    /// Has a service node attend the run.
+    pub fn service_node(self, service: ServiceNode) -> Self {
+        Self { service: Some(service), ..self }
+    }
+
+    /// Where [`Comm::print`](crate::Comm::print) writes. Default: the host's standard output.
+    pub fn output(self, output: Arc<Mutex<dyn Write + Send>>) -> Self {
+        Self { sink: Some(Sink(output)), ..self }
     }
 
     /// Refuses what cannot work, and gives the number of host cores to use.

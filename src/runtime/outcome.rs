@@ -1,6 +1,6 @@
 //! What a finished run gives.
 
-use super::Carrier;
+use super::{Carrier, ServiceReport};
 use crate::engine::Duration;
 use crate::observe::{Counters, RankTime};
 use crate::protocol::Summary;
@@ -11,6 +11,7 @@ use crate::protocol::Summary;
 pub struct Run<T> {
     pub(super) results: Vec<T>,
     pub(super) summary: Summary,
+    pub(super) service: Option<ServiceReport>,
     pub(super) carrier: Carrier,
     pub(super) host_time: std::time::Duration,
 }
@@ -45,6 +46,15 @@ impl<T> Run<T> {
     /// Totals of packets, hops, messages and more.
     pub fn counters(&self) -> &Counters {
         &self.summary.counters
+    }
+
+    /// The report of its [`ServiceNode`](crate::ServiceNode), if it had one.
+    pub fn service(&self) -> Option<&ServiceReport> {
+        self.service.as_ref()
+    }
+
+    pub(crate) fn without_service(self) -> Self {
+        Self { service: None, ..self }
     }
 
     /// What the ranks ran on; never [`Carrier::Auto`].

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::panics::{Unwound, contain};
+use super::service::Attendance;
 use super::{Carrier, Fault, Options, Run, host};
 use crate::engine::{Plan, Seat, run_on_fibers, run_on_threads};
 use crate::error::{Error, Result};
@@ -43,7 +44,7 @@ impl Machine {
         program: impl Fn(&Comm) -> Result<T> + Sync,
     ) -> Result<Run<T>> {
         let (sender, receiver) = crossbeam_channel::unbounded();
-        let Run { summary, carrier, host_time, .. } = self.execute(options, &|world| {
+        let Run { summary, service, carrier, host_time, .. } = self.execute(options, &|world| {
             // The receiver outlives the run.
             let _ = sender.send((world.rank(), program(world)?));
             Ok(())
@@ -51,7 +52,7 @@ impl Machine {
         let mut results: Vec<(usize, T)> = receiver.try_iter().collect();
         results.sort_unstable_by_key(|(rank, _)| *rank);
         let results = results.into_iter().map(|(_, result)| result).collect();
-        Ok(Run { results, summary, carrier, host_time })
+        Ok(Run { results, summary, service, carrier, host_time })
     }
 
     /// Not generic, so that it is compiled once.
@@ -78,7 +79,9 @@ impl Machine {
         let (costs, layout) = (Arc::new(costs), Arc::new(layout));
         let watch = options.watch.clone().unwrap_or_default();
         let limits = Limits { time: options.time_limit, buffers: options.buffer_limit, watch };
-        let exchange = Exchange::new(fabric, costs.clone(), ranks, limits);
+        let attendance = Attendance::new(self, options, &*fabric)?;
+        let mut exchange = Exchange::new(fabric, costs.clone(), ranks, limits);
+        attendance.begin(&mut exchange);
 
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
             let rank = rank as usize;
@@ -95,7 +98,11 @@ impl Machine {
             Carrier::Fibers => run_on_fibers(exchange, plan, &crew, &life),
             _ => run_on_threads(exchange, plan, &life),
         };
-        let summary = exchange.map_err(|error| Error::Config(error.to_string()))?.finish()?;
-        Ok(Run { results: Vec::new(), summary, carrier, host_time: started.elapsed() })
+        let mut exchange = exchange.map_err(|error| Error::Config(error.to_string()))?;
+        let readings = exchange.take_readings();
+        let summary = exchange.finish();
+        let service = attendance.report(readings, &layout, summary.as_ref().err());
+        let summary = summary?;
+        Ok(Run { results: Vec::new(), summary, service, carrier, host_time: started.elapsed() })
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of `src/`, bottom up. One may use its own row and those before it.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 11] = [
     &["engine"],
     &["fabric", "observe"],
     &["bgl", "rhinet", "hybrid"],
@@ -14,6 +14,7 @@ const LAYERS: [&[&str]; 10] = [
     &["mpi"],
     &["shared", "check"],
     &["runtime"],
+    &["system"],
     &["apps", "capi"],
     &["cli", "main"],
 ];
@@ -128,7 +129,7 @@ fn a_layer_uses_only_those_below_it() {
                 Some(used) => assert!(used <= own, "{path} uses {name}, which is above it"),
                 // The root's re-exports would hide which layer a name comes from.
                 None => assert!(
-                    matches!(name, "error" | "bytemuck") || Some(own) > row("runtime"),
+                    matches!(name, "error" | "bytemuck") || Some(own) > row("system"),
                     "{path} uses crate::{name}; name the layer that it comes from"
                 ),
             }

@@ -7,12 +7,16 @@ mod carriers;
 mod cli;
 mod collectives;
 mod communicators;
+mod control;
 mod docs;
 mod examples;
 mod failures;
+mod faults;
+mod files;
 mod hardware;
 mod layers;
 mod machines;
+mod partitions;
 mod point_to_point;
 #[cfg(feature = "cli")]
 mod stencil;

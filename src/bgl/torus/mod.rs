@@ -6,6 +6,7 @@
 //! never sorts.
 
 mod arbiter;
+mod flaws;
 mod geometry;
 mod interface;
 mod multicast;
@@ -78,6 +79,7 @@ impl Torus {
             entry_room: (tokens - i16::from(FULL)).max(FULL.into()),
             seed,
             noise,
+            flaws: Vec::new(),
         };
         let place = |node| geometry.place(node).map(|coordinate| coordinate as u16);
         Self {

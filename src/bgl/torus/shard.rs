@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::flaws::Flaw;
 use super::geometry::Geometry;
 use super::multicast::Broadcast;
 use super::packet::{Content, FlowKey, Packet, Sink, Source};
@@ -27,6 +28,8 @@ pub(super) struct Settings {
     pub entry_room: i16,
     pub seed: u64,
     pub noise: Option<Noise>,
+    /// By link, then by time.
+    pub flaws: Vec<Flaw>,
 }
 
 /// Within a shard, nodes are numbered from its first, so all others have numbers past its last.

@@ -56,7 +56,8 @@ impl Frame {
 
 impl Shard {
     /// The time that a link loses before a packet gets over it whole. A damaged copy gets no
-    /// acknowledgement, and the sender tries again when one is overdue.
+    /// acknowledgement, and the sender tries again when one is overdue. What a slow link adds to a
+    /// packet counts as lost before it, so that its tail comes at the right time.
     #[cold]
     pub(super) fn retransmit(
         &mut self,
@@ -72,6 +73,8 @@ impl Shard {
         let (content, timing) = (&self.contents[&packet.flow_key()], &self.settings.timing);
         let node = self.first + node;
         let link = u64::from(node) * 6 + grant.link as u64;
+        let usual = timing.on_wire(packet.chunks);
+        let (noise, on_wire) = self.settings.condition(link, now, (noise, usual));
         let bits = 8 * (usize::from(packet.chunks) * CHUNK + TRAILER);
         let mut failures = 0;
         loop {
@@ -89,7 +92,7 @@ impl Shard {
             failures += 1;
         }
         self.totals.retransmissions += failures;
-        (timing.on_wire(packet.chunks) + timing.hop * 2) * failures
+        (on_wire + timing.hop * 2) * failures + (on_wire - usual)
     }
 }
 

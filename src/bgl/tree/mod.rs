@@ -5,6 +5,7 @@
 //! remembers until when it is busy.
 
 mod alu;
+mod branches;
 mod class;
 mod float;
 mod links;
@@ -12,6 +13,7 @@ mod links;
 mod tests;
 
 pub(super) use alu::{Operands, Reduction};
+pub(super) use branches::Branches;
 pub(super) use class::Class;
 
 use super::TreeConfig;

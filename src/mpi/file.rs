@@ -1,0 +1,196 @@
+//! A rank's files and its printing.
+
+use std::fmt::{self, Display};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::Comm;
+use crate::error::{Error, Result};
+use crate::protocol::{Access, FileCall};
+
+/// A real file of the host, which one rank has opened through the machine's I/O path.
+///
+/// Every call travels to the file server and back, and the rank waits for it. Nothing is buffered,
+/// so wrap the file in a `BufWriter` or `BufReader` for small pieces. Dropping it closes it.
+///
+/// ```
+/// use midplane::{Access, Machine};
+///
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("ranks");
+/// std::fs::write(&path, "")?;
+/// "bgl:2x2x1".parse::<Machine>()?.run(|world| {
+///     let file = world.open(&path, Access::Update)?;
+///     file.write_at(&[b'a' + world.rank() as u8], world.rank() as u64)
+/// })?;
+/// assert_eq!(std::fs::read(&path)?, b"abcd");
+/// # Ok::<(), midplane::Error>(())
+/// ```
+pub struct File<'a> {
+    comm: &'a Comm,
+    id: u64,
+    path: PathBuf,
+    access: Access,
+    position: u64,
+}
+
+impl Comm {
+    /// Opens a file, for this rank alone.
+    ///
+    /// # Errors
+    /// [`Error::File`], also on a machine that has no I/O nodes.
+    pub fn open(&self, path: impl AsRef<Path>, access: Access) -> Result<File<'_>> {
+        let path = path.as_ref().to_owned();
+        let id = number(self.ship("open", &path, FileCall::Open(path.clone(), access))?);
+        Ok(File { comm: self, id, path, access, position: 0 })
+    }
+
+    /// Gives a file a new name, in one step. A file that has that name is replaced.
+    pub fn rename_file(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
+        let call = FileCall::Rename(from.as_ref().into(), Some(to.as_ref().into()));
+        self.ship("rename", from.as_ref(), call).map(drop)
+    }
+
+    /// Removes a file.
+    pub fn remove_file(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.ship("remove", path.as_ref(), FileCall::Rename(path.as_ref().into(), None)).map(drop)
+    }
+
+    /// Prints to standard output through the machine's I/O path, and takes that time.
+    ///
+    /// Texts appear in the order in which they arrive in virtual time, the same in every run.
+    /// `println!` goes straight to the host: it is free, and its order is the host's.
+    pub fn print(&self, text: impl Display) -> Result<()> {
+        self.put(text.to_string(), false)
+    }
+
+    /// Like [`print`](Self::print), with a line feed.
+    pub fn println(&self, text: impl Display) -> Result<()> {
+        self.put(format!("{text}\n"), false)
+    }
+
+    /// Like [`println`](Self::println), to standard error.
+    pub fn eprintln(&self, text: impl Display) -> Result<()> {
+        self.put(format!("{text}\n"), true)
+    }
+
+    fn put(&self, text: String, is_error: bool) -> Result<()> {
+        let stream = Path::new(if is_error { "to standard error" } else { "to standard output" });
+        self.ship("print", stream, FileCall::Print { data: text.into(), is_error }).map(drop)
+    }
+
+    fn ship(&self, verb: &'static str, path: &Path, call: FileCall) -> Result<Bytes> {
+        let id = self.process.endpoint().call_server(call);
+        self.process.wait_all(verb, [id].into_iter())?;
+        match self.process.endpoint().retire(id) {
+            Ok(outcome) => Ok(outcome.data.unwrap_or_default()),
+            Err(Error::File { kind, message }) => {
+                let message = format!("cannot {verb} {}: {message}", path.display());
+                Err(Error::File { kind, message })
+            }
+            Err(other) => Err(other),
+        }
+    }
+}
+
+impl File<'_> {
+    /// Fills `buffer` from `offset` on, and says with how many bytes: fewer only at the file's end.
+    pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
+        let call = FileCall::Read { file: self.id, offset, length: buffer.len() };
+        let data = self.comm.ship("read", &self.path, call)?;
+        buffer[..data.len()].copy_from_slice(&data);
+        Ok(data.len())
+    }
+
+    /// Writes all of `data` at `offset`, or under [`Access::Append`] at the end.
+    pub fn write_at(&self, data: &[u8], offset: u64) -> Result<()> {
+        self.put(data, offset).map(drop)
+    }
+
+    /// Its length in bytes.
+    pub fn size(&self) -> Result<u64> {
+        self.comm.ship("measure", &self.path, FileCall::Length(self.id)).map(number)
+    }
+
+    /// Cuts it to `size` bytes, or pads it with zeros.
+    pub fn set_size(&self, size: u64) -> Result<()> {
+        self.comm.ship("resize", &self.path, FileCall::SetLength(self.id, size)).map(drop)
+    }
+
+    /// Waits until all that any rank has written to it is on the host's disk.
+    pub fn sync(&self) -> Result<()> {
+        self.comm.ship("sync", &self.path, FileCall::Sync(self.id)).map(drop)
+    }
+
+    fn put(&self, data: &[u8], offset: u64) -> Result<u64> {
+        if self.access == Access::Read {
+            let path = self.path.display();
+            let message = format!("cannot write {path}: it is open to read; use `Access::Update`");
+            return Err(Error::File { kind: io::ErrorKind::PermissionDenied, message });
+        }
+        let offset = (self.access != Access::Append).then_some(offset);
+        let call = FileCall::Write { file: self.id, offset, data: Bytes::copy_from_slice(data) };
+        self.comm.ship("write", &self.path, call).map(number)
+    }
+}
+
+impl Read for File<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.read_at(buffer, self.position).map_err(as_io)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Write for File<'_> {
+    fn write(&mut self, data: &[u8]) -> io::Result<usize> {
+        self.position = self.put(data, self.position).map_err(as_io)?;
+        Ok(data.len())
+    }
+
+    /// One call for the whole text, so that a line that is appended stays in one piece.
+    fn write_fmt(&mut self, text: fmt::Arguments<'_>) -> io::Result<()> {
+        self.write_all(text.to_string().as_bytes())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for File<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(by) => self.position.checked_add_signed(by),
+            SeekFrom::End(by) => self.size().map_err(as_io)?.checked_add_signed(by),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+impl Drop for File<'_> {
+    fn drop(&mut self) {
+        self.comm.process.endpoint().tell_server(FileCall::Close(self.id));
+    }
+}
+
+impl fmt::Debug for File<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("File").field("path", &self.path).finish_non_exhaustive()
+    }
+}
+
+fn number(answer: Bytes) -> u64 {
+    u64::from_le_bytes(*answer.first_chunk().expect("the server answers with a number"))
+}
+
+fn as_io(error: Error) -> io::Error {
+    match error {
+        Error::File { kind, message } => io::Error::new(kind, message),
+        other => io::Error::other(other),
+    }
+}

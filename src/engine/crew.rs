@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 
+use super::Plan;
+
 /// A few hundred microseconds.
 const SPINS: usize = 10_000;
 
@@ -23,16 +25,24 @@ pub(crate) struct Crew {
     calls: Vec<(Sender<Call>, Receiver<Call>)>,
     /// The lane whose thread runs the world.
     leader: Arc<AtomicUsize>,
+    plan: Option<Plan>,
 }
 
 impl Crew {
-    pub(super) fn new(lanes: usize) -> Self {
-        let calls = (0..lanes).map(|_| crossbeam_channel::bounded(1)).collect();
-        Self { calls, leader: Arc::default() }
+    /// The lanes of a run on fibers.
+    pub(crate) fn new(plan: Plan) -> Self {
+        let calls = (0..plan.lanes()).map(|_| crossbeam_channel::bounded(1)).collect();
+        Self { calls, leader: Arc::default(), plan: Some(plan) }
     }
 
     pub(crate) fn size(&self) -> usize {
         self.calls.len()
+    }
+
+    /// The lane that runs a rank.
+    #[inline]
+    pub(crate) fn lane(&self, rank: u32) -> usize {
+        self.plan.map_or(0, |plan| plan.lane(rank))
     }
 
     pub(super) fn calls_for(&self, lane: usize) -> &Receiver<Call> {

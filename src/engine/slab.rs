@@ -30,6 +30,12 @@ impl<T> Slab<T> {
         (self.records.len() - 1) as u32
     }
 
+    /// A record, freed or not, if there has ever been one of that number.
+    #[inline]
+    pub(crate) fn get(&self, id: u32) -> Option<&T> {
+        self.records.get(id as usize)
+    }
+
     /// The number that the next record will get.
     #[inline]
     pub(crate) fn next_id(&self) -> u32 {

@@ -38,6 +38,14 @@ struct Place {
     table_bytes: u32,
 }
 
+/// What rank 0 tells all of a communicator that it has planned alone.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Announcement {
+    arguments: [u32; 2],
+    place: Place,
+}
+
 /// # New communicators
 ///
 /// These are collective calls. Messages on a new communicator never match those on another.
@@ -130,6 +138,49 @@ impl Comm {
         };
         let context = context(&round, group.world_rank(0));
         Ok(Some(self.derive(group, place.rank as usize, context, place.team)))
+    }
+}
+
+impl Comm {
+    /// Makes one communicator of the ranks that `plan`, which runs on rank 0 alone, lists. It needs
+    /// nothing from the other ranks but that they give the same `arguments`, so it only broadcasts.
+    pub(super) fn reorder(
+        &self,
+        call: &'static str,
+        arguments: u64,
+        plan: impl FnOnce() -> Vec<u32>,
+    ) -> Result<Option<Comm>> {
+        let (mut notice, mut table) = (Announcement::zeroed(), Bytes::new());
+        let round = self.round(call);
+        if self.rank() == 0 {
+            let ranks = plan();
+            let (places, members) = self.block_on(arrange(&round, std::slice::from_ref(&ranks)))?;
+            notice = Announcement {
+                arguments: bytemuck::cast(arguments),
+                place: places[ranks[0] as usize],
+            };
+            // After the members comes each old rank's new one, so that nobody has to search.
+            let seats =
+                places.iter().map(|place| if place.size == 0 { u32::MAX } else { place.rank });
+            table = [members, Group::table_of(seats)].concat().into();
+        }
+        let Announcement { arguments: theirs, place } =
+            self.block_on(collective::announce(&round, notice))?;
+        if bytemuck::cast::<_, u64>(theirs) != arguments {
+            let how = format!("ranks 0 and {} gave different arguments to {call}", self.rank());
+            return Err(Error::CollectiveMismatch(how));
+        }
+        let (group, rank) = if place.step == 0 {
+            let length = place.table_bytes as usize + 4 * self.size();
+            let table = self.block_on(collective::share(&self.round(call), table, length))?;
+            let seat = u32::from_ne_bytes(table.as_chunks().0[place.size as usize + self.rank()]);
+            (Group::viewing(table, 0, place.size), (seat != u32::MAX).then_some(seat as usize))
+        } else {
+            let group = Group::evenly_spaced(place.first, place.step, place.size);
+            let rank = group.rank_of(self.group.world_rank(self.rank()) as usize);
+            (group, rank)
+        };
+        Ok(rank.map(|rank| self.derive(group, rank, context(&round, 0), place.team)))
     }
 }
 

@@ -7,20 +7,18 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::control::Control;
+use super::copies::Copies;
 use super::files::Files;
+use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
+use super::order::InFlight;
 use super::request::Buffer;
 use super::transfer::Message;
-use crate::engine::{Calendar, Duration, Instant, Slab, Turn, World, prefetch};
+use crate::engine::{Calendar, Crew, Duration, Instant, Slab, Turn, World};
 use crate::error::Error;
 use crate::fabric::{Costs, Fabric, Failure, Notice};
 use crate::observe::{Counters, RankTime, Watch};
-
-/// How many steps ahead a record is fetched into the cache.
-const PREFETCH: usize = 4;
 
 /// What a run may not exceed.
 #[derive(Clone, Debug)]
@@ -80,14 +78,14 @@ pub(super) enum Step {
 
 /// What the exchange keeps for a rank.
 #[derive(Debug)]
+#[repr(C, align(64))]
 pub(super) struct Station {
     /// Absent while the rank runs.
-    mail: Option<Box<Mail>>,
+    pub mail: Option<Box<Mail>>,
     /// When its message processor is free.
     pub mover: Instant,
     started: u64,
-    /// For each rank that it has envelopes on the way to, the last one sent.
-    pub in_flight: FxHashMap<u32, u32>,
+    pub in_flight: InFlight,
 }
 
 impl Station {
@@ -107,6 +105,7 @@ pub(crate) struct Exchange {
     pub(super) events: Calendar<Event>,
     pub(super) messages: Slab<Message>,
     pub(super) offloadings: Slab<Option<Offloading>>,
+    pub(super) copies: Copies,
     pub(super) notices: Vec<Notice>,
     pub(super) digest: u64,
     pub(super) totals: Totals,
@@ -141,12 +140,13 @@ impl Exchange {
         costs: Arc<Costs>,
         ranks: usize,
         limits: Limits,
+        crew: Crew,
     ) -> Self {
         let station = |_| Station {
             mail: Some(Box::new(Mail::new())),
             mover: Instant::START,
             started: 0,
-            in_flight: FxHashMap::default(),
+            in_flight: InFlight::new(),
         };
         Self {
             is_direct: fabric.direct().is_some(),
@@ -155,6 +155,7 @@ impl Exchange {
             events: Calendar::new(Duration::from_nanos(300)),
             messages: Slab::default(),
             offloadings: Slab::default(),
+            copies: Copies::new(crew),
             notices: Vec::new(),
             digest: 0,
             totals: Totals::default(),
@@ -337,8 +338,8 @@ impl Exchange {
             } else if next < stop
                 && let Some((at, event)) = self.events.pop()
             {
-                if let Some(ahead) = self.events.upcoming(PREFETCH) {
-                    self.prefetch(ahead);
+                if self.events.upcoming(1).is_some() {
+                    self.look_ahead();
                 }
                 self.handle(at, event);
             } else {
@@ -348,16 +349,6 @@ impl Exchange {
                 self.take_notices();
             }
         }
-    }
-
-    #[inline]
-    fn prefetch(&self, event: &Event) {
-        match event.step {
-            Step::Land | Step::Clear | Step::Send => prefetch(&self.messages[event.record]),
-            Step::Offload => prefetch(&self.offloadings[event.record]),
-            Step::Wake => {}
-        }
-        prefetch(&self.stations[event.origin.rank() as usize]);
     }
 
     #[inline]
@@ -392,7 +383,11 @@ impl Exchange {
     #[inline]
     fn take_notices(&mut self) {
         let mut notices = std::mem::take(&mut self.notices);
-        for notice in notices.drain(..) {
+        let mut rest = notices.drain(..);
+        while let Some(notice) = rest.next() {
+            if rest.len() > 0 {
+                self.look_ahead_in(rest.as_slice());
+            }
             match notice {
                 Notice::Sent { token, at } => self.sent(token, at),
                 Notice::Arrived { token, at } => self.arrived(token, at),
@@ -408,6 +403,7 @@ impl Exchange {
                 }
             }
         }
+        drop(rest);
         self.notices = notices;
     }
 
@@ -415,16 +411,13 @@ impl Exchange {
     fn step(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
         let mut returned = turns.drain(..);
         while let Some(Turn { rank, mail }) = returned.next() {
-            // Another core may have written them.
-            if let Some([.., near, _, _, _, far]) = returned.as_slice().get(..2 * PREFETCH) {
-                prefetch(near.mail.commands.as_slice());
-                prefetch(&*far.mail);
-            }
+            look_ahead_in_turns(returned.as_slice());
             self.accept(rank, mail);
         }
         drop(returned);
         self.horizon = self.horizon.min(self.yielded_horizon);
         self.advance();
+        self.copies.finish();
         if self.limits.watch.is_stopped() {
             self.failure =
                 Some((Instant::START, 0, Error::Interrupted { at: self.limits.watch.now() }));

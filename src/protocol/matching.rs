@@ -49,6 +49,12 @@ impl<T, const PATTERNS: bool> Queue<T, PATTERNS> {
         index.next_age += 1;
     }
 
+    /// The entry that a search looks at first.
+    #[inline]
+    pub(super) fn front(&self) -> Option<&(Envelope, T)> {
+        self.oldest.front()
+    }
+
     /// The oldest entry that pairs with `key`.
     pub(super) fn find(&self, key: &Envelope) -> Option<&T> {
         match self.position(key) {

@@ -6,13 +6,16 @@
 
 mod collectives;
 mod control;
+mod copies;
 mod endpoint;
 mod envelope;
 mod exchange;
 mod files;
+mod foresight;
 mod loan;
 mod mail;
 mod matching;
+mod order;
 mod request;
 mod server;
 mod stall;

@@ -14,7 +14,7 @@ use crate::fabric::{Ends, Memory, Span, Transfer};
 
 /// Which of a message's transfers is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Leg {
+pub(super) enum Leg {
     Envelope,
     /// The receiver's answer to a rendezvous.
     Answer,
@@ -25,13 +25,13 @@ enum Leg {
 pub(super) struct Message {
     pub origin: Origin,
     header: Header,
-    to: u32,
+    pub to: u32,
     pub eager: Option<Bytes>,
     /// The sender's request, if it has one.
-    send: u32,
+    pub send: u32,
     /// The receiver's request, once a rendezvous has matched.
     pub receive: u32,
-    leg: Leg,
+    pub leg: Leg,
     /// The next envelope between the same two ranks, if it was sent before this one came.
     follower: u32,
     /// An earlier envelope has yet to come.
@@ -70,7 +70,6 @@ impl Exchange {
         if let Some(control) = &mut self.control {
             control.sent(message.origin.rank(), message.header.length);
         }
-        // Packets overtake, and messages must not. Only envelopes in flight need remembering.
         let (from, to) = (message.origin.rank(), message.to);
         if let Some(before) = self.stations[from as usize].in_flight.insert(to, id) {
             self.messages[before].follower = id;
@@ -190,7 +189,7 @@ impl Exchange {
             let follower = self.messages[id].follower;
             self.deliver(now, id);
             if follower == NONE {
-                self.stations[from as usize].in_flight.remove(&to);
+                self.stations[from as usize].in_flight.remove(to);
                 return;
             }
             id = follower;
@@ -237,8 +236,7 @@ impl Exchange {
         }
     }
 
-    /// The one copy of a rendezvous. Neither rank can look at its buffer before the packets have
-    /// had their time, so the bytes may as well move now.
+    /// The data of a rendezvous is copied once, from the sender's buffer to the receiver's.
     fn send_data(&mut self, now: Instant, id: u32) {
         let Message { origin, to, send, receive, .. } = self.messages[id];
         let from = origin.rank();
@@ -246,7 +244,7 @@ impl Exchange {
         let payload = self.fabric.reads_payload().then(|| Bytes::copy_from_slice(data.bytes()));
         let request = &mut self.stations[to as usize].mail().requests[receive];
         match std::mem::take(&mut request.buffer) {
-            Buffer::Room(room) => room.fill(data.bytes()),
+            Buffer::Room(room) => self.copies.add(data, room, to),
             _ if request.error.is_some() || request.abandoned => {}
             _ => request.data = Some(data.into_shared()),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::panics::{Unwound, contain};
 use super::service::Attendance;
 use super::{Carrier, Fault, Options, Run, host};
-use crate::engine::{Plan, Seat, run_on_fibers, run_on_threads};
+use crate::engine::{Crew, Plan, Seat, run_on_fibers, run_on_threads};
 use crate::error::{Error, Result};
 use crate::machine::{Machine, Parts};
 use crate::mpi::{Comm, Process};
@@ -71,16 +71,15 @@ impl Machine {
         let Parts { mut fabric, costs, layout } =
             self.build(&options.map, options.seed, noise, &incidents, options.packet_runs)?;
         let plan = Plan::new(ranks, jobs, options.stack_size);
-        let crew = plan.crew();
-        if carrier == Carrier::Fibers {
-            fabric.enlist(crew.clone());
-        }
+        // A lane of threads has no thread of its own to lend.
+        let crew = if carrier == Carrier::Fibers { Crew::new(plan) } else { Crew::default() };
+        fabric.enlist(crew.clone());
         let team = fabric.form_team(&(0..ranks as u32).collect::<Vec<_>>());
         let (costs, layout) = (Arc::new(costs), Arc::new(layout));
         let watch = options.watch.clone().unwrap_or_default();
         let limits = Limits { time: options.time_limit, buffers: options.buffer_limit, watch };
         let attendance = Attendance::new(self, options, &*fabric)?;
-        let mut exchange = Exchange::new(fabric, costs.clone(), ranks, limits);
+        let mut exchange = Exchange::new(fabric, costs.clone(), ranks, limits, crew.clone());
         attendance.begin(&mut exchange);
 
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {

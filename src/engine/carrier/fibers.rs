@@ -159,7 +159,9 @@ impl<'a, W: World> Worker<'a, W> {
             for _ in 0..64 {
                 if !self.inbox.is_empty() {
                     return self.inbox.recv().unwrap_or(Order::Leave);
-                } else if let Ok(chore) = calls.try_recv() {
+                } else if !calls.is_empty()
+                    && let Ok(chore) = calls.try_recv()
+                {
                     chore.attend();
                     idle_since = time::Instant::now();
                 }

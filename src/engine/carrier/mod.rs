@@ -67,13 +67,12 @@ impl Plan {
         Self { ranks, stack_bytes, lanes, block_shift: block_shift.unwrap_or(0) }
     }
 
-    /// The lanes, as fibers can lend them to the world.
-    pub(crate) fn crew(&self) -> Crew {
-        Crew::new(self.lanes)
+    pub(super) fn lanes(&self) -> usize {
+        self.lanes
     }
 
     #[inline]
-    fn lane(&self, rank: u32) -> usize {
+    pub(super) fn lane(&self, rank: u32) -> usize {
         ((rank >> self.block_shift) % self.lanes as u32) as usize
     }
 }

@@ -97,15 +97,9 @@ impl Comm {
             dims.iter().zip(periodic).fold(reorder.into(), |hash, (&length, &wraps)| {
                 draw(hash, [length as u64, wraps.into()])
             });
-        let comm = self.regroup("cart", Wish { colour: arguments, key: 0 }, |wishes| {
-            if let Some(rank) = wishes.iter().position(|wish| wish.colour != arguments) {
-                let how = format!("ranks 0 and {rank} gave different arguments to cart");
-                return Err(Error::CollectiveMismatch(how));
-            }
-            Ok(vec![match reorder {
-                true => placement::place(&grid, self.layout(), &self.group),
-                false => (0..grid.size() as u32).collect(),
-            }])
+        let comm = self.reorder("cart", arguments, || match reorder {
+            true => placement::place(&grid, self.layout(), &self.group),
+            false => (0..grid.size() as u32).collect(),
         })?;
         Ok(comm.map(|comm| Cart::new(comm, grid)))
     }

@@ -1,11 +1,9 @@
 //! One collective of one team, from the first member's joining to the last one's finishing.
 
-use bytes::Bytes;
-
 use super::roster::Roster;
 use super::tree::Operands;
 use crate::engine::Instant;
-use crate::fabric::{Join, Notice, Offload};
+use crate::fabric::{Join, Notice, Offload, Payload};
 
 /// The lists are by seat.
 pub(super) struct Meeting {
@@ -22,7 +20,7 @@ pub(super) struct Meeting {
     operands: Vec<u8>,
     places: Vec<u32>,
     /// What the members that get data will get.
-    pub result: Bytes,
+    pub result: Payload,
     /// This meeting's share of the fabric's backlog.
     pub held: usize,
 }
@@ -38,14 +36,14 @@ impl Meeting {
             Offload::TreeReduce { .. } => (0, seats),
         };
         Self {
-            first: Join { data: Bytes::new(), ..*first },
+            first: Join { data: Payload::default(), ..*first },
             open: seats,
             tokens: vec![0; seats],
             times: vec![Instant::START; seats],
             halfway: vec![false; broadcasting],
             operands: Vec::new(),
             places: vec![0; reducing],
-            result: Bytes::new(),
+            result: Payload::default(),
             held: 0,
         }
     }
@@ -112,7 +110,7 @@ impl Meeting {
             Offload::TreeBroadcast { root } | Offload::Multicast { root } => member != root,
             Offload::TreeReduce { root, .. } => root.is_none_or(|root| member == root),
         };
-        let data = if gets_data { self.result.clone() } else { Bytes::new() };
+        let data = if gets_data { self.result.clone() } else { Payload::default() };
         Notice::Finished { member, token: self.tokens[seat], at: self.times[seat], data }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::barrier::Barrier;
@@ -14,7 +13,7 @@ use super::tree::{Class, Operation, Reduction, Tree};
 use super::{Config, Harm, Part, Strike};
 use crate::engine::{Crew, Duration, Instant, draw};
 use crate::fabric::{
-    Errand, Fabric, Failure, Join, Layout, Noise, Notice, Offload, Team, Transfer,
+    Errand, Fabric, Failure, Join, Layout, Noise, Notice, Offload, Payload, Team, Transfer,
 };
 use crate::observe::Counters;
 
@@ -246,10 +245,8 @@ impl Fabric for Networks {
             Offload::Wire => {
                 meeting.gather(seat, token, at);
                 match data.first() {
-                    Some(0) if meeting.result.is_empty() => {
-                        meeting.result = Bytes::from_static(&[0])
-                    }
-                    Some(1..) => meeting.result = Bytes::from_static(&[1]),
+                    Some(0) if meeting.result.is_empty() => meeting.result = Payload::copy(&[0]),
+                    Some(1..) => meeting.result = Payload::copy(&[1]),
                     _ => {}
                 }
                 if meeting.is_complete() {
@@ -274,7 +271,14 @@ impl Fabric for Networks {
                     let region = region.expect("the team is offered multicast");
                     let multicast = Multicast { team, sequence, deposits_left: roster.len() };
                     self.multicasts.insert(self.next_multicast, multicast);
-                    self.torus.broadcast(at, region, node, data, self.next_multicast, identity());
+                    self.torus.broadcast(
+                        at,
+                        region,
+                        node,
+                        data.into(),
+                        self.next_multicast,
+                        identity(),
+                    );
                     self.next_multicast = self.next_multicast.wrapping_add(1);
                 }
             }
@@ -286,7 +290,12 @@ impl Fabric for Networks {
                 let only_waiter = root.filter(|_| !reduction.has_two_passes());
                 if only_waiter.is_some_and(|root| root != member) {
                     hold(meeting);
-                    notices.push(Notice::Finished { member, token, at: end, data: Bytes::new() });
+                    notices.push(Notice::Finished {
+                        member,
+                        token,
+                        at: end,
+                        data: Payload::default(),
+                    });
                 }
                 if meeting.is_complete() {
                     let seat_of = |root: u32| roster.seat(self.node_of[root as usize]);

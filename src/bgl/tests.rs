@@ -1,11 +1,9 @@
 //! Teams and their collectives, at the fabric's own interface.
 
-use bytes::Bytes;
-
 use super::{Config, IoConfig, Networks, TorusConfig, TreeConfig};
 use crate::engine::{Duration, Instant, Rate, draw};
 use crate::fabric::{
-    Arithmetic, Fabric, Failure, Join, Layout, Noise, Notice, Number, Offload, Team,
+    Arithmetic, Fabric, Failure, Join, Layout, Noise, Notice, Number, Offload, Payload, Team,
 };
 use crate::observe::Counters;
 
@@ -61,10 +59,10 @@ impl Rig {
     }
 
     /// The nanoseconds and the data of every finish so far, by token and then by member.
-    fn finishes(&mut self) -> (Vec<u64>, Vec<Bytes>) {
+    fn finishes(&mut self) -> (Vec<u64>, Vec<Vec<u8>>) {
         self.run_to(Instant::START + Duration::from_secs(1));
         let unpack = |notice| match notice {
-            Notice::Finished { member, token, at, data } => (token, member, at, data),
+            Notice::Finished { member, token, at, data } => (token, member, at, data.to_vec()),
             other => panic!("{other:?}"),
         };
         let mut all: Vec<_> = self.notices.drain(..).map(unpack).collect();
@@ -85,7 +83,8 @@ fn call(sequence: u64, member: u32, offload: Offload, data: &[u8]) -> Join {
         Offload::TreeBroadcast { root } | Offload::Multicast { root } => member == root,
         _ => true,
     };
-    let (length, data) = (data.len(), if gives { data.to_vec().into() } else { Bytes::new() });
+    let (length, data) =
+        (data.len(), if gives { data.to_vec().into() } else { Payload::default() });
     Join { team: 0, sequence, member, offload, length, element: "u8", data, token: sequence as u32 }
 }
 
@@ -216,7 +215,11 @@ fn joins_that_disagree_name_both_ranks_and_their_values() {
 }
 
 /// Overlapping collectives of every kind, joined in a scattered order.
-fn mixed_traffic(case: u64, noise: Option<Noise>, runs: bool) -> (Vec<u64>, Vec<Bytes>, Counters) {
+fn mixed_traffic(
+    case: u64,
+    noise: Option<Noise>,
+    runs: bool,
+) -> (Vec<u64>, Vec<Vec<u8>>, Counters) {
     let nodes = 2 + (draw(case, [0]) % 20) as u32;
     let mut rig = Rig::with([nodes, 1, 1], noise, runs);
     let mut joins = Vec::new();

@@ -26,8 +26,17 @@ impl<T> Slab<T> {
             self.records[id as usize] = record;
             return id;
         }
+        if self.records.len() == self.records.capacity() {
+            self.grow();
+        }
         self.records.push(record);
         (self.records.len() - 1) as u32
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        self.records.reserve(1);
+        super::prefer_huge_pages(&self.records);
     }
 
     /// A record, freed or not, if there has ever been one of that number.

@@ -11,6 +11,7 @@ mod incident;
 mod layout;
 mod noise;
 mod offload;
+mod payload;
 mod processors;
 
 use bytes::Bytes;
@@ -22,6 +23,7 @@ pub(crate) use incident::Incident;
 pub(crate) use layout::Layout;
 pub(crate) use noise::Noise;
 pub(crate) use offload::{Arithmetic, Estimate, Join, Number, Offload, Team};
+pub(crate) use payload::Payload;
 pub(crate) use processors::{Processors, Speed};
 
 use crate::engine::{Crew, Duration, Instant};
@@ -54,7 +56,7 @@ pub(crate) enum Notice {
     /// The last byte of a transfer is in the receiver's memory.
     Arrived { token: u32, at: Instant },
     /// One member's part in an offloaded collective is over. `data` is empty if it gets none.
-    Finished { member: u32, token: u32, at: Instant, data: Bytes },
+    Finished { member: u32, token: u32, at: Instant, data: Payload },
     /// The run cannot go on. `member` is the endpoint nearest to the cause.
     Failed { member: u32, at: Instant, cause: Failure },
 }

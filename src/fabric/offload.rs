@@ -1,8 +1,8 @@
 //! Collectives that hardware carries out.
 
 use bytemuck::{Pod, Zeroable};
-use bytes::Bytes;
 
+use super::Payload;
 use crate::engine::Duration;
 
 /// A rough cost. It only serves to choose an algorithm, and never reaches a clock.
@@ -112,7 +112,7 @@ pub(crate) struct Join {
     /// The name of the element type. Members must agree on it unless `length` is zero.
     pub element: &'static str,
     /// What this member gives; empty if it gives nothing.
-    pub data: Bytes,
+    pub data: Payload,
     /// Comes back in [`super::Notice::Finished`].
     pub token: u32,
 }

@@ -85,7 +85,7 @@ impl Comm {
         let id = self.process.endpoint().call_server(call);
         self.process.wait_all(verb, [id].into_iter())?;
         match self.process.endpoint().retire(id) {
-            Ok(outcome) => Ok(outcome.data.unwrap_or_default()),
+            Ok(outcome) => Ok(outcome.data.unwrap_or_default().into()),
             Err(Error::File { kind, message }) => {
                 let message = format!("cannot {verb} {}: {message}", path.display());
                 Err(Error::File { kind, message })

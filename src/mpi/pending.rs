@@ -50,7 +50,13 @@ impl<'a> Pending<'a> {
         data: Bytes,
         to: usize,
     ) -> Result<Option<Self>> {
-        Self::start_send(comm, header::<u8>(envelope, data.len()), Buffer::Shared(data), to, false)
+        Self::start_send(
+            comm,
+            header::<u8>(envelope, data.len()),
+            Buffer::Shared(data.into()),
+            to,
+            false,
+        )
     }
 
     #[inline]

@@ -2,12 +2,11 @@
 
 use std::fmt;
 
-use bytes::Bytes;
-
 use super::scope::{Handle, Operations};
 use super::{Process, Status};
 use crate::engine::Instant;
 use crate::error::{Error, Result};
+use crate::fabric::Payload;
 
 /// A non-blocking operation, which gives a `T` when it is waited for.
 ///
@@ -21,7 +20,7 @@ pub struct Request<'scope, T = Status> {
 enum State {
     /// By its index in the scope.
     Open(u32),
-    Over(Result<(Status, Option<Bytes>)>),
+    Over(Result<(Status, Option<Payload>)>),
 }
 
 impl<'scope> Request<'scope> {

@@ -16,7 +16,7 @@ use super::pending::Pending;
 use super::{Comm, Work};
 use crate::engine::draw;
 use crate::error::{Error, Result};
-use crate::fabric::{Join, Offload, Team};
+use crate::fabric::{Join, Offload, Payload, Team};
 use crate::protocol::Envelope;
 
 /// One rank's part in one collective call.
@@ -120,7 +120,9 @@ impl<'c> Round<'c> {
     }
 
     pub(super) async fn recv_shared(&self, from: usize) -> Result<Bytes> {
-        self.finish_with_data(Pending::receive_shared::<u8>(self.comm, self.envelope(from))).await
+        self.finish_with_data(Pending::receive_shared::<u8>(self.comm, self.envelope(from)))
+            .await
+            .map(Bytes::from)
     }
 
     pub(super) fn batch<'a>(&self) -> Batch<'a>
@@ -136,8 +138,8 @@ impl<'c> Round<'c> {
         &self,
         offload: Offload,
         length: usize,
-        data: Bytes,
-    ) -> Result<Bytes> {
+        data: Payload,
+    ) -> Result<Payload> {
         let comm = self.comm;
         let join = Join {
             team: comm.team.id,
@@ -190,7 +192,7 @@ impl<'c> Round<'c> {
     }
 
     #[inline]
-    async fn finish_with_data(&self, pending: Pending<'_>) -> Result<Bytes> {
+    async fn finish_with_data(&self, pending: Pending<'_>) -> Result<Payload> {
         self.wait(std::iter::once(pending.id())).await?;
         Ok(pending.retire()?.data.unwrap_or_default())
     }

@@ -12,6 +12,7 @@ use super::process::Steps;
 use super::{Comm, Request, Source, Status, Tag};
 use crate::engine::Slab;
 use crate::error::Result;
+use crate::fabric::Payload;
 
 /// An operation that a scope is in charge of.
 pub(super) enum Entry<'a> {
@@ -218,7 +219,7 @@ impl Operations<'_> {
     }
 
     /// Ends an operation that has been waited for.
-    pub(super) fn retire(&self, index: u32) -> Result<(Status, Option<bytes::Bytes>)> {
+    pub(super) fn retire(&self, index: u32) -> Result<(Status, Option<Payload>)> {
         match self.take(index) {
             Entry::Message(pending) => {
                 pending.retire().map(|outcome| (Status::of(&outcome.header), outcome.data))

@@ -1,11 +1,10 @@
 //! Passing offloaded collectives to the fabric, and their results back.
 
-use bytes::Bytes;
-
 use super::exchange::Exchange;
 use super::mail::Offloading;
 use super::request::Buffer;
 use crate::engine::{Instant, draw};
+use crate::fabric::Payload;
 
 impl Exchange {
     #[inline]
@@ -29,7 +28,7 @@ impl Exchange {
     }
 
     #[inline]
-    pub(super) fn finished(&mut self, rank: u32, request: u32, at: Instant, data: Bytes) {
+    pub(super) fn finished(&mut self, rank: u32, request: u32, at: Instant, data: Payload) {
         let facts = [rank.into(), data.len() as u64, at.as_picos()];
         self.digest = self.digest.wrapping_add(draw(0, facts));
         self.stations[rank as usize].mail().requests[request].data = Some(data);

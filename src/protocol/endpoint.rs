@@ -354,7 +354,7 @@ impl Endpoint {
     fn pause(&mut self, pause: Pause) -> Result<()> {
         self.idle_calls = 0;
         if let Some(mut mail) = self.mail.take_if(|mail| !mail.stop) {
-            mail.pause = pause;
+            (mail.pause, mail.home) = (pause, std::ptr::from_ref(self).addr());
             self.mail = Some(self.seat.exchange(mail));
         }
         if self.mail().stop { Err(stop()) } else { Ok(()) }

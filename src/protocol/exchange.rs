@@ -481,6 +481,11 @@ impl Exchange {
 impl World for Exchange {
     type Mail = Box<Mail>;
 
+    #[inline]
+    fn prefetch(mail: &Box<Mail>, what_it_holds: bool) {
+        mail.prefetch(what_it_holds);
+    }
+
     fn next_batch(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
         if self.stopped {
             return self.bury(turns);

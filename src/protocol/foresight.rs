@@ -6,12 +6,13 @@
 use super::exchange::{Exchange, Step};
 use super::mail::Mail;
 use super::transfer::Leg;
-use crate::engine::{Turn, prefetch};
+use crate::engine::{Turn, prefetch, prefetch_lines};
 use crate::fabric::Notice;
 
 const NEAR: usize = 2;
-const MIDDLE: usize = 5;
-const FAR: usize = 9;
+const BETWEEN: usize = 5;
+const MIDDLE: usize = 8;
+const FAR: usize = 12;
 
 impl Exchange {
     #[inline]
@@ -28,6 +29,11 @@ impl Exchange {
         if let Some(event) = landing(MIDDLE) {
             self.fetch_mail(self.messages[event.record].to);
             self.fetch_mail(event.origin.rank());
+        }
+        if let Some(event) = landing(BETWEEN) {
+            self.mail(self.messages[event.record].to)
+                .and_then(|mail| mail.posted.front())
+                .map(prefetch);
         }
         if let Some(event) = landing(NEAR) {
             let message = &self.messages[event.record];
@@ -88,6 +94,19 @@ impl Exchange {
     #[inline]
     fn fetch_request(&self, rank: u32, request: u32) {
         self.mail(rank).and_then(|mail| mail.requests.get(request)).map(prefetch);
+    }
+}
+
+impl Mail {
+    /// Ahead of the rank's turn.
+    #[inline]
+    pub(super) fn prefetch(&self, what_it_holds: bool) {
+        if !what_it_holds {
+            return prefetch_lines(std::ptr::from_ref(self).addr(), size_of::<Self>() / 64);
+        }
+        prefetch(self.commands.as_slice());
+        self.requests.records().take(16).for_each(prefetch);
+        prefetch_lines(self.home, 4);
     }
 }
 

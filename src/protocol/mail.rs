@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::Header;
 use super::control::Diary;
 use super::files::Trip;
@@ -11,7 +9,7 @@ use super::matching::{Posted, Unexpected};
 use super::request::Request;
 use crate::engine::{Duration, Instant, NONE, Slab};
 use crate::error::Error;
-use crate::fabric::Join;
+use crate::fabric::{Join, Payload};
 use crate::observe::Activity;
 
 /// The host memory that the records of one waiting message take, at most.
@@ -39,6 +37,8 @@ pub(crate) struct Mail {
     pub(super) computing: Duration,
     /// Kept while the service node has readings to take.
     pub(super) diary: Option<Box<Diary>>,
+    /// The address of the rank's own records, to fetch them into the cache.
+    pub(super) home: usize,
     /// The probe that it waits in.
     pub(super) probe: u32,
     pub(super) posted: Posted<u32>,
@@ -75,7 +75,7 @@ pub(super) struct Outgoing {
     pub header: Header,
     pub to: u32,
     /// The data of an eager message. That of a rendezvous stays with its request.
-    pub eager: Option<Bytes>,
+    pub eager: Option<Payload>,
     /// The request that completes when the data has left, if there is one.
     pub request: u32,
 }
@@ -105,7 +105,7 @@ pub(super) struct Arrival {
 
 #[derive(Debug)]
 pub(super) enum Body {
-    Eager(Bytes),
+    Eager(Payload),
     /// The exchange's number for the message.
     Announced(u32),
 }
@@ -121,8 +121,8 @@ impl Arrival {
 
 /// The host memory that a message holds from its sending to its match.
 #[inline]
-pub(super) fn weight(eager: Option<&Bytes>) -> usize {
-    RECORDS + eager.map_or(0, Bytes::len)
+pub(super) fn weight(eager: Option<&Payload>) -> usize {
+    RECORDS + eager.map_or(0, |data| data.len())
 }
 
 impl Mail {
@@ -145,6 +145,7 @@ impl Mail {
             requests: Slab::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
+            home: 0,
             probe: NONE,
             diary: None,
             released: 0,

@@ -1,11 +1,9 @@
 //! Operations that a rank has started and not yet retired.
 
-use bytes::Bytes;
-
 use super::{Header, Loan, Room};
 use crate::engine::Instant;
 use crate::error::Error;
-use crate::fabric::Team;
+use crate::fabric::{Payload, Team};
 
 /// Where a request's data is, or is to go.
 #[derive(Debug, Default)]
@@ -14,7 +12,7 @@ pub(crate) enum Buffer {
     #[default]
     None,
     Lent(Loan),
-    Shared(Bytes),
+    Shared(Payload),
     Room(Room),
     Teams(Vec<Team>),
 }
@@ -30,10 +28,10 @@ impl Buffer {
 
     /// The data, copied only if it is lent.
     #[inline]
-    pub(super) fn into_shared(self) -> Bytes {
+    pub(super) fn into_shared(self) -> Payload {
         match self {
             Self::Shared(bytes) => bytes,
-            other => Bytes::copy_from_slice(other.bytes()),
+            other => Payload::copy(other.bytes()),
         }
     }
 }
@@ -65,7 +63,7 @@ pub(super) struct Request {
     pub header: Header,
     pub buffer: Buffer,
     /// Data that the rank has yet to take. It copies that itself, in parallel with other ranks.
-    pub data: Option<Bytes>,
+    pub data: Option<Payload>,
     pub error: Option<Box<Error>>,
 }
 
@@ -74,7 +72,7 @@ pub(super) struct Request {
 pub(crate) struct Outcome {
     pub header: Header,
     /// The data, unless it went into a buffer.
-    pub data: Option<Bytes>,
+    pub data: Option<Payload>,
 }
 
 impl Request {

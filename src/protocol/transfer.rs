@@ -10,7 +10,7 @@ use super::exchange::{Event, Exchange, Origin, Step};
 use super::mail::{Arrival, Body, Outgoing};
 use super::request::Buffer;
 use crate::engine::{Duration, Instant, NONE, draw};
-use crate::fabric::{Ends, Memory, Span, Transfer};
+use crate::fabric::{Ends, Memory, Payload, Span, Transfer};
 
 /// Which of a message's transfers is under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(super) struct Message {
     pub origin: Origin,
     header: Header,
     pub to: u32,
-    pub eager: Option<Bytes>,
+    pub eager: Option<Payload>,
     /// The sender's request, if it has one.
     pub send: u32,
     /// The receiver's request, once a rendezvous has matched.
@@ -78,7 +78,7 @@ impl Exchange {
         let payload = self
             .fabric
             .reads_payload()
-            .then(|| self.messages[id].eager.clone().unwrap_or_default());
+            .then(|| self.messages[id].eager.clone().unwrap_or_default().into());
         self.transmit(now, id, Leg::Envelope, payload);
     }
 

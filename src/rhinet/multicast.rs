@@ -184,7 +184,7 @@ impl Network {
         let Some(other) = meeting.halves[seat(&served.hosts, host)].replace(half) else { return };
         let member = self.endpoint_of[host as usize];
         let is_root = meeting.join.offload == Offload::Multicast { root: member };
-        let data = if is_root { Bytes::new() } else { meeting.join.data.clone() };
+        let data = if is_root { Default::default() } else { meeting.join.data.clone() };
         let token = half.1.or(other.1).expect("one half is the join");
         notices.push(Notice::Finished { member, token, at: half.0.max(other.0), data });
         meeting.open -= 1;

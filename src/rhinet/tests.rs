@@ -216,7 +216,7 @@ fn storm(seed: u64, switches: u32, channels: u8, routing: Routing) -> Totals {
                 offload,
                 length: 7000,
                 element: "u8",
-                data,
+                data: data.into(),
                 token: root,
             };
             network.join(Instant::START, join, &mut notices);

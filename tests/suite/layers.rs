@@ -26,7 +26,7 @@ const UNSAFE: [&str; 7] = [
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",
-    "engine/prefetch.rs",
+    "engine/memory.rs",
     "mpi/pending.rs",
     "mpi/scope.rs",
     "protocol/loan.rs",

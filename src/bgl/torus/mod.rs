@@ -7,6 +7,7 @@
 
 mod arbiter;
 mod flaws;
+mod foresight;
 mod geometry;
 mod interface;
 mod multicast;

@@ -3,17 +3,15 @@
 use rustc_hash::FxHashMap;
 
 use super::flaws::Flaw;
+use super::foresight::CACHED_ROUTERS;
 use super::geometry::Geometry;
 use super::multicast::Broadcast;
 use super::packet::{Content, FlowKey, Packet, Sink, Source};
 use super::router::Router;
 use super::runs::Rhythm;
 use super::timing::Timing;
-use crate::engine::{Instant, Slab, Wheel, prefetch};
+use crate::engine::{Instant, Slab, Wheel, prefer_huge_pages};
 use crate::fabric::Noise;
-
-/// How many wakes ahead a router is fetched into the cache.
-const PREFETCH: usize = 4;
 
 /// What all routers have in common.
 #[derive(Clone, Debug)]
@@ -112,11 +110,14 @@ impl Shard {
             let neighbour = |link| geometry.neighbour(node, link).wrapping_sub(first);
             Router::new(geometry.place(node), neighbour, settings.tokens)
         };
+        let mut routers = Vec::with_capacity(nodes.len());
+        prefer_huge_pages(&routers);
+        routers.extend(nodes.map(router));
         Self {
             settings: settings.clone(),
             first,
-            rhythm: Rhythm::new(nodes.len()),
-            routers: nodes.map(router).collect(),
+            rhythm: Rhythm::new(routers.len()),
+            routers,
             packets: Slab::default(),
             sources: Slab::default(),
             sinks: Vec::new(),
@@ -185,16 +186,19 @@ impl Shard {
             self.empty_inbox();
         }
         while self.wheel.earliest() < stop {
-            let (lone, many) = match self.wheel.take_lone() {
+            let (lone, mut many) = match self.wheel.take_lone() {
                 Some(node) => (Some(node), Vec::new()),
                 None => (None, self.wheel.take()),
             };
+            let large = self.routers.len() > CACHED_ROUTERS && !many.is_empty();
+            if large {
+                many.sort_unstable();
+                many.dedup();
+            }
             let nodes = if lone.is_some() { lone.as_slice() } else { &many };
             for (index, &node) in nodes.iter().enumerate() {
-                if let Some(&ahead) = nodes.get(index + PREFETCH) {
-                    let router = &self.routers[ahead as usize];
-                    prefetch(&router.due);
-                    prefetch(&router.wanted);
+                if large {
+                    self.look_ahead(&nodes[index..], stop);
                 }
                 let router = &mut self.routers[node as usize];
                 if router.wake < stop {

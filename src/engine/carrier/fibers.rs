@@ -12,9 +12,11 @@ use std::{io, thread, time};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 use crossbeam_channel::{Receiver, Select, Sender};
 
+use super::cores::Cores;
 use super::overflow::Sentry;
 use super::stacks::{Stack, Stacks};
 use super::{Body, Crew, Plan, Seat, Turn, Turns, World, no_thread};
+use crate::engine::prefetch_lines;
 
 /// The lead moves after this many batches in a row with no turn for the leader. Moving it at once
 /// would drag the world's state from cache to cache.
@@ -29,6 +31,15 @@ enum Order<W: World> {
     Leave,
 }
 
+/// How many turns ahead a fiber's state is fetched into the cache, and the most lines of its stack.
+const AHEAD: usize = 3;
+const STACK_LINES: usize = 24;
+
+thread_local! {
+    /// About where the stack of the fiber that was suspended last ends.
+    static LEFT_AT: Cell<usize> = const { Cell::new(0) };
+}
+
 type Switch<M> = NonNull<Yielder<M, M>>;
 
 struct FiberSeat<M> {
@@ -40,6 +51,7 @@ impl<M> Seat<M> for FiberSeat<M> {
     #[inline]
     fn exchange(&self, mail: M) -> M {
         let yielder = self.yielder.take().expect("a communicator was used outside its own rank");
+        LEFT_AT.set((&raw const yielder).addr());
         // SAFETY: the pointer is set only while its fiber is alive and not suspended, and a seat
         // cannot leave its thread. So this code runs on that fiber, whose yielder is valid.
         let mail = unsafe { yielder.as_ref() }.suspend(mail);
@@ -57,8 +69,8 @@ struct Worker<'a, W: World> {
     stacks: &'a Stacks,
     crew: &'a Crew,
     sentry: Sentry,
-    /// This lane's fibers, in rank order.
-    fibers: Vec<Option<Fiber<'a, W::Mail>>>,
+    /// This lane's fibers, in rank order, each with where it left its stack.
+    fibers: Vec<(Option<Fiber<'a, W::Mail>>, usize)>,
     /// Empty, but while a batch runs.
     ran: Turns<W>,
     inbox: Receiver<Order<W>>,
@@ -129,21 +141,37 @@ impl<'a, W: World> Worker<'a, W> {
 
     #[inline(always)]
     fn run(&mut self, turns: &mut Turns<W>) {
-        let Plan { lanes, block_shift, .. } = self.plan;
-        for Turn { rank, mail } in turns.drain(..) {
-            let block = (rank >> block_shift) / lanes as u32;
-            let index = (block << block_shift | (rank & ((1 << block_shift) - 1))) as usize;
+        let mut rest = turns.drain(..);
+        while let Some(Turn { rank, mail }) = rest.next() {
+            if rest.len() > 0 {
+                self.look_ahead(rest.as_slice());
+            }
+            let index = self.plan.place_in_lane(rank);
             if index >= self.fibers.len() {
-                self.fibers.resize_with(index + 1, || None);
+                self.fibers.resize_with(index + 1, || (None, 0));
             }
             let stack = self.stacks.get(rank);
             self.sentry.watch(rank, stack.guard());
             let _guarded = stack.enter();
-            let fiber = self.fibers[index].get_or_insert_with(|| spawn(rank, stack, self.body));
+            let (fiber, left_at) = &mut self.fibers[index];
+            let fiber = fiber.get_or_insert_with(|| spawn(rank, stack, self.body));
             let (CoroutineResult::Yield(mail) | CoroutineResult::Return(mail)) = fiber.resume(mail);
+            *left_at = LEFT_AT.get();
             self.ran.push(Turn { rank, mail });
         }
+        drop(rest);
         std::mem::swap(turns, &mut self.ran);
+    }
+
+    fn look_ahead(&self, turns: &[Turn<W::Mail>]) {
+        if let Some(far) = turns.get(AHEAD) {
+            W::prefetch(&far.mail, false);
+            if let Some(&(_, left_at @ 256..)) = self.fibers.get(self.plan.place_in_lane(far.rank))
+            {
+                prefetch_lines(left_at - 128, STACK_LINES);
+            }
+        }
+        W::prefetch(&turns[0].mail, true);
     }
 
     fn tell(&self, lane: usize, order: Order<W>) {
@@ -202,9 +230,12 @@ pub(crate) fn run_on_fibers<W: World>(
     let (workers, inboxes): (Vec<_>, Vec<_>) =
         (0..plan.lanes).map(|_| crossbeam_channel::bounded(2 * plan.lanes)).unzip();
     let workers = workers.as_slice();
+    // Left to itself, the kernel often wakes a worker on the core of the one that called it.
+    let cores = &Cores::claim(if plan.lanes > 1 { plan.lanes } else { 0 });
     thread::scope(|scope| {
         let start = |(lane, inbox)| {
             thread::Builder::new().name(format!("lane {lane}")).spawn_scoped(scope, move || {
+                cores.pin(lane);
                 let (sentry, fibers, ran) =
                     (Sentry::post(plan.stack_bytes), Vec::new(), Vec::new());
                 Worker { lane, plan, body, stacks, crew, sentry, fibers, ran, inbox, workers }

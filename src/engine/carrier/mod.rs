@@ -32,6 +32,9 @@ pub(crate) trait World: Send + 'static {
     /// Takes back the turns of the last batch, in any order, and leaves the next batch in their
     /// place. The first batch has every rank. An empty one means that every rank has returned.
     fn next_batch(&mut self, turns: &mut Vec<Turn<Self::Mail>>);
+
+    /// Starts to fetch a mail into the cache; or, once that is there, `what_it_holds`.
+    fn prefetch(mail: &Self::Mail, what_it_holds: bool);
 }
 
 type Turns<W> = Vec<Turn<<W as World>::Mail>>;
@@ -65,6 +68,13 @@ impl Plan {
             |block: usize| ranks / (block * lanes) * block + (ranks % (block * lanes)).min(block);
         let block_shift = (0..=5).rev().find(|shift| busiest(1 << shift) <= fair + fair / 8);
         Self { ranks, stack_bytes, lanes, block_shift: block_shift.unwrap_or(0) }
+    }
+
+    /// How many ranks of its lane come before `rank`.
+    #[inline]
+    fn place_in_lane(&self, rank: u32) -> usize {
+        let block = (rank >> self.block_shift) / self.lanes as u32;
+        (block << self.block_shift | (rank & ((1 << self.block_shift) - 1))) as usize
     }
 
     pub(super) fn lanes(&self) -> usize {

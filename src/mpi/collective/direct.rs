@@ -10,9 +10,9 @@ use crate::error::Result;
 use crate::mpi::{Batch, Element, Round};
 
 /// The most sends and receives that a rank has in flight: enough to load all its links.
-const WINDOW: usize = 96;
+const WINDOW: usize = 48;
 /// How many of them it waits for at a time. Each wait may cost the host a switch.
-const STRIDE: usize = 32;
+const STRIDE: usize = 16;
 
 async fn make_room(batch: &mut Batch<'_>) -> Result<()> {
     if batch.len() >= WINDOW { batch.finish_oldest(STRIDE).await } else { Ok(()) }

@@ -1,11 +1,9 @@
 //! Collectives that a network carries out: the barrier wire, the tree and multicast.
 
-use bytes::Bytes;
-
 use super::blocks::Blocks;
 use super::{Algorithm, local};
 use crate::error::Result;
-use crate::fabric::{Arithmetic, Number, Offload};
+use crate::fabric::{Arithmetic, Number, Offload, Payload};
 use crate::mpi::element::{bytes_of, bytes_of_mut};
 use crate::mpi::op::Fold;
 use crate::mpi::{Element, Round};
@@ -25,7 +23,7 @@ pub(super) async fn or(
         None | Some(false) => &[0],
         Some(true) => &[1],
     };
-    let result = round.offload::<u8>(offload, data.len(), Bytes::from_static(data)).await?;
+    let result = round.offload::<u8>(offload, data.len(), Payload::copy(data)).await?;
     Ok(result.first() == Some(&1))
 }
 
@@ -42,7 +40,7 @@ pub(super) async fn bcast<T: Element>(
         Algorithm::Multicast => Offload::Multicast { root },
         _ => Offload::TreeBroadcast { root },
     };
-    let given = if is_root { copy_of(data) } else { Bytes::new() };
+    let given = if is_root { copy_of(data) } else { Payload::default() };
     let result = round.offload::<T>(offload, size_of_val(data), given).await?;
     if !is_root {
         fill(data, &result);
@@ -56,7 +54,7 @@ pub(super) async fn reduce<T: Element>(
     data: &[T],
     op: &impl Fold<T>,
     root: Option<usize>,
-) -> Result<Bytes> {
+) -> Result<Payload> {
     let (number, arithmetic) = op.in_hardware().expect("the tree is chosen only if it can");
     let root = root.map(|root| round.comm().group.world_rank(root));
     let given = if op.is_logical() {
@@ -85,8 +83,8 @@ pub(super) async fn allgather<T: Element>(
     Ok(())
 }
 
-fn copy_of<T: Element>(data: &[T]) -> Bytes {
-    Bytes::copy_from_slice(bytes_of(data))
+fn copy_of<T: Element>(data: &[T]) -> Payload {
+    Payload::copy(bytes_of(data))
 }
 
 pub(super) fn fill<T: Element>(buffer: &mut [T], bytes: &[u8]) {

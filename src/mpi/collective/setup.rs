@@ -40,6 +40,6 @@ pub(in crate::mpi) async fn share(round: &Round<'_>, data: Bytes, length: usize)
         return binomial::share(round, data, 0).await;
     }
     let offload = Offload::TreeBroadcast { root: comm.group.world_rank(0) };
-    let result = round.offload::<u8>(offload, length, data.clone()).await?;
-    Ok(if round.rank() == 0 { data } else { result })
+    let result = round.offload::<u8>(offload, length, data.clone().into()).await?;
+    Ok(if round.rank() == 0 { data } else { result.into() })
 }

@@ -1,0 +1,45 @@
+//! Hints about memory, to the processor and to the kernel. None has an effect but on speed.
+
+#![allow(unsafe_code, reason = "a processor instruction and a system call")]
+
+/// Starts to bring in the first two cache lines at `value`.
+#[inline(always)]
+pub(crate) fn prefetch<T: ?Sized>(value: &T) {
+    prefetch_lines(std::ptr::from_ref(value).addr(), 2);
+}
+
+/// Starts to bring in that many cache lines, from any address at all.
+#[inline(always)]
+pub(crate) fn prefetch_lines(address: usize, lines: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for line in 0..lines {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has the instruction, and it cannot fault.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(address + 64 * line)) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (address, lines);
+}
+
+/// Asks for huge pages under a large table that is read at random. In a virtual machine above all,
+/// small pages cost such a table more in address translation than in cache misses.
+#[allow(clippy::ptr_arg, reason = "the spare capacity counts too")]
+pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
+    const HUGE: usize = 2 << 20;
+    let (start, bytes) = (table.as_ptr().cast::<u8>(), table.capacity() * size_of::<T>());
+    if bytes >= 4 * HUGE {
+        // The whole of a mapping must get the advice, or it could no longer grow in place.
+        let lead = start.addr() % 4096;
+        #[cfg(target_os = "linux")]
+        // SAFETY: the range is mapped, and the advice changes no contents.
+        unsafe {
+            libc::madvise(
+                start.wrapping_sub(lead).cast_mut().cast(),
+                lead + bytes,
+                libc::MADV_HUGEPAGE,
+            );
+        }
+        #[cfg(not(target_os = "linux"))]
+        let _ = lead;
+    }
+}

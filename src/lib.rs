@@ -26,6 +26,7 @@ pub use protocol::Access;
 pub use runtime::{
     Carrier, Fault, Launched, LogEntry, Options, Run, ServiceNode, ServiceReport, Severity, launch,
 };
+pub use runtime::{Delivery, Network};
 pub use system::{
     Attempt, Cable, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Partition, Policy, Queue,
     Refusal, Schedule, Shape,

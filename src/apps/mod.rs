@@ -1,8 +1,11 @@
 //! The programs that come with the `midplane` command. They use the library's public API alone.
 
 pub mod bench;
+mod dice;
 mod host;
 mod progress;
 pub mod stencil;
+pub mod validate;
 
+use dice::Dice;
 pub use progress::Progress;

@@ -3,6 +3,7 @@
 use midplane::{Machine, Parameter, Provenance, Result};
 use serde_json::{Value, json};
 
+use super::output::Footnotes;
 use super::{job, output};
 
 const EXAMPLES: &str = "\
@@ -41,16 +42,18 @@ impl Args {
                 "parameters": parameters.iter().map(parameter_json).collect::<Value>(),
             })]));
         }
-        let mut lines = vec![["parameter", "value", "unit", "status", "meaning"].map(String::from)];
+        let titles = ["parameter", "value", "unit", "status", "source", "meaning"];
+        let (mut lines, mut sources) = (vec![titles.map(String::from)], Footnotes::default());
         lines.extend(parameters.iter().map(|parameter| {
             let Parameter { name, value, unit, meaning, .. } = *parameter;
             let meaning = match parameter.status {
                 Provenance::Fitted(to) => format!("{meaning}; fitted to {to}"),
                 _ => meaning.to_owned(),
             };
-            [name.into(), value.to_string(), unit.into(), status(parameter), meaning]
+            let source = sources.mark(parameter.source.to_owned());
+            [name.into(), value.to_string(), unit.into(), status(parameter), source, meaning]
         }));
-        Ok(format!("{}\n{}", job::heading(&machine), output::table(b"<><<<", &lines)))
+        Ok(format!("{}\n{}\n{sources}", job::heading(&machine), output::table(b"<><<<<", &lines)))
     }
 }
 
@@ -71,6 +74,7 @@ fn parameter_json(parameter: &Parameter) -> Value {
         "unit": parameter.unit,
         "status": status(parameter),
         "fitted_to": if let Provenance::Fitted(to) = parameter.status { Some(to) } else { None },
+        "source": parameter.source,
         "meaning": parameter.meaning,
     })
 }

@@ -8,6 +8,7 @@ mod machines;
 mod monitor;
 mod output;
 mod stencil;
+mod validate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -22,6 +23,7 @@ Examples:
   midplane bench bcast --algorithm all      the broadcast algorithms side by side
   midplane bench barrier --machine bgl:full all 65,536 nodes
   midplane machines bgl:rack                every parameter of a machine
+  midplane validate                         the emulation beside published measurements
 
 Exit codes: 0 success, 1 the program failed, 2 bad arguments or input, 130 interrupted.";
 
@@ -41,6 +43,7 @@ enum Command {
     Stencil(stencil::Args),
     Bench(bench::Args),
     Machines(machines::Args),
+    Validate(validate::Args),
 }
 
 /// Runs the command that the arguments name.
@@ -49,6 +52,7 @@ pub fn main() -> ExitCode {
         Command::Stencil(args) => args.run(),
         Command::Bench(args) => args.run(),
         Command::Machines(args) => args.run(),
+        Command::Validate(args) => args.run(),
     };
     let Err(error) = text.and_then(|text| print(&text)) else { return ExitCode::SUCCESS };
     let (code, shown) = match error.cause() {

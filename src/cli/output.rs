@@ -34,6 +34,28 @@ pub fn table<const N: usize>(align: &[u8; N], rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
+/// Texts that a table refers to by number.
+#[derive(Default)]
+pub struct Footnotes(Vec<String>);
+
+impl Footnotes {
+    /// The mark, such as `[2]`, that stands for `text`.
+    pub fn mark(&mut self, text: String) -> String {
+        let known = self.0.iter().position(|known| *known == text);
+        let index = known.unwrap_or_else(|| {
+            self.0.push(text);
+            self.0.len() - 1
+        });
+        format!("[{}]", index + 1)
+    }
+}
+
+impl Display for Footnotes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (1..).zip(&self.0).try_for_each(|(number, text)| writeln!(f, "[{number}] {text}"))
+    }
+}
+
 /// Labelled values, one a line, that line up with those of any other call.
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> String {
     facts.into_iter().map(|(label, value)| format!("{label:<15}{value}\n")).collect()

@@ -31,9 +31,13 @@ pub(super) const PRESETS: [Preset; 3] = [
 
 pub(super) const OPTIONS: &str = "mesh, routing=adaptive|deterministic, mode=co";
 
+pub(super) const SOURCE: &str =
+    "IBM's system overview of Blue Gene/L, and the documents of its Blue Matter release";
+const STUDY: &str = "Eleftheriou et al., A Study of the Effects of Machine Geometry and Mapping on \
+                     Distributed Transpose Performance";
+
 const PER_MESSAGE: Provenance = Fitted("1.6 us a message in all-to-all");
 
-/// "Published" means IBM's system overview, and the documents of its Blue Matter release.
 #[rustfmt::skip]
 pub(super) const TABLE: &[Spec] = &[
     Spec::new("node.clock", (700.0, Megahertz), 1.0..=1e5, Published,
@@ -96,13 +100,15 @@ pub(super) const TABLE: &[Spec] = &[
     Spec::software("software.receive_call", 70.0, Assumed, "posting a receive or a probe"),
     Spec::software("software.offload_call", 420.0, Assumed, "entering a hardware collective"),
     Spec::software("software.finish", 294.0, Fitted("3.35 us between neighbours"),
-        "completing a receive or a hardware collective"),
+        "completing a receive or a hardware collective").citing("commonly quoted"),
+    Spec::software("software.alltoall_call", 36_500.0, Fitted("77.3 us for an all-to-all of 16"),
+        "setting up an all-to-all, whatever its size").citing(STUDY),
     Spec::new("software.poll", (35.0, Cycles), 1.0..=1e7, Assumed,
         "one poll, or one reading of the clock"),
     Spec::software("software.mover_send", 560.0, PER_MESSAGE,
-        "the second core preparing a message"),
+        "the second core preparing a message").citing(STUDY),
     Spec::software("software.mover_receive", 560.0, PER_MESSAGE,
-        "the second core matching a message"),
+        "the second core matching a message").citing(STUDY),
     Spec::software("software.packet_write", 50.0, Assumed, "writing a packet to the torus"),
     Spec::software("software.packet_read", 120.0, Assumed, "reading a packet from the torus"),
     Spec::software("software.float_step", 10.0, Assumed,
@@ -260,6 +266,7 @@ fn costs(settings: &Settings) -> Costs {
         send_call: cycles(settings, "software.send_call"),
         receive_call: cycles(settings, "software.receive_call"),
         offload_call: cycles(settings, "software.offload_call"),
+        alltoall_call: cycles(settings, "software.alltoall_call"),
         finish: cycles(settings, "software.finish"),
         poll: cycles(settings, "software.poll"),
         mover_send: cycles(settings, "software.mover_send"),

@@ -15,6 +15,9 @@ const MOST_GPUS: usize = 64;
 /// The cores and GPUs of the node that the study measured.
 const MEASURED: (usize, usize) = (6, 2);
 
+pub(super) const SOURCE: &str = "G. Wolfmann, Optimizacion de computo paralelo cientifico en un \
+                                 entorno hibrido Multicore - MultiGPU";
+
 pub(super) const PRESETS: [(&str, &str); 2] = [
     ("hybrid:cores=6,gpus=2", "one node of 6 cores, 2 of which drive a GTX 470 each"),
     ("hybrid:host", "this computer's own cores, in real time"),
@@ -89,7 +92,7 @@ pub(super) struct Hybrid {
 impl Default for Hybrid {
     fn default() -> Self {
         let (cores, gpus) = MEASURED;
-        Self { cores, gpus, real: false, settings: Settings::new(TABLE) }
+        Self { cores, gpus, real: false, settings: Settings::new(TABLE, SOURCE) }
     }
 }
 
@@ -186,6 +189,7 @@ impl Hybrid {
             |name| Duration::from_secs_f64(alone.value(name) / (alone.value("node.clock") * 1e6));
         let (call, memory) = (cycles("software.call"), alone.bandwidth("node.memory_bandwidth"));
         let costs = Costs {
+            alltoall_call: Duration::ZERO,
             send_call: call,
             receive_call: call,
             offload_call: call,

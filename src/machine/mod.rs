@@ -159,6 +159,13 @@ impl Machine {
         self.node.as_ref().map(Hybrid::processors)
     }
 
+    /// The same machine for raw packets, which may be shorter than any that MPI sends.
+    pub(crate) fn below_mpi(&self) -> Self {
+        let mut machine = self.clone();
+        machine.settings.set_least("torus.least_packet");
+        machine
+    }
+
     /// About how much of the host's memory the idle fabric takes.
     pub(crate) fn host_bytes(&self) -> usize {
         match &self.family {
@@ -210,7 +217,7 @@ impl Machine {
             family @ ("rhinet1" | "rhinet2") => {
                 let machine = Rhinet::of_size(family, &normal(size))?;
                 Self {
-                    settings: Settings::new(machine.table()),
+                    settings: Settings::new(machine.table(), rhinet::SOURCE),
                     family: Family::Rhinet(machine),
                     node: None,
                 }
@@ -239,11 +246,19 @@ impl Machine {
     }
 
     fn alone(node: Hybrid) -> Self {
-        Self { family: Family::Alone, settings: Settings::new(hybrid::ALONE), node: Some(node) }
+        Self {
+            family: Family::Alone,
+            settings: Settings::new(hybrid::ALONE, hybrid::SOURCE),
+            node: Some(node),
+        }
     }
 
     fn blue_gene(machine: BlueGene) -> Self {
-        Self { family: Family::BlueGene(machine), settings: Settings::new(bgl::TABLE), node: None }
+        Self {
+            family: Family::BlueGene(machine),
+            settings: Settings::new(bgl::TABLE, bgl::SOURCE),
+            node: None,
+        }
     }
 
     /// Takes one option of a text.

@@ -22,6 +22,9 @@ pub struct Parameter {
     pub unit: &'static str,
     /// Where the value comes from.
     pub status: Provenance,
+    /// The publication that gives the value, or the measurement that it was fitted to. Without
+    /// one, a few words such as `assumed`.
+    pub source: &'static str,
     /// What it is, in a few words.
     pub meaning: &'static str,
 }

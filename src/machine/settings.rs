@@ -20,6 +20,8 @@ pub(super) struct Spec {
     pub software: bool,
     pub status: Provenance,
     pub meaning: &'static str,
+    /// The publication behind it, if that is not the family's usual one.
+    pub source: Option<&'static str>,
 }
 
 impl Spec {
@@ -41,6 +43,7 @@ impl Spec {
             software: false,
             status,
             meaning,
+            source: None,
         }
     }
 
@@ -61,6 +64,10 @@ impl Spec {
 
     pub(super) const fn a_power_of_two(self) -> Self {
         Self { power_of_two: true, ..self }
+    }
+
+    pub(super) const fn citing(self, source: &'static str) -> Self {
+        Self { source: Some(source), ..self }
     }
 
     fn parse(&self, text: &str) -> Result<f64, Problem> {
@@ -89,13 +96,15 @@ impl Spec {
 #[derive(Clone)]
 pub(super) struct Settings {
     table: &'static [Spec],
+    source: &'static str,
     given: Vec<Option<f64>>,
     bare: bool,
 }
 
 impl Settings {
-    pub(super) fn new(table: &'static [Spec]) -> Self {
-        Self { table, given: vec![None; table.len()], bare: false }
+    /// `source` is the publication behind the rows that are published or fitted, and cite no other.
+    pub(super) fn new(table: &'static [Spec], source: &'static str) -> Self {
+        Self { table, source, given: vec![None; table.len()], bare: false }
     }
 
     pub(super) fn is_bare(&self) -> bool {
@@ -117,6 +126,13 @@ impl Settings {
         })?;
         self.given[row] = Some(self.table[row].parse(text)?);
         Ok(())
+    }
+
+    /// Gives a parameter the least value that it can have, if the table has it.
+    pub(super) fn set_least(&mut self, name: &str) {
+        if let Some(row) = self.row(name) {
+            self.given[row] = Some(*self.table[row].range.start());
+        }
     }
 
     /// "did you mean ...? " for a name that is a slip of one in the table; otherwise empty.
@@ -166,11 +182,18 @@ impl Settings {
             Some(value) if value != usual.0 => (value, Provenance::Set),
             _ => usual,
         };
+        let source = match status {
+            Provenance::Published | Provenance::Fitted(_) => spec.source.unwrap_or(self.source),
+            Provenance::Unconfirmed => "commonly quoted",
+            Provenance::Assumed => "assumed",
+            Provenance::Set | Provenance::Bare => "the machine's text or file",
+        };
         Parameter {
             name: spec.name,
             value,
             unit: spec.unit.symbol(),
             status,
+            source,
             meaning: spec.meaning,
         }
     }

@@ -25,8 +25,12 @@ pub(super) fn check_room(ranks: usize, carrier: Carrier, fabric_bytes: usize) ->
             )));
         }
     }
-    let need =
-        fabric_bytes + ranks * if carrier == Carrier::Threads { THREAD_BYTES } else { FIBER_BYTES };
+    let each = if carrier == Carrier::Threads { THREAD_BYTES } else { FIBER_BYTES };
+    check_memory(ranks, fabric_bytes + ranks * each)
+}
+
+/// Checks that the host has the bytes that a machine of `ranks` needs.
+pub(super) fn check_memory(ranks: usize, need: usize) -> Result<()> {
     match free_memory() {
         Some(free) if need > free => Err(Error::Config(format!(
             "a machine of {ranks} ranks needs at least {} MiB, and this host has {} MiB to give; \

@@ -3,6 +3,7 @@
 mod fault;
 mod host;
 mod launch;
+mod network;
 mod options;
 mod outcome;
 mod panics;
@@ -11,6 +12,7 @@ mod service;
 
 pub use fault::Fault;
 pub use launch::{Launched, launch};
+pub use network::{Delivery, Network};
 pub use options::{Carrier, Options};
 pub use outcome::Run;
 pub use service::{LogEntry, ServiceNode, ServiceReport, Severity};

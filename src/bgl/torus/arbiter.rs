@@ -1,14 +1,18 @@
 //! Which packet takes which link and channel: flow control, the bubble rule, adaptive choice.
 
+use std::cmp::Reverse;
 use std::hint::select_unpredictable;
 
 use super::geometry::Direction;
 use super::packet::{Class, FULL, Packet, SALT};
-use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, RECEPTION, Router, URGENT_QUEUES};
-use crate::engine::{Instant, Slab, bits};
+use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, Queue, RECEPTION, Router, URGENT_QUEUES};
+use crate::engine::{Duration, Instant, Slab, bits};
 
 /// A packet of any size needs room for a full one, so that small ones cannot starve large ones.
 const ROOM: i16 = FULL as i16;
+
+/// A queue's length is counted in two bits.
+const LONGEST: u8 = 4;
 
 /// A packet's permission to leave.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +29,8 @@ pub(super) struct Arbiter<'a> {
     pub now: Instant,
     /// The room that a new packet needs on a dynamic channel.
     pub entry_room: i16,
+    /// How long a new packet gives way at most.
+    pub patience: Duration,
 }
 
 /// Why a free link stays idle.
@@ -38,8 +44,8 @@ pub(super) struct Idle {
 impl Arbiter<'_> {
     /// Picks a packet that can take `link`, which is free. The packet may prefer another link.
     ///
-    /// Urgent packets go first. Otherwise the inputs take turns, so that flows share a link
-    /// evenly, and within an input the packet that has waited longest goes.
+    /// Urgent packets go first. Then packets in the network go before new ones, from the longest
+    /// queue, which keeps the buffers from filling and the links busy under heavy traffic.
     #[inline(always)]
     pub(super) fn choose(&self, link: Direction) -> Result<Grant, Idle> {
         let Self { router, now, .. } = *self;
@@ -51,7 +57,7 @@ impl Arbiter<'_> {
             idle.until = idle.until.min(select_unpredictable(at <= now, Instant::NEVER, at));
         }
         while ready != 0 {
-            let queue = self.next_in_turn(link, ready);
+            let queue = self.next_in_line(link, ready);
             ready &= !(1 << queue);
             let packet = &self.packets[router.queues[queue].head];
             let processor = router.free_at[RECEPTION];
@@ -69,18 +75,48 @@ impl Arbiter<'_> {
         Err(idle)
     }
 
+    /// The queue among `ready` that goes first: by its claim, then by how long its head has waited.
     #[inline(always)]
-    fn next_in_turn(&self, link: Direction, ready: u32) -> usize {
+    fn next_in_line(&self, link: Direction, ready: u32) -> usize {
         let urgent = ready & URGENT_QUEUES;
         let queues = if urgent == 0 { ready } else { urgent };
-        let turn = u32::from(self.router.turn[link]);
-        let first = (queues.rotate_right(turn).trailing_zeros() + turn) as usize % QUEUES;
-        let same_input = queues & (0xf << (first & !3));
-        if same_input == 1 << first {
-            return first;
+        if queues.is_power_of_two() {
+            return queues.trailing_zeros() as usize;
         }
-        let waiting = bits(same_input.into()).map(|queue| queue % QUEUES);
-        waiting.min_by_key(|&queue| self.router.queues[queue].ready).unwrap_or(first)
+        let rank = |queue: usize| {
+            let entry = &self.router.queues[queue % QUEUES];
+            let claim = match queue < INJECTION {
+                true => self.length(entry),
+                false => u8::from(self.is_overdue(link, entry)) * (LONGEST + 1),
+            };
+            (Reverse(claim), entry.ready)
+        };
+        bits(queues.into()).min_by_key(|&queue| rank(queue)).unwrap_or(0) % QUEUES
+    }
+
+    /// The packets that have come into a queue, as far as they are counted.
+    #[inline(always)]
+    fn length(&self, queue: &Queue) -> u8 {
+        let (mut id, mut length) = (queue.head, 1);
+        while id != queue.tail && length < LONGEST {
+            id = self.packets[id].next;
+            if self.packets[id].arrival > self.now {
+                break;
+            }
+            length += 1;
+        }
+        length
+    }
+
+    /// Whether a new packet goes before those in the network. It does if its node has sent
+    /// nothing for a packet's time and nothing waits beyond the link, so two flows share a link
+    /// evenly. And it does once it has waited long, so that no queue starves.
+    #[inline(always)]
+    fn is_overdue(&self, link: Direction, queue: &Queue) -> bool {
+        let [first, second, ..] = self.router.credits[link].map(|credit| credit.room(self.now));
+        let is_clear = first + second >= 2 * self.entry_room + ROOM;
+        (is_clear & (self.router.hungry <= self.now))
+            | (queue.ready.after(self.patience) <= self.now)
     }
 
     /// Where a packet goes, if `link` has room for it.

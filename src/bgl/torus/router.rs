@@ -85,8 +85,8 @@ pub(super) struct Router {
     pub wake: Instant,
     /// When the node's processor will have written and read the packets given to it so far.
     pub processor: Instant,
-    /// For each link, the first queue of the input whose turn it is.
-    pub turn: [u8; 8],
+    /// From when the node has gone a packet's time without sending one.
+    pub hungry: Instant,
     pub place: [u16; 3],
     /// The links that stand idle for want of tokens.
     pub starved: u8,
@@ -105,7 +105,7 @@ impl Router {
             wanted: [0; 8],
             wake: Instant::NEVER,
             processor: Instant::START,
-            turn: [0; 8],
+            hungry: Instant::START,
             place: place.map(|coordinate| coordinate as u16),
             starved: 0,
             neighbours: std::array::from_fn(|link| if link < 6 { neighbour(link) } else { NONE }),

@@ -174,7 +174,7 @@ impl Shard {
     fn describe(&self, node: u32, now: Instant, state: &mut Vec<u64>) {
         let router = &self.routers[node as usize];
         let ahead = |at: Instant| (at - now).as_picos();
-        state.extend([ahead(router.processor), u64::from_le_bytes(router.turn)]);
+        state.extend([ahead(router.processor), ahead(router.hungry)]);
         state.extend(router.free_at.map(ahead));
         state.extend(router.credits.as_flattened().iter().flat_map(|credit| {
             let all = credit.tokens + credit.returning;
@@ -279,6 +279,7 @@ impl Shard {
         let router = &mut self.routers[node as usize];
         router.wake = Instant::NEVER;
         router.processor += span;
+        router.hungry += span;
         for (output, free_at) in router.free_at.iter_mut().enumerate() {
             *free_at += span;
             router.due[output] =

@@ -20,7 +20,8 @@ impl Shard {
             let link = (open.trailing_zeros() as usize).min(5);
             let router = &mut self.routers[node as usize];
             let (packets, entry_room) = (&self.packets, self.settings.entry_room);
-            match (Arbiter { router, packets, now, entry_room }).choose(link) {
+            let patience = self.settings.timing.patience;
+            match (Arbiter { router, packets, now, entry_room, patience }).choose(link) {
                 Ok(grant) => {
                     open &= !(1 << grant.link);
                     self.forward(node, grant, now);
@@ -51,7 +52,6 @@ impl Shard {
         router.free_at[link] = start.after(on_wire);
         router.due[link] = start.after(on_wire);
         router.starved &= !(1 << link);
-        router.turn[link] = (((queue | 3) + 1) % QUEUES) as u8;
         router.demote(queue, &packet, now.after(on_wire));
         let neighbour = router.neighbours[link];
         self.totals.hops += 1;
@@ -90,6 +90,7 @@ impl Shard {
         };
         let (router, timing) = (&mut self.routers[node as usize], &self.settings.timing);
         router.occupy(now, timing.write, timing.backlog);
+        router.hungry = now.after(timing.on_wire(packet.chunks) * 2);
         if head != NONE {
             router.promote(queue, head, &self.packets[head]);
         }

@@ -5,6 +5,8 @@ use crate::bgl::TorusConfig;
 use crate::engine::Duration;
 
 const RECEPTION_QUEUES: u64 = 14;
+/// In full packets; assumed.
+const PATIENCE: u64 = 16;
 
 /// One duration for each size of packet, by its chunks.
 type BySize = [Duration; 16];
@@ -18,6 +20,8 @@ pub(super) struct Timing {
     /// How far the processor may fall behind before the reception queues, taken as one pool, are
     /// full. Packets then wait in the network.
     pub backlog: Duration,
+    /// The longest that a new packet gives way to those in the network.
+    pub patience: Duration,
     on_wire: BySize,
     to_drain: BySize,
     to_check: BySize,
@@ -25,7 +29,7 @@ pub(super) struct Timing {
 
 impl Timing {
     pub(super) fn new(config: &TorusConfig) -> Self {
-        let with = |more: usize| {
+        let with = |more: usize| -> BySize {
             std::array::from_fn(|chunks| config.link.time((chunks * CHUNK + more) as u64))
         };
         let slots = RECEPTION_QUEUES * u64::from(config.queue_bytes) / (FULL as u64 * CHUNK as u64);
@@ -35,6 +39,7 @@ impl Timing {
             write: config.packet_write,
             read: config.packet_read,
             backlog: config.packet_read * slots,
+            patience: with(config.wire_overhead as usize)[usize::from(FULL)] * PATIENCE,
             on_wire: with(config.wire_overhead as usize),
             to_drain: with(0),
             to_check: with(TRAILER),

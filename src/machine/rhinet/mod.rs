@@ -17,6 +17,8 @@ use crate::rhinet::{
     Cable, Generation, Graph, Host, Link, MOST_HOSTS, MOST_SWITCHES, PORTS, Routing,
 };
 
+pub(super) const SOURCE: &str = "the Real World Computing Partnership's description of RHiNET";
+
 pub(super) const PRESETS: [(&str, &str); 2] = [
     ("rhinet1:16", "PCs on RHiNET-1; any number will do"),
     ("rhinet2:64", "PCs on RHiNET-2; any number will do"),

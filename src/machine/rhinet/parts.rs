@@ -132,6 +132,7 @@ impl Rhinet {
 
 fn costs(settings: &Settings) -> Costs {
     Costs {
+        alltoall_call: Duration::ZERO,
         send_call: cycles(settings, "software.send_call"),
         receive_call: cycles(settings, "software.receive_call"),
         offload_call: cycles(settings, "software.offload_call"),

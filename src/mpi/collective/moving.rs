@@ -147,6 +147,7 @@ impl<'a> Call<'a> {
         self.check_equal("receive", recv.len(), length / size)?;
         let algorithm = self.choose(Job::moving(Collective::Alltoall, size_of_val(send)))?;
         let (round, blocks) = (self.round(), Blocks::equal(length / size));
+        round.charge(self.comm.costs().alltoall_call.into());
         Ok(async move {
             match algorithm {
                 Algorithm::Bruck => bruck::alltoall(&round, send, recv).await,
@@ -172,6 +173,7 @@ impl<'a> Call<'a> {
         }
         self.choose(Job::moving(Collective::Alltoallv, 0))?;
         let round = self.round();
+        round.charge(self.comm.costs().alltoall_call.into());
         Ok(
             async move { direct::alltoall(&round, send, |to| going.of(to), recv, &coming, true).await },
         )

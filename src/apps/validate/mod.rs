@@ -1,0 +1,129 @@
+//! Published measurements, and programs that repeat them on the emulation.
+//!
+//! A family of machines is one file of [`Row`]s, and one line of [`rows`].
+
+mod bgl;
+mod row;
+mod transpose;
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use midplane::{Carrier, Comm, Error, Machine, Network, Options, Result, Run};
+use parking_lot::Mutex;
+
+pub use self::row::{Role, Row};
+use super::Progress;
+
+/// Every measurement, of every machine.
+pub fn rows() -> Vec<Row> {
+    let families = [bgl::rows, transpose::rows];
+    families.into_iter().flat_map(|rows| rows()).collect()
+}
+
+/// The machine of one row, ready to be measured.
+pub struct Rig {
+    pub machine: Machine,
+    pub options: Options,
+}
+
+impl Rig {
+    /// Runs a program on the machine.
+    pub fn run<T: Send>(&self, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Run<T>> {
+        self.machine.run_with(&self.options, program)
+    }
+
+    /// The machine's network, for raw packets.
+    pub fn network(&self) -> Result<Network> {
+        self.machine.network(&self.options)
+    }
+}
+
+/// A row beside what the emulation gives.
+pub struct Finding<'a> {
+    pub row: &'a Row,
+    /// The machine that ran, with the user's changes.
+    pub machine: Machine,
+    pub ours: f64,
+}
+
+impl Finding<'_> {
+    /// By how many per cent ours is above the published value.
+    pub fn error(&self) -> f64 {
+        100.0 * (self.ours / self.row.published - 1.0)
+    }
+
+    pub fn passes(&self) -> bool {
+        self.error().abs() <= self.row.tolerance
+    }
+}
+
+/// The median size of the errors that are evidence, those of the predicted rows, and their number.
+/// It takes either the `further` rows or the others.
+pub fn median_error(findings: &[Finding<'_>], further: bool) -> Option<(f64, usize)> {
+    let counts = |row: &Row| row.role == Role::Predicted && row.is_further == further;
+    let predicted = findings.iter().filter(|finding| counts(finding.row));
+    let mut errors: Vec<f64> = predicted.map(|finding| finding.error().abs()).collect();
+    errors.sort_by(f64::total_cmp);
+    let last = errors.len().checked_sub(1)?;
+    Some((errors[last / 2].midpoint(errors[last.div_ceil(2)]), errors.len()))
+}
+
+/// Measures `rows`, `jobs` at a time. Each of `changes`, such as `torus.hop=50ns`, goes to the
+/// machines that have that parameter.
+pub fn measure<'a>(
+    rows: &'a [Row],
+    changes: &[String],
+    options: &Options,
+    jobs: usize,
+    progress: &Progress,
+) -> Result<Vec<Finding<'a>>> {
+    let machines = machines(rows, changes)?;
+    let options = options.clone().carrier(Carrier::Fibers).jobs(1).stack_size(256 << 10);
+    let (next, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
+    let work = || {
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            let Some(row) = rows.get(index) else { return };
+            let rig = Rig { machine: machines[index].clone(), options: options.clone() };
+            let finding =
+                (row.measure)(&rig).map(|ours| Finding { row, machine: rig.machine, ours });
+            // The lock also makes this the one writer that progress allows.
+            let mut done = done.lock();
+            done.push((index, finding));
+            progress.advance();
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..jobs.min(rows.len()) {
+            // If the host has no thread to spare, the others do its share.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    let mut done = done.into_inner();
+    done.sort_by_key(|(index, _)| *index);
+    done.into_iter().map(|(_, finding)| finding).collect()
+}
+
+fn machines(rows: &[Row], changes: &[String]) -> Result<Vec<Machine>> {
+    let mut machines: Vec<Machine> =
+        rows.iter().map(|row| row.machine.parse()).collect::<Result<_>>()?;
+    for change in changes {
+        let name = change.split('=').next().unwrap_or_default().trim();
+        let mut used = false;
+        for machine in &mut machines {
+            if machine.parameters().iter().any(|known| known.name.eq_ignore_ascii_case(name)) {
+                *machine = format!("{machine},{change}").parse()?;
+                used = true;
+            }
+        }
+        if !used {
+            return Err(Error::Config(format!(
+                "no machine of these rows has a parameter {name:?}; `midplane machines MACHINE` \
+                 lists them"
+            )));
+        }
+    }
+    Ok(machines)
+}

@@ -1,0 +1,180 @@
+//! The three transposes of a 64 x 64 x 64 FFT on Blue Gene/L, by MPI and by raw packets.
+//!
+//! The points start in blocks, and are gathered into pencils along z, then y, then x. The first
+//! transpose stays within lines of nodes and the others within planes. Routes are minimal, so
+//! those share no link, and one line or plane takes as long as all of them.
+
+use std::collections::BTreeMap;
+
+use midplane::Result;
+
+use self::Expected::{Fitted, Near, Within};
+use super::bgl::{drain, slowest};
+use super::{Rig, Row};
+use crate::apps::Dice;
+
+const STUDY: &str = "Eleftheriou et al., A Study of the Effects of Machine Geometry and Mapping on \
+                     Distributed Transpose Performance";
+
+const SIDE: usize = 64;
+/// A point is a complex double.
+const POINT: usize = 16;
+
+/// One line of the study's tables.
+#[derive(Clone, Copy)]
+struct Case {
+    /// The axis of the pencils that the transpose makes.
+    axis: usize,
+    shape: [usize; 3],
+    /// Whether every other node takes two pencils, in a checkerboard.
+    paired: bool,
+}
+
+const CUBE: [usize; 3] = [16, 16, 16];
+const ROW: [usize; 3] = [8, 32, 16];
+/// It has twice as many nodes as there are pencils.
+const DOUBLE: [usize; 3] = [16, 32, 16];
+
+/// A published time in microseconds, and what to expect of ours.
+type Time = (f64, Expected);
+
+#[derive(Clone, Copy)]
+enum Expected {
+    Near,
+    Fitted(&'static str),
+    Within(f64, &'static str),
+}
+
+const CALL: Expected = Fitted("software.alltoall_call");
+const SLOPE: Expected = Fitted("software.mover_send, software.mover_receive");
+const ROUTINE: &str = "ours is the packets' time alone, and on every shape the study's is 7 to 22 \
+                       us longer; that is probably its routine's own work, which is not charged";
+const COUNTS: &str = "probably the real call's work for each rank of the communicator, even one \
+                      that gets nothing, which is not charged";
+const LAYOUT: &str = "the links are the limit here, and which nodes take which pencils is a guess";
+
+const fn case(axis: usize, shape: [usize; 3], paired: bool) -> Case {
+    Case { axis, shape, paired }
+}
+
+/// By MPI and by raw packets. The lines of `ROW` are those of `CUBE`, and are left out.
+#[rustfmt::skip]
+const TIMES: [(Case, Time, Time); 5] = [
+    (case(2, CUBE, false), (77.337, CALL), (35.841, Within(45.0, ROUTINE))),
+    (case(2, CUBE, true), (74.424, Near), (29.580, Within(35.0, ROUTINE))),
+    (case(2, DOUBLE, false), (67.362, Near), (19.944, Within(40.0, ROUTINE))),
+    (case(1, CUBE, false), (155.823, SLOPE), (55.305, Within(30.0, ROUTINE))),
+    (case(0, CUBE, false), (153.926, SLOPE), (60.477, Within(25.0, ROUTINE))),
+];
+
+#[rustfmt::skip]
+const FURTHER_TIMES: [(Case, Time, Time); 8] = [
+    (case(1, CUBE, true), (157.623, Near), (58.131, Within(45.0, ROUTINE))),
+    (case(1, ROW, false), (218.949, Within(20.0, COUNTS)), (91.677, Within(25.0, ROUTINE))),
+    (case(1, ROW, true), (217.588, Within(35.0, COUNTS)), (82.659, Within(25.0, ROUTINE))),
+    (case(1, DOUBLE, false), (186.449, Within(20.0, COUNTS)), (52.849, Within(30.0, ROUTINE))),
+    (case(0, CUBE, true), (125.751, Within(20.0, COUNTS)), (43.459, Within(25.0, ROUTINE))),
+    (case(0, ROW, false), (237.470, Within(50.0, LAYOUT)), (170.674, Near)),
+    (case(0, ROW, true), (194.075, Within(25.0, COUNTS)), (113.512, Within(20.0, ROUTINE))),
+    (case(0, DOUBLE, false), (213.696, Near), (85.362, Within(25.0, ROUTINE))),
+];
+
+pub fn rows() -> Vec<Row> {
+    let both = |(case, mpi, raw): (Case, Time, Time)| {
+        [case.row("MPI", mpi, Case::by_mpi), case.row("raw", raw, Case::by_packets)]
+    };
+    let further = FURTHER_TIMES.into_iter().flat_map(both).map(Row::further);
+    TIMES.into_iter().flat_map(both).chain(further).collect()
+}
+
+/// The bytes that go from one node to another.
+type Blocks = BTreeMap<(usize, usize), usize>;
+
+impl Case {
+    fn row(
+        self,
+        layer: &str,
+        (time, expected): Time,
+        measure: fn(Self, &Rig) -> Result<f64>,
+    ) -> Row {
+        let Self { axis, shape: [x, y, z], paired } = self;
+        let (group, pairs) = (["xy", "yz", "z"][axis], if paired { ".paired" } else { "" });
+        let name = format!("bgl.fft.{}.{group}.{x}x{y}x{z}{pairs}", layer.to_lowercase());
+        let blocks = self.blocks();
+        let (peers, bytes) = (self.peers(&blocks), blocks.values().max().unwrap_or(&0));
+        let what = format!("{layer} transpose, {bytes} B to {peers} nodes");
+        let [x, y, z] = self.group();
+        let row = Row::new(name, what, format!("bgl:{x}x{y}x{z}"), (time, "us"), move |rig| {
+            measure(self, rig)
+        })
+        .published_in(STUDY);
+        match expected {
+            Near => row,
+            Fitted(parameters) => row.fits(parameters),
+            Within(tolerance, cause) => row.within(tolerance, cause),
+        }
+    }
+
+    /// The shape of the line or plane.
+    fn group(self) -> [usize; 3] {
+        let spans = |axis| axis == self.axis || axis == self.axis + 1;
+        std::array::from_fn(|axis| if spans(axis) { self.shape[axis] } else { 1 })
+    }
+
+    /// The node that holds a point while pencils lie along `axis`; with 3, before the first.
+    ///
+    /// A line of nodes shares out the pencils through its blocks. The study does not say in which
+    /// order; this one gives its numbers of peers and bytes.
+    fn owner(self, point: [usize; 3], axis: usize) -> [usize; 3] {
+        let block = self.shape.map(|nodes| SIDE / nodes);
+        let mut node: [usize; 3] = std::array::from_fn(|axis| point[axis] / block[axis]);
+        let Some(&[slow, fast]) = [[2, 1], [2, 0], [0, 1]].get(axis) else { return node };
+        let pencil = point[slow] % block[slow] * block[fast] + point[fast] % block[fast];
+        let pencils = block[slow] * block[fast];
+        node[axis] = pencil * self.shape[axis] / pencils;
+        if self.paired || pencils < self.shape[axis] {
+            node[axis] = node[axis] / 2 * 2 + (node[slow] + node[fast]) % 2;
+        }
+        node
+    }
+
+    fn blocks(self) -> Blocks {
+        let group = self.group();
+        let number = |[x, y, z]: [usize; 3]| x + group[0] * (y + group[1] * z);
+        let [xs, ys, zs] = [0, 1, 2].map(|axis| SIDE * group[axis] / self.shape[axis]);
+        let mut blocks = Blocks::new();
+        for index in 0..xs * ys * zs {
+            let point = [index % xs, index / xs % ys, index / (xs * ys)];
+            let [from, to] = [self.axis + 1, self.axis].map(|axis| number(self.owner(point, axis)));
+            *blocks.entry((from, to)).or_default() += POINT;
+        }
+        blocks
+    }
+
+    /// How many nodes a sender has blocks for, perhaps with itself.
+    fn peers(self, blocks: &Blocks) -> usize {
+        let first = blocks.keys().next().map(|&(from, _)| from);
+        blocks.keys().filter(|&&(from, _)| Some(from) == first).count()
+    }
+
+    fn by_mpi(self, rig: &Rig) -> Result<f64> {
+        let blocks = self.blocks();
+        let bytes = |from, to| blocks.get(&(from, to)).copied().unwrap_or(0);
+        slowest(rig, |world| {
+            let going: Vec<usize> = (0..world.size()).map(|to| bytes(world.rank(), to)).collect();
+            let coming: Vec<usize> = (0..world.size()).map(|it| bytes(it, world.rank())).collect();
+            let [send, mut recv] = [&going, &coming].map(|counts| vec![0u8; counts.iter().sum()]);
+            world.alltoallv(&send, &going, &mut recv, &coming)
+        })
+    }
+
+    fn by_packets(self, rig: &Rig) -> Result<f64> {
+        let mut blocks: Vec<_> = self.blocks().into_iter().collect();
+        Dice::new(0).shuffle(&mut blocks);
+        let mut network = rig.network()?;
+        for ((from, to), bytes) in blocks.into_iter().filter(|((from, to), _)| from != to) {
+            network.send(from, to, bytes)?;
+        }
+        drain(&mut network)
+    }
+}

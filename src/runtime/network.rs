@@ -1,0 +1,199 @@
+//! A machine's point-to-point network by itself, with no ranks and no MPI.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::fmt;
+
+use super::{Fault, Options, host};
+use crate::engine::{Instant, Slab};
+use crate::error::{Error, Result};
+use crate::fabric::{Fabric, Failure, Notice, Transfer};
+use crate::machine::{Machine, Parts};
+use crate::observe::{Counters, Watch};
+
+/// The most bytes of one send. Noisy links need them in the host's memory.
+const LONGEST: usize = 1 << 30;
+
+/// Raw packets: a machine's point-to-point network, driven from one loop.
+///
+/// Packets carry no envelope, and nothing is matched or put in order. The only software that
+/// they pay for is the writing and reading of each packet, which `bare` makes free. Endpoints are
+/// numbered as ranks are.
+///
+/// ```
+/// use midplane::{Machine, Options};
+///
+/// let mut network = "bgl:8x8x8,bare".parse::<Machine>()?.network(&Options::new())?;
+/// network.send(0, 3, 16)?; // from, to, bytes
+/// network.send(0, 8, 16)?;
+/// let near = network.next_delivery()?.unwrap();
+/// let far = network.next_delivery()?.unwrap();
+/// assert_eq!((near.to, far.to), (8, 3));
+/// assert_eq!((far.arrived - near.arrived).to_string(), "200.000 ns"); // two more hops
+/// assert_eq!(network.next_delivery()?, None);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+pub struct Network {
+    fabric: Box<dyn Fabric>,
+    endpoints: usize,
+    now: Instant,
+    sends: u64,
+    under_way: Slab<Delivery>,
+    /// The arrivals that are certain: when, of which send, and its record.
+    arrivals: BinaryHeap<Reverse<(Instant, u64, u32)>>,
+    notices: Vec<Notice>,
+    watch: Watch,
+}
+
+/// What one [`Network::send`] sent has all come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Delivery {
+    /// How many sends came before that one.
+    pub number: u64,
+    /// The endpoint that sent it.
+    pub from: usize,
+    /// The endpoint that has it.
+    pub to: usize,
+    /// Its payload.
+    pub bytes: usize,
+    /// When it was sent. It may then have waited to enter the network.
+    pub sent: Instant,
+    /// When its last byte was in the receiver's memory.
+    pub arrived: Instant,
+}
+
+impl Machine {
+    /// The machine's idle network, for raw packets. Of the options it takes the seed, the map,
+    /// the faults, the watch and `packet_runs`.
+    pub fn network(&self, options: &Options) -> Result<Network> {
+        host::check_memory(self.ranks(), self.host_bytes())?;
+        let noise = Fault::noise(&options.faults, options.seed);
+        let incidents = Fault::incidents(&options.faults);
+        let Parts { fabric, .. } = self.below_mpi().build(
+            &options.map,
+            options.seed,
+            noise,
+            &incidents,
+            options.packet_runs,
+        )?;
+        Ok(Network {
+            fabric,
+            endpoints: self.ranks(),
+            now: Instant::START,
+            sends: 0,
+            under_way: Slab::default(),
+            arrivals: BinaryHeap::new(),
+            notices: Vec::new(),
+            watch: options.watch.clone().unwrap_or_default(),
+        })
+    }
+}
+
+impl Network {
+    /// The network's clock. Only waiting for a delivery moves it.
+    pub fn now(&self) -> Instant {
+        self.now
+    }
+
+    /// Sends `bytes`, at most 1 GiB, in as few packets as hold them, and gives the send's
+    /// [`number`](Delivery::number). Packets wait at their source for as long as they must.
+    pub fn send(&mut self, from: usize, to: usize, bytes: usize) -> Result<u64> {
+        let refuse = |problem| Err(Error::InvalidArgument { call: "send", problem });
+        if from.max(to) >= self.endpoints {
+            let (wrong, last) = (from.max(to), self.endpoints - 1);
+            return refuse(format!("there is no endpoint {wrong}; this network has 0 to {last}"));
+        } else if from == to {
+            return refuse(format!("endpoint {from} cannot send to itself; choose another"));
+        } else if bytes > LONGEST {
+            return refuse(format!("{bytes} bytes are more than 1 GiB; send them in pieces"));
+        }
+        let (number, now) = (self.sends, self.now);
+        self.sends += 1;
+        let transfer = Transfer {
+            from: from as u32,
+            to: to as u32,
+            length: bytes,
+            payload: self.fabric.reads_payload().then(|| vec![0; bytes].into()),
+            urgent: false,
+            report_sent: false,
+            identity: number,
+            token: (self.under_way).insert(Delivery {
+                number,
+                from,
+                to,
+                bytes,
+                sent: now,
+                arrived: now,
+            }),
+        };
+        self.fabric.send(now, transfer, &mut self.notices);
+        self.take_notices().map(|()| number)
+    }
+
+    /// Moves the clock to the next delivery, and gives it; `None` if nothing is under way.
+    pub fn next_delivery(&mut self) -> Result<Option<Delivery>> {
+        self.advance(Instant::NEVER)
+    }
+
+    /// The same, but if nothing comes by `limit`, it moves the clock there and gives `None`.
+    pub fn next_delivery_by(&mut self, limit: Instant) -> Result<Option<Delivery>> {
+        let delivery = self.advance(limit)?;
+        if delivery.is_none() {
+            self.now = self.now.max(limit);
+        }
+        Ok(delivery)
+    }
+
+    /// Totals of packets, hops and retransmissions so far.
+    pub fn counters(&self) -> Counters {
+        let mut counters = Counters::default();
+        self.fabric.count(&mut counters);
+        counters
+    }
+
+    fn advance(&mut self, limit: Instant) -> Result<Option<Delivery>> {
+        loop {
+            let first = self.arrivals.peek().map_or(Instant::NEVER, |entry| entry.0.0);
+            let (due, stop) = (self.fabric.due(), first.min(limit));
+            if due > stop || due == Instant::NEVER {
+                let entry = if first <= limit { self.arrivals.pop() } else { None };
+                return Ok(entry.map(|Reverse((arrived, _, record))| {
+                    self.now = arrived;
+                    self.under_way.free(record);
+                    Delivery { arrived, ..self.under_way[record] }
+                }));
+            }
+            if self.watch.reach(due) {
+                return Err(Error::Interrupted { at: due });
+            }
+            self.fabric.advance(stop, &mut self.notices);
+            self.take_notices()?;
+        }
+    }
+
+    fn take_notices(&mut self) -> Result<()> {
+        let mut outcome = Ok(());
+        for notice in self.notices.drain(..) {
+            match notice {
+                Notice::Arrived { token, at } => {
+                    self.arrivals.push(Reverse((at, self.under_way[token].number, token)));
+                }
+                Notice::Failed { cause: Failure::Hardware(what), .. } => {
+                    outcome = outcome.and(Err(Error::Hardware(what)));
+                }
+                _ => {}
+            }
+        }
+        outcome
+    }
+}
+
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Network")
+            .field("endpoints", &self.endpoints)
+            .field("now", &self.now)
+            .finish_non_exhaustive()
+    }
+}

@@ -16,6 +16,7 @@ Examples:
   midplane bench pingpong --bytes 8 --peer 292
   midplane bench bcast --bytes 8,64K --algorithm all
   midplane bench halo --bytes 2K --iters 20 --map random
+  midplane bench io --bytes 64K --machine bgl:midplane,io.ratio=8
   midplane bench allreduce --bytes 8 --machine bgl:full --json";
 
 /// Time a pattern of communication, and check the data that it moves
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "auto")]
     algorithm: Vec<String>,
     #[command(flatten)]
-    flags: job::Flags,
+    pub flags: job::Flags,
 }
 
 impl Args {
@@ -63,16 +64,20 @@ impl Args {
         let pattern = self.pattern.to_possible_value().expect("no pattern is hidden");
         if self.flags.json {
             let rows: Vec<Value> = rows.iter().map(row_json).collect();
-            let own = json!({ "pattern": pattern.get_name(), "rows": rows });
+            let mut own = json!({ "pattern": pattern.get_name(), "rows": rows });
+            if self.pattern.is_io() {
+                own["io_nodes"] = machine.io_nodes().into();
+            }
             return Ok(job::json(&machine, &run, own));
         }
+        let io_nodes = self.pattern.is_io().then(|| ("I/O nodes", machine.io_nodes().to_string()));
         let titles = ["bytes", "iters", "latency us", "MB/s", "algorithm", "check"];
         let mut lines = vec![titles.map(String::from)];
         lines.extend(rows.iter().map(row_text));
         Ok(format!(
             "{}{}\n{}\n{}{}",
             job::heading(&machine),
-            output::facts([("pattern", pattern.get_name().to_owned())]),
+            output::facts([("pattern", pattern.get_name().to_owned())].into_iter().chain(io_nodes)),
             output::table(b">>>><>", &lines),
             output::facts([("emulated time", run.elapsed().to_string())]),
             job::footing(&run),

@@ -47,6 +47,11 @@ impl Draft {
         })
     }
 
+    /// The file that the path leads to, for a caller that writes it in its own way.
+    pub fn into_path(self) -> PathBuf {
+        self.path
+    }
+
     fn folder(&self) -> &Path {
         self.path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
     }

@@ -2,11 +2,10 @@
 
 use std::num::NonZeroUsize;
 
-use midplane::{
-    Carrier, Comm, Duration, Fault, Machine, Map, Options, Result, Run, Watch, parse_bytes,
-};
+use midplane::{Carrier, Comm, Duration, Fault, Machine, Map, Options, Result, Run, parse_bytes};
 use serde_json::{Value, json};
 
+use super::nested::Setting;
 use super::{monitor, output};
 use crate::apps::Progress;
 
@@ -22,7 +21,7 @@ pub struct Flags {
     /// The seed of the hardware's random choices
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
-    /// A fault to inject, such as ber=1e-6 (a bit error rate on every link); may be repeated
+    /// A fault to inject, such as ber=1e-6 (on every link) or dead-node=1,2,3@2ms; may be repeated
     #[arg(long)]
     fault: Vec<Fault>,
     /// What ranks run on; auto takes threads up to 1,024 nodes and fibers above
@@ -43,6 +42,8 @@ pub struct Flags {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+    #[arg(skip)]
+    pub setting: Setting,
 }
 
 /// Parses a count that cannot be zero.
@@ -53,6 +54,9 @@ pub fn at_least_one<T: std::str::FromStr>(text: &str) -> Result<T, &'static str>
 impl Flags {
     /// The machine to run on. An empty text, as from an empty variable, means the default.
     pub fn machine(&self) -> Result<Machine> {
+        if let Some(launch) = &self.setting.launch {
+            return Ok(launch.partition().machine().clone());
+        }
         let text = self.machine.as_deref().filter(|text| !text.trim().is_empty());
         text.map_or_else(|| Ok(Machine::default()), str::parse)
     }
@@ -65,9 +69,13 @@ impl Flags {
         unit: &str,
         program: impl Fn(&Comm) -> Result<T> + Sync,
     ) -> Result<Run<T>> {
-        let watch = Watch::new();
+        let Setting { launch, service, watch } = &self.setting;
         let options = self.options().watch(watch.clone());
-        monitor::attend(&watch, progress, unit, || machine.run_with(&options, program))
+        let options = service.iter().cloned().fold(options, Options::service_node);
+        monitor::attend(watch, progress, unit, || match launch {
+            Some(launch) => launch.run(&options, program),
+            None => machine.run_with(&options, program),
+        })
     }
 
     fn options(&self) -> Options {
@@ -110,6 +118,12 @@ pub fn footing<T>(run: &Run<T>) -> String {
     let mut traffic = format!("{}, {}", total("packets", "packet"), total("hops", "hop"));
     if run.counters().get("retransmissions") > 0 {
         traffic += &format!(", {}", total("retransmissions", "retransmission"));
+    }
+    if run.counters().get("io_calls") > 0 {
+        let [written, read] =
+            ["io_bytes_written", "io_bytes_read"].map(|it| run.counters().get(it));
+        traffic +=
+            &format!("; {}, {written} bytes written, {read} read", total("io_calls", "file call"));
     }
     output::facts([
         ("traffic", traffic),

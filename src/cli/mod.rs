@@ -2,10 +2,14 @@
 //! list below.
 
 mod bench;
+mod control;
 mod draft;
+mod floor;
 mod job;
+mod jobs;
 mod machines;
 mod monitor;
+mod nested;
 mod output;
 mod stencil;
 mod validate;
@@ -44,16 +48,37 @@ enum Command {
     Bench(bench::Args),
     Machines(machines::Args),
     Validate(validate::Args),
+    Jobs(jobs::Args),
+    Floor(floor::Args),
+    Control(control::Args),
+}
+
+impl Command {
+    fn run(self) -> Result<String> {
+        match self {
+            Command::Stencil(args) => args.run(),
+            Command::Bench(args) => args.run(),
+            Command::Machines(args) => args.run(),
+            Command::Validate(args) => args.run(),
+            Command::Jobs(args) => args.run(),
+            Command::Floor(args) => args.run(),
+            Command::Control(args) => args.run(),
+        }
+    }
+
+    /// The flags of a command that can be a job, or run under the service node.
+    fn flags(&mut self) -> Option<&mut job::Flags> {
+        match self {
+            Command::Stencil(args) => Some(&mut args.flags),
+            Command::Bench(args) => Some(&mut args.flags),
+            _ => None,
+        }
+    }
 }
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let text = match Cli::parse().command {
-        Command::Stencil(args) => args.run(),
-        Command::Bench(args) => args.run(),
-        Command::Machines(args) => args.run(),
-        Command::Validate(args) => args.run(),
-    };
+    let text = Cli::parse().command.run();
     let Err(error) = text.and_then(|text| print(&text)) else { return ExitCode::SUCCESS };
     let (code, shown) = match error.cause() {
         cause @ Error::Config(_) => (2, cause),

@@ -1,21 +1,23 @@
 //! `midplane stencil`.
 
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use midplane::{Duration, Error, Result};
+use midplane::{Duration, Error, Machine, Result};
 use serde_json::json;
 
 use super::draft::Draft;
 use super::{job, output};
 use crate::apps::Progress;
-use crate::apps::stencil::{Kind, Solution, Stencil};
+use crate::apps::stencil::{Kind, Saving, Solution, Stencil};
 
 const EXAMPLES: &str = "\
 Examples:
   midplane stencil
   midplane stencil --kind wave3d --grid 96x96x96 --steps 60 --image wave.png
   midplane stencil --kind life --grid 300x200 --steps 100 --machine bgl:4x4x1
+  midplane stencil --steps 100 --checkpoint heat.checkpoint --checkpoint-every 25 --resume
   midplane stencil --grid 256x256x256 --machine bgl:full";
 
 /// Solve a stencil problem on the emulated machine
@@ -34,8 +36,20 @@ pub struct Args {
     /// Draw the final field, or its middle plane along z
     #[arg(long, value_name = "FILE.png")]
     image: Option<PathBuf>,
+    /// Save the field after the last step, through the I/O nodes
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Save it after every N steps too
+    #[arg(long, value_name = "N", requires = "checkpoint", value_parser = job::at_least_one::<NonZeroU64>)]
+    checkpoint_every: Option<NonZeroU64>,
+    /// Go on from this checkpoint, until --steps are done in all
+    #[arg(long, value_name = "FILE")]
+    restart: Option<PathBuf>,
+    /// Go on from the file of --checkpoint if it exists
+    #[arg(long, requires = "checkpoint", conflicts_with = "restart")]
+    resume: bool,
     #[command(flatten)]
-    flags: job::Flags,
+    pub flags: job::Flags,
 }
 
 /// One to three lengths, none of them zero.
@@ -57,7 +71,9 @@ impl Args {
         let (grid, axes) = (self.grid(), self.kind.axes());
         let draft = self.image.as_deref().map(png_draft).transpose()?;
         let stencil = Stencil::new(self.kind, grid, self.steps, draft.is_some(), &machine)?;
-        let progress = Progress::new(self.steps);
+        let stencil = self.add_checkpoints(stencil, &machine)?;
+        let first_step = stencil.first_step();
+        let progress = Progress::new(self.steps - first_step);
         let run =
             self.flags.run(&machine, &progress, "steps", |world| stencil.run(world, &progress))?;
 
@@ -65,7 +81,7 @@ impl Args {
         if let Some((draft, picture)) = draft.zip(solution.picture) {
             draft.publish(|file| picture.write_png(file))?;
         }
-        let Solution { setup, computing, communicating, .. } = solution;
+        let Solution { setup, computing, communicating, checkpointing, .. } = solution;
         let kind = self.kind.to_possible_value().expect("no kind is hidden");
         let (kind, blocks) = (kind.get_name(), &stencil.blocks()[..axes]);
         let checksum = format!("{:016x}", solution.checksum);
@@ -75,10 +91,12 @@ impl Args {
                 "kind": kind,
                 "grid": grid[..axes],
                 "steps": self.steps,
+                "first_step": first_step,
                 "blocks": blocks,
                 "checksum": checksum,
                 "max_error": solution.error,
                 "setup_us": setup.as_micros_f64(),
+                "checkpointing_us": checkpointing.as_micros_f64(),
                 "computing_us": computing.as_micros_f64(),
                 "communicating_us": communicating.as_micros_f64(),
             });
@@ -100,6 +118,7 @@ impl Args {
         ];
         let error = |error| ("max error", format!("{error:.3e} from the exact solution"));
         facts.extend(solution.error.map(error));
+        facts.extend((first_step > 0).then(|| ("restarted", format!("after step {first_step}"))));
         facts.extend(self.image.map(|path| ("image", path.display().to_string())));
         facts.extend([
             ("emulated time", run.elapsed().to_string()),
@@ -107,7 +126,23 @@ impl Args {
             ("computing", share(computing)),
             ("communicating", share(communicating)),
         ]);
+        let files = || ("checkpoints", format!("{checkpointing} of reading and writing"));
+        facts.extend((checkpointing > Duration::ZERO).then(files));
         Ok(job::heading(&machine) + &output::facts(facts) + &job::footing(&run))
+    }
+
+    fn add_checkpoints(&self, stencil: Stencil, machine: &Machine) -> Result<Stencil> {
+        if self.checkpoint.is_none() && self.restart.is_none() {
+            return Ok(stencil);
+        } else if machine.io_nodes() == 0 {
+            let advice = "checkpoints need a Blue Gene/L";
+            return Err(Error::Config(format!("{machine} has no I/O nodes; {advice}")));
+        }
+        let draft = self.checkpoint.as_deref().map(Draft::new).transpose()?;
+        let saving =
+            draft.map(|draft| Saving { path: draft.into_path(), every: self.checkpoint_every });
+        let resumed = self.checkpoint.as_deref().filter(|path| self.resume && path.exists());
+        stencil.with_checkpoints(saving, self.restart.as_deref().or(resumed))
     }
 
     fn grid(&self) -> [usize; 3] {

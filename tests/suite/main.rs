@@ -4,6 +4,8 @@
 mod bench;
 mod carriers;
 #[cfg(feature = "cli")]
+mod checkpoints;
+#[cfg(feature = "cli")]
 mod cli;
 mod collectives;
 mod communicators;
@@ -14,6 +16,8 @@ mod failures;
 mod faults;
 mod files;
 mod hardware;
+#[cfg(feature = "cli")]
+mod jobs;
 mod layers;
 mod machines;
 mod partitions;

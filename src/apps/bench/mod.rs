@@ -3,6 +3,7 @@
 //! Every iteration checks a few bytes, and the last one checks them all.
 
 mod collectives;
+mod files;
 mod neighbours;
 mod pattern;
 mod payload;
@@ -22,6 +23,8 @@ pub struct Bench {
     lenient: bool,
     peer: usize,
     extent: [usize; 3],
+    /// The file of a pattern of I/O, which goes when this is dropped.
+    scratch: Option<tempfile::TempPath>,
 }
 
 /// One size with one algorithm.
@@ -80,7 +83,14 @@ impl Bench {
             }
         };
         let lenient = matches!(request.algorithms, Algorithms::All);
-        Ok(Self { pattern, trials, lenient, peer, extent })
+        let scratch =
+            pattern.is_io().then(tempfile::NamedTempFile::new).transpose().map_err(|why| {
+                Error::Config(format!(
+                    "cannot make a file to work on: {why}; set TMPDIR to a folder"
+                ))
+            })?;
+        let scratch = scratch.map(tempfile::NamedTempFile::into_temp_path);
+        Ok(Self { pattern, trials, lenient, peer, extent, scratch })
     }
 
     /// The iterations of all rows.
@@ -111,6 +121,10 @@ impl Bench {
         match self.pattern {
             Pattern::Pingpong => neighbours::pingpong(world, round, self.peer),
             Pattern::Halo => neighbours::halo(world, round, self.extent),
+            Pattern::Io | Pattern::IoRead => {
+                let path = self.scratch.as_deref().expect("a pattern of I/O has a file");
+                files::stream(world, round, path, self.pattern == Pattern::IoRead)
+            }
             Pattern::Barrier => collectives::barrier(world, round),
             Pattern::Bcast => collectives::bcast(world, round),
             Pattern::Reduce => collectives::sum(world, round, false),

@@ -26,13 +26,17 @@ pub enum Pattern {
     Alltoall,
     /// Every rank swaps a message with six neighbours, then all sum one double
     Halo,
+    /// Every rank writes its part of one file, through the I/O nodes
+    Io,
+    /// Every rank reads its part of one file
+    IoRead,
 }
 
 impl Pattern {
     /// The collective whose algorithm a row names.
     pub fn collective(self) -> Option<Collective> {
         Some(match self {
-            Self::Pingpong => return None,
+            Self::Pingpong | Self::Io | Self::IoRead => return None,
             Self::Barrier => Collective::Barrier,
             Self::Bcast => Collective::Bcast,
             Self::Reduce => Collective::Reduce,
@@ -42,10 +46,17 @@ impl Pattern {
         })
     }
 
+    /// Whether it goes through the I/O nodes.
+    pub fn is_io(self) -> bool {
+        matches!(self, Self::Io | Self::IoRead)
+    }
+
     /// How many messages of the row's size a rank takes in (or the root gives) in one latency.
     pub(super) fn messages(self, ranks: usize) -> usize {
         match self {
             Self::Halo => 6,
+            // What counts is the bandwidth of the whole machine.
+            Self::Io | Self::IoRead => ranks,
             Self::Allgather | Self::Alltoall => ranks - 1,
             _ => 1,
         }
@@ -61,6 +72,7 @@ impl Pattern {
             Self::Allgather => 1.5 * ranks * ranks + ranks,
             Self::Alltoall => 3.0 * ranks * ranks,
             Self::Halo => 14.0 * ranks,
+            Self::Io | Self::IoRead => 3.0 * ranks,
         };
         copies * bytes as f64
     }
@@ -81,6 +93,7 @@ impl Pattern {
             Self::Allgather => ranks * (30.0 * ranks.log2() + message(bytes * ranks, mean_hops)),
             Self::Alltoall => ranks * ranks * message(bytes, mean_hops),
             Self::Halo => 6.0 * ranks * message(bytes, 1.0),
+            Self::Io | Self::IoRead => ranks * (100.0 + bytes / 10.0),
         }
     }
 

@@ -54,7 +54,7 @@ impl Request {
                 Some(&algorithm) => Ok(Some(algorithm)),
                 None if name.eq_ignore_ascii_case("auto") => Ok(None),
                 None if known.is_empty() => {
-                    refuse("pingpong has no algorithms to choose from; leave --algorithm out")
+                    refuse("this pattern has no algorithms to choose from; leave --algorithm out")
                 }
                 None => refuse(format!(
                     "this pattern has no algorithm {name:?}; use `all` alone, or any of auto, {}",
@@ -81,6 +81,9 @@ impl Request {
                 return refuse(format!(
                     "this pattern sums doubles, so --bytes cannot be {bytes}; use a multiple of 8"
                 ));
+            }
+            _ if self.pattern.is_io() && machine.io_nodes() == 0 => {
+                return refuse(format!("{machine} has no I/O nodes; try --machine bgl:8x8x8"));
             }
             _ => {}
         }

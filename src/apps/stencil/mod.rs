@@ -1,16 +1,22 @@
 //! Stencil codes on a Cartesian communicator, with the halo exchange hidden behind computing.
 
 mod block;
+mod checkpoint;
 mod checksum;
 mod halo;
+mod header;
 mod image;
 mod kernel;
 mod model;
 mod partition;
 mod solver;
 
+use std::path::{Path, PathBuf};
+
 use midplane::{Comm, Duration, Error, Machine, RankTime, Result, Run};
 
+pub use self::checkpoint::Saving;
+use self::header::Header;
 pub use self::image::Picture;
 use self::model::{Footprint, Heat, Life, Model, Wave};
 use self::partition::Partition;
@@ -36,6 +42,11 @@ impl Kind {
         if self.layout().0.reach[2] == 0 { 2 } else { 3 }
     }
 
+    /// The bytes that a checkpoint has for each cell.
+    fn saved_bytes(self) -> usize {
+        self.layout().1 * if self == Self::Wave3d { 2 } else { 1 }
+    }
+
     /// Its footprint, and the bytes of a cell.
     fn layout(self) -> (Footprint, usize) {
         fn of<M: Model>() -> (Footprint, usize) {
@@ -56,6 +67,9 @@ pub struct Stencil {
     partition: Partition,
     steps: u64,
     picture: bool,
+    saving: Option<Saving>,
+    /// The checkpoint to start from.
+    origin: Option<(PathBuf, Header)>,
 }
 
 /// What is known of the final field, and where the time went, as means over the busy ranks.
@@ -70,6 +84,8 @@ pub struct Solution {
     pub setup: Duration,
     /// Filling, updating and packing blocks.
     pub computing: Duration,
+    /// Waiting for checkpoints to be read and written.
+    pub checkpointing: Duration,
     /// Exchanging halos, as far as computing did not hide it.
     pub communicating: Duration,
 }
@@ -90,9 +106,35 @@ impl Stencil {
             )));
         }
         let partition = Partition::choose(grid, machine.ranks(), machine.shape());
-        let stencil = Self { kind, partition, steps, picture };
+        let stencil = Self { kind, partition, steps, picture, saving: None, origin: None };
         host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
         Ok(stencil)
+    }
+
+    /// Makes it save checkpoints, start from the one at `origin`, or both.
+    pub fn with_checkpoints(self, saving: Option<Saving>, origin: Option<&Path>) -> Result<Self> {
+        let origin = origin.map(|path| Ok::<_, Error>((path.to_owned(), Header::read(path)?)));
+        let origin = origin.transpose()?;
+        if let Some((path, Header { kind, cut, step, .. })) = &origin
+            && ((*kind, cut.grid) != (self.kind, self.partition.grid) || *step > self.steps)
+        {
+            let kind = clap::ValueEnum::to_possible_value(kind).expect("no kind is hidden");
+            let (path, kind, [x, y, z]) = (path.display(), kind.get_name(), cut.grid);
+            return Err(Error::Config(format!(
+                "{path} holds another run; to go on with it, use --kind {kind} --grid {x}x{y}x{z} \
+                 and --steps {step} or more"
+            )));
+        }
+        // A block is packed, and then copied for its way to the file.
+        let cells: f64 = self.partition.grid.iter().map(|&cells| cells as f64).product();
+        let bytes = self.host_bytes() + 2.0 * cells * self.kind.saved_bytes() as f64;
+        host::require_memory(bytes, "this grid with checkpoints", "choose a smaller --grid")?;
+        Ok(Self { saving, origin, ..self })
+    }
+
+    /// The steps that were done before this run.
+    pub fn first_step(&self) -> u64 {
+        self.origin.as_ref().map_or(0, |(_, header)| header.step)
     }
 
     /// Two copies of every block with its margin; the halos outgoing, in flight and incoming; the
@@ -146,7 +188,10 @@ impl Stencil {
             picture: self.picture.then(|| Picture::assemble(width, height, pieces())),
             setup: mean(|_, piece| piece.setup),
             computing: mean(|time, _| time.computing),
-            communicating: mean(|time, piece| time.communicating - piece.setup),
+            communicating: mean(|time, piece| {
+                time.communicating - piece.setup - piece.checkpointing
+            }),
+            checkpointing: mean(|_, piece| piece.checkpointing),
         }
     }
 }

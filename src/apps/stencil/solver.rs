@@ -3,6 +3,7 @@
 use midplane::{Comm, Duration, Result, Work};
 
 use super::block::{Block, volume};
+use super::checkpoint::{Saving, Share};
 use super::halo::Halo;
 use super::kernel::Region;
 use super::model::{Cell, Footprint, Model};
@@ -23,6 +24,8 @@ pub struct Piece {
     pub picture: Vec<f32>,
     /// The time spent making the Cartesian communicator, which no step would pay again.
     pub setup: Duration,
+    /// The time spent waiting for checkpoints to be read and written.
+    pub checkpointing: Duration,
 }
 
 /// Solves one block. A rank that gets none leaves at once.
@@ -54,7 +57,14 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
         (now, next)
     });
 
-    for _ in 0..job.steps {
+    let share = Share { cart: &cart, job, region: &region, own: &own, waited: Default::default() };
+    let fields = 1 + usize::from(M::LEAPFROG);
+    if let Some(origin) = &job.origin {
+        share.load(origin, &mut [&mut now, &mut next][..fields])?;
+        halo.pack(&now);
+    }
+
+    for step in job.first_step() + 1..=job.steps {
         halo.exchange(&cart, || {
             cart.compute(work(core_cells, 0.0), || {
                 M::STEP(now.shape, &core, &now.cells, &mut next.cells);
@@ -72,8 +82,18 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
         if at == [0; 3] {
             progress.advance();
         }
+        if let Some(Saving { path, every: Some(every) }) = &job.saving
+            && step % *every == 0
+            && step < job.steps
+        {
+            share.save(path, step, &[&now, &next][..fields])?;
+        }
     }
-    Ok(Some(Piece { setup, ..inspect::<M>(job, &now, region, &own) }))
+    if let Some(Saving { path, .. }) = &job.saving {
+        share.save(path, job.steps, &[&now, &next][..fields])?;
+    }
+    let checkpointing = share.waited.get();
+    Ok(Some(Piece { setup, checkpointing, ..inspect::<M>(job, &now, region, &own) }))
 }
 
 /// Splits `own` into the core, which reads no other block's cell, and the slabs around it.
@@ -140,5 +160,12 @@ fn inspect<M: Model>(job: &Stencil, block: &Block<M::Cell>, region: Region, own:
         }
     }
     let error = errors.into_iter().reduce(f64::max);
-    Piece { region, checksum: sum, error, picture, setup: Duration::ZERO }
+    Piece {
+        region,
+        checksum: sum,
+        error,
+        picture,
+        setup: Duration::ZERO,
+        checkpointing: Duration::ZERO,
+    }
 }

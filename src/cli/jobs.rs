@@ -1,0 +1,217 @@
+//! `midplane jobs`.
+
+use std::path::{Path, PathBuf};
+
+use midplane::{
+    Attempt, Duration, Error, Fault, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Queue,
+    Result, Schedule, Watch,
+};
+use serde_json::{Value, json};
+
+use super::nested::{self, Nested, Setting};
+use super::{control, floor, output};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane jobs --example > jobs.toml
+  midplane jobs jobs.toml
+  midplane jobs jobs.toml --fault dead-node=1,2,3@100ms --plan-at 120ms";
+
+const EXAMPLE: &str = r#"format = 1
+machine = "bgl:8x32x8"                   # four midplanes in a line
+policy = "backfill"                      # or "in-order"
+faults = ["dead-midplane=R00-M0@185ms"]
+
+[[job]]
+name = "heat"
+partition = "8x8x8"
+command = "stencil --grid 96 --steps 40 --checkpoint heat.checkpoint --checkpoint-every 10 --resume"
+retries = 1
+
+[[job]]
+name = "halo"
+partition = "8x16x8"
+command = "bench halo --bytes 2K --iters 5"
+
+[[job]]
+name = "sums"
+partition = "4x4x4"
+command = "bench allreduce --bytes 8,1K"
+submit = "10ms"
+"#;
+
+/// Queue the jobs of a file for partitions of one machine, and run them side by side
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A jobs file
+    #[arg(required_unless_present = "example")]
+    file: Option<PathBuf>,
+    /// Print a jobs file to start from
+    #[arg(long, exclusive = true)]
+    example: bool,
+    /// A fault besides the file's, in the floor's coordinates and time; may be repeated
+    #[arg(long)]
+    fault: Vec<Fault>,
+    /// Show the floor plan at these times [default: when it is fullest]
+    #[arg(long, value_name = "TIMES", value_delimiter = ',')]
+    plan_at: Vec<Duration>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let Some(path) = &self.file else { return Ok(EXAMPLE.to_owned()) };
+        let JobsFile { machine, policy, faults, jobs, .. } = JobsFile::read(path)?;
+        let (floor, watch) = (Floor::new(machine.clone())?, Watch::new());
+        let faults = faults.into_iter().chain(self.fault.iter().cloned());
+        let mut queue = faults.fold(Queue::new(machine)?.policy(policy), Queue::fault);
+        for entry in &jobs {
+            check(entry, path)?;
+            let script = |launch: &Launch| {
+                let (launch, watch) = (Some(launch.clone()), watch.clone());
+                let setting = Setting { launch, watch, service: None };
+                Nested::parse(&entry.command)?.run(setting, self.json)
+            };
+            let job = Job::script(&entry.name, entry.partition.clone(), script);
+            queue = queue.job(job.submit_at(entry.submit).retries(entry.retries));
+        }
+        let schedule = queue.run()?;
+
+        let text = if self.json { json(&floor, &schedule) } else { self.text(&floor, &schedule) };
+        let failed: Vec<_> = schedule.jobs().iter().filter(|job| job.outcome.is_err()).collect();
+        let Some(JobRecord { name, outcome: Err(error), .. }) = failed.first() else {
+            return Ok(text);
+        };
+        super::print(&text)?;
+        let count = output::count(failed.len() as u64, "job");
+        Err(Error::program(format!("{count} of {} failed; {name}: {error}", jobs.len())))
+    }
+
+    fn text(&self, floor: &Floor, schedule: &Schedule<String>) -> String {
+        let mut parts = Vec::new();
+        for job in schedule.jobs() {
+            parts.extend(job.outcome.iter().map(|text| format!("== {}\n{text}", job.name)));
+        }
+        parts.push(format!("== the queue\n{}", floor::heading(floor)));
+        parts.push(control::log_text(schedule.log()));
+
+        let fullest = [fullest(schedule)];
+        for &at in if self.plan_at.is_empty() { &fullest } else { &self.plan_at[..] } {
+            let plan = schedule.plans().iter().rfind(|(since, _)| *since <= at);
+            parts.extend(plan.map(|(_, plan)| format!("the floor at {at}\n{plan}")));
+        }
+
+        let titles = ["job", "partition", "allocated", "started", "ended", "energy", "outcome"];
+        let mut lines = vec![titles.map(String::from)];
+        for job in schedule.jobs() {
+            let dash = || "-".to_owned();
+            if job.attempts.is_empty() {
+                let name = job.name.clone();
+                lines.push([name, dash(), dash(), dash(), dash(), dash(), "refused".into()]);
+            }
+            lines.extend(job.attempts.iter().map(|attempt| {
+                let outcome = match &attempt.error {
+                    None => "done".to_owned(),
+                    Some(Error::Died { part, .. }) => format!("{part} died"),
+                    Some(_) => "failed".to_owned(),
+                };
+                [
+                    job.name.clone(),
+                    attempt.partition.to_string(),
+                    attempt.allocated.to_string(),
+                    attempt.started.to_string(),
+                    attempt.ended.to_string(),
+                    joules(attempt.energy()),
+                    outcome,
+                ]
+            }));
+        }
+        parts.push(output::table(b"<<>>>><", &lines));
+
+        let (held, running) = (100.0 * schedule.utilisation(), 100.0 * schedule.running());
+        let in_jobs =
+            joules(attempts(schedule).map(Attempt::energy).fold(0.0, |sum, one| sum + one));
+        parts.push(output::facts([
+            ("emulated time", schedule.elapsed().to_string()),
+            ("utilisation", format!("{held:.1} % in partitions, {running:.1} % running programs")),
+            ("energy", format!("{}, of which {in_jobs} in partitions", joules(schedule.energy()))),
+        ]));
+        parts.join("\n")
+    }
+}
+
+/// Finds a bad command before any job runs.
+fn check(entry: &JobEntry, path: &Path) -> Result<()> {
+    let problem = if entry.command.iter().any(|word| word.split('=').next() == Some("--machine")) {
+        Some("a job runs on its partition; leave --machine out".to_owned())
+    } else {
+        Nested::parse(&entry.command).err().map(|error| error.to_string())
+    };
+    let placed = |problem| format!("{}, line {}: {problem}", path.display(), entry.line);
+    problem.map(placed).map(Error::Config).map_or(Ok(()), Err)
+}
+
+fn attempts(schedule: &Schedule<String>) -> impl Iterator<Item = &Attempt> {
+    schedule.jobs().iter().flat_map(|job| &job.attempts)
+}
+
+/// The first time at which partitions hold the most nodes.
+fn fullest(schedule: &Schedule<String>) -> Duration {
+    let mut changes = Vec::new();
+    for Attempt { partition, allocated, ended, .. } in attempts(schedule) {
+        let nodes = partition.held_nodes() as isize;
+        changes.extend([(*allocated, nodes), (*ended, -nodes)]);
+    }
+    changes.sort_unstable();
+    let held = changes.into_iter().scan(0, |held, (at, change)| {
+        *held += change;
+        Some((-*held, at))
+    });
+    held.min().map_or(Duration::ZERO, |(_, at)| at)
+}
+
+fn joules(energy: f64) -> String {
+    match energy {
+        1e6.. => format!("{:.2} MJ", energy / 1e6),
+        1e3.. => format!("{:.2} kJ", energy / 1e3),
+        _ => format!("{energy:.1} J"),
+    }
+}
+
+fn json(floor: &Floor, schedule: &Schedule<String>) -> String {
+    let attempt = |attempt: &Attempt| {
+        json!({
+            "partition": floor::partition_json(&attempt.partition),
+            "allocated_us": attempt.allocated.as_micros_f64(),
+            "started_us": attempt.started.as_micros_f64(),
+            "ended_us": attempt.ended.as_micros_f64(),
+            "energy_j": attempt.energy(),
+            "error": attempt.error.as_ref().map(Error::to_string),
+        })
+    };
+    let job = |job: &JobRecord<String>| {
+        json!({
+            "name": job.name,
+            "submitted_us": job.submitted.as_micros_f64(),
+            "refusal": job.refusal.as_ref().map(ToString::to_string),
+            "attempts": job.attempts.iter().map(attempt).collect::<Value>(),
+            "result": job.outcome.as_deref().ok().map(nested::object),
+            "error": job.outcome.as_ref().err().map(Error::to_string),
+        })
+    };
+    let plan =
+        |(at, plan): &(Duration, String)| json!({ "at_us": at.as_micros_f64(), "plan": plan });
+    output::json([json!({
+        "machine": floor.machine().to_string(),
+        "simulated_us": schedule.elapsed().as_micros_f64(),
+        "utilisation": schedule.utilisation(),
+        "running": schedule.running(),
+        "energy_j": schedule.energy(),
+        "jobs": schedule.jobs().iter().map(job).collect::<Value>(),
+        "log": control::log_json(schedule.log()),
+        "plans": schedule.plans().iter().map(plan).collect::<Value>(),
+    })])
+}

@@ -12,7 +12,7 @@ pub(super) fn stream(world: &Comm, round: &Round, path: &Path, reads: bool) -> R
     let (rank, bytes) = (world.rank(), round.trial.bytes);
     let (file, offset) = (world.open(path, Access::Update)?, (rank * bytes) as u64);
     let (mut buffer, mut value) = (vec![0; bytes], rank as u8);
-    let read = |buffer: &mut [u8], value, whole| {
+    let read = |buffer: &mut [u8], value: u8, whole| {
         payload::write(buffer, !value, whole);
         if file.read_at(buffer, offset)? < bytes {
             return Err(Error::program(format!("{} has been cut short", path.display())));

@@ -42,6 +42,12 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/collectives.md")]
     mod collectives {}
+    #[doc = include_str!("../docs/faults-and-control.md")]
+    mod faults_and_control {}
+    #[doc = include_str!("../docs/files.md")]
+    mod files {}
+    #[doc = include_str!("../docs/partitions.md")]
+    mod partitions {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
 }

@@ -239,7 +239,7 @@ impl Room {
         let name = &job.name;
         match (self.floor.allocate(name, &job.shape), self.empty.search(&job.shape)) {
             (Ok(partition), _) => {
-                self.note(Severity::Info, format!("{name} boots a {partition}"));
+                self.note(Severity::Info, format!("{name} boots: {partition}"));
                 let (attempt, outcome) = self.attempt(job, partition);
                 if let Err(error @ Error::Interrupted { .. }) = outcome {
                     return Err(error);

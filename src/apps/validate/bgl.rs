@@ -4,7 +4,7 @@ use midplane::{Algorithm, Collective, Comm, Duration, Network, Op, Result};
 
 use super::{Rig, Row};
 
-const OVERVIEW: &str = "IBM's system overview of Blue Gene/L";
+pub(super) const OVERVIEW: &str = "IBM's system overview of Blue Gene/L";
 const KUMAR: &str =
     "Kumar et al., Optimization of All-to-All Communication on the Blue Gene/L Supercomputer, 2008";
 

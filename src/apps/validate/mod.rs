@@ -3,6 +3,7 @@
 //! A family of machines is one file of [`Row`]s, and one line of [`rows`].
 
 mod bgl;
+mod io;
 mod row;
 mod transpose;
 
@@ -17,7 +18,7 @@ use super::Progress;
 
 /// Every measurement, of every machine.
 pub fn rows() -> Vec<Row> {
-    let families = [bgl::rows, transpose::rows];
+    let families = [bgl::rows, io::rows, transpose::rows];
     families.into_iter().flat_map(|rows| rows()).collect()
 }
 

@@ -63,6 +63,31 @@ pub enum Error {
     #[error("the ranks of a collective disagree: {0}; all must make the same call")]
     CollectiveMismatch(String),
 
+    /// A one-sided access is not inside its target's part of the window. Nothing has changed.
+    #[error(
+        "{call}: {count} elements from offset {offset} are outside the window of rank {target}, \
+         which has {length}"
+    )]
+    #[non_exhaustive]
+    OutsideWindow { call: &'static str, target: usize, offset: usize, count: usize, length: usize },
+
+    /// A call does not fit the epochs or the locks that the rank is in.
+    #[error("{call}: {problem}")]
+    #[non_exhaustive]
+    Epoch { call: &'static str, problem: String },
+
+    /// Two ranks changed the byte at `offset` of a [`Shared`](crate::Shared) region, and neither
+    /// had synchronised with the other.
+    #[error(
+        "race: ranks {} and {} both wrote {} byte {offset} of a shared region; put a barrier, a \
+         lock, or a release and an acquire between the writes",
+        ranks[0],
+        ranks[1],
+        if *whole_pages { "the single-writer page at" } else { "to" }
+    )]
+    #[non_exhaustive]
+    Race { ranks: [usize; 2], offset: usize, whole_pages: bool },
+
     /// The program's own error: see [`Error::program`].
     #[error("{0}")]
     Program(String),

@@ -11,6 +11,7 @@ mod observe;
 mod protocol;
 mod rhinet;
 mod runtime;
+mod shared;
 mod system;
 
 pub use bgl::Midplane;
@@ -18,15 +19,17 @@ pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use mpi::{
-    Algorithm, Any, Cart, Collective, Comm, Element, File, Group, Numeric, Op, Operation, Request,
-    Scope, Source, Status, Tag, UserOp, Work, dims_create, wait_all, wait_any,
+    Algorithm, Any, Cart, Collective, Comm, Element, Fetch, File, Group, Handler, Installed,
+    Interface, Lock, Numeric, Op, Operation, Request, Scope, Source, Status, Tag, UserOp, Window,
+    Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Activity, Counters, RankState, RankTime, Reading, Watch};
-pub use protocol::Access;
+pub use protocol::{Access, Caller};
 pub use runtime::{
     Carrier, Fault, Launched, LogEntry, Options, Run, ServiceNode, ServiceReport, Severity, launch,
 };
 pub use runtime::{Delivery, Network};
+pub use shared::{Shared, Sharing};
 pub use system::{
     Attempt, Cable, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Partition, Policy, Queue,
     Refusal, Schedule, Shape,

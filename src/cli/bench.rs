@@ -29,10 +29,10 @@ pub struct Args {
     /// Sizes of one message, such as 8,1K,1M [default: a sweep that suits the machine]
     #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = parse_bytes)]
     bytes: Vec<usize>,
-    /// Iterations of each row, every one emulated [default: up to 10, or 100 for pingpong]
+    /// Iterations of each row, every one emulated [default: up to 10, or 100 with one peer]
     #[arg(long, value_name = "N", value_parser = job::at_least_one::<NonZeroU64>)]
     iters: Option<NonZeroU64>,
-    /// The rank that plays pingpong with rank 0 [default: 1]
+    /// Rank 0's partner in pingpong, put and get [default: 1]
     #[arg(long, value_name = "RANK")]
     peer: Option<usize>,
     /// Algorithms to set side by side, or `all`; `auto` is the library's own choice

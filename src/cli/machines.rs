@@ -39,6 +39,7 @@ impl Args {
                 "machine": machine.to_string(),
                 "ranks": machine.ranks(),
                 "shape": machine.shape(),
+                "links": machine.links(),
                 "parameters": parameters.iter().map(parameter_json).collect::<Value>(),
             })]));
         }
@@ -53,8 +54,19 @@ impl Args {
             let source = sources.mark(parameter.source.to_owned());
             [name.into(), value.to_string(), unit.into(), status(parameter), source, meaning]
         }));
-        Ok(format!("{}\n{}\n{sources}", job::heading(&machine), output::table(b"<><<<<", &lines)))
+        let table = output::table(b"<><<<<", &lines);
+        Ok(format!("{}\n{table}\n{sources}{}", job::heading(&machine), links(&machine)))
     }
+}
+
+/// The links that a fault can name, if there are any. Those of the hosts come first.
+fn links(machine: &Machine) -> String {
+    let links = machine.links();
+    let Some((hosts @ [first, ..], others)) = links.split_at_checked(machine.ranks()) else {
+        return String::new();
+    };
+    let rows: String = others.chunks(8).map(|row| format!("  {}\n", row.join("  "))).collect();
+    format!("\nlinks, for --fault pull=LINK@TIME:\n  {first} to {}\n{rows}", hosts[hosts.len() - 1])
 }
 
 /// One word, which keeps the column narrow.

@@ -18,6 +18,7 @@ Examples:
   midplane stencil --kind wave3d --grid 96x96x96 --steps 60 --image wave.png
   midplane stencil --kind life --grid 300x200 --steps 100 --machine bgl:4x4x1
   midplane stencil --steps 100 --checkpoint heat.checkpoint --checkpoint-every 25 --resume
+  midplane stencil --shared --machine rhinet2:64
   midplane stencil --grid 256x256x256 --machine bgl:full";
 
 /// Solve a stencil problem on the emulated machine
@@ -33,6 +34,9 @@ pub struct Args {
     /// Time steps
     #[arg(long, value_name = "N", default_value_t = 20)]
     steps: u64,
+    /// Exchange halos through multiple-writer shared memory, in place of messages
+    #[arg(long)]
+    shared: bool,
     /// Draw the final field, or its middle plane along z
     #[arg(long, value_name = "FILE.png")]
     image: Option<PathBuf>,
@@ -70,7 +74,7 @@ impl Args {
         let machine = self.flags.machine()?;
         let (grid, axes) = (self.grid(), self.kind.axes());
         let draft = self.image.as_deref().map(png_draft).transpose()?;
-        let stencil = Stencil::new(self.kind, grid, self.steps, draft.is_some(), &machine)?;
+        let stencil = Stencil::new(self.kind, grid, self.steps, draft.is_some(), self.shared, &machine)?;
         let stencil = self.add_checkpoints(stencil, &machine)?;
         let first_step = stencil.first_step();
         let progress = Progress::new(self.steps - first_step);

@@ -16,6 +16,7 @@ mod round;
 mod scope;
 mod split;
 mod status;
+mod window;
 mod work;
 
 pub use address::{Any, Source, Tag};
@@ -31,4 +32,6 @@ pub use request::{Request, wait_all, wait_any};
 use round::{Batch, Round};
 pub use scope::Scope;
 pub use status::Status;
+pub(crate) use window::{Area, Slot};
+pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 pub use work::Work;

@@ -1,6 +1,6 @@
 //! One rank: its endpoint, and the non-blocking collectives that progress while it waits.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -25,6 +25,8 @@ pub(crate) struct Process {
     endpoint: RefCell<Endpoint>,
     pub(super) costs: Arc<Costs>,
     pub(super) layout: Arc<Layout>,
+    /// The bytes of its interface's memory that hold twins of shared pages.
+    pub(super) twins: Cell<usize>,
     tasks: RefCell<Slab<Task>>,
     /// The tasks that are not over, oldest first.
     running: RefCell<Vec<u32>>,
@@ -34,8 +36,8 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn new(endpoint: Endpoint, costs: Arc<Costs>, layout: Arc<Layout>) -> Self {
-        let (tasks, running, interests) = Default::default();
-        Self { endpoint: RefCell::new(endpoint), costs, layout, tasks, running, interests }
+        let (twins, tasks, running, interests) = Default::default();
+        Self { endpoint: RefCell::new(endpoint), costs, layout, twins, tasks, running, interests }
     }
 
     #[inline]

@@ -20,6 +20,7 @@ impl Exchange {
                 self.stations[rank as usize].mail().requests[request].buffer = Buffer::Teams(teams);
                 self.complete(rank, request, now);
             }
+            Some(Offloading::Remote(stage)) => self.operate(now, rank, stage),
             Some(Offloading::Leave(team)) => self.fabric.leave_team(team),
             Some(Offloading::Trip(trip)) => self.travel(now, rank, trip),
             Some(Offloading::Control) => self.control(now),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::files::{FileCall, Trip};
 use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause};
+use super::remote::{Order, Reason, Stage};
 use super::request::{Buffer, Kind, Outcome, Request};
 use super::{ElementType, Envelope, Header};
 use crate::engine::{Duration, Instant, NONE, Seat};
@@ -221,6 +222,22 @@ impl Endpoint {
             mail.clock += self.costs.offload_call;
             let trip = Offloading::Trip(Trip::new(call, NONE));
             mail.commands.push((mail.clock, Command::Offload(trip)));
+        }
+    }
+
+    /// Starts an operation on a region. `reason` and `peer` only serve reports.
+    pub(crate) fn order(&mut self, order: Order, reason: Reason, peer: u32) -> u32 {
+        let start = |request| Offloading::Remote(Stage::Start(Box::new(order), request));
+        let id = self.ask(Kind::Remote(reason), start);
+        self.mail().requests[id].peer = peer;
+        id
+    }
+
+    /// The same from a destructor, for an operation that has no result.
+    pub(crate) fn order_last(&mut self, order: Order) {
+        if let Some(mail) = &mut self.mail {
+            let start = Offloading::Remote(Stage::Start(Box::new(order), NONE));
+            mail.commands.push((mail.clock + self.costs.offload_call, Command::Offload(start)));
         }
     }
 

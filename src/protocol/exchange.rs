@@ -13,6 +13,7 @@ use super::files::Files;
 use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
 use super::order::InFlight;
+use super::remote::{self, Remote};
 use super::request::Buffer;
 use super::transfer::Message;
 use crate::engine::{Calendar, Crew, Duration, Instant, Slab, Turn, World};
@@ -55,7 +56,7 @@ pub(super) struct Origin(pub u64);
 
 impl Origin {
     #[inline]
-    fn new(rank: u32, count: u64) -> Self {
+    pub(super) fn new(rank: u32, count: u64) -> Self {
         Self(u64::from(rank) << 40 | count)
     }
 
@@ -106,6 +107,7 @@ pub(crate) struct Exchange {
     pub(super) messages: Slab<Message>,
     pub(super) offloadings: Slab<Option<Offloading>>,
     pub(super) copies: Copies,
+    pub(super) remote: Box<Remote>,
     pub(super) notices: Vec<Notice>,
     pub(super) digest: u64,
     pub(super) totals: Totals,
@@ -156,6 +158,7 @@ impl Exchange {
             messages: Slab::default(),
             offloadings: Slab::default(),
             copies: Copies::new(crew),
+            remote: Box::default(),
             notices: Vec::new(),
             digest: 0,
             totals: Totals::default(),
@@ -193,6 +196,7 @@ impl Exchange {
         let mut counters = Counters::default();
         self.fabric.count(&mut counters);
         self.files.count(&mut counters);
+        self.remote.counters.iter().for_each(|(name, total)| counters.add(name, total));
         counters.add("messages", self.totals.messages);
         counters.add("message_bytes", self.totals.bytes);
         counters.add("rendezvous", self.totals.rendezvous);
@@ -390,6 +394,9 @@ impl Exchange {
             }
             match notice {
                 Notice::Sent { token, at } => self.sent(token, at),
+                Notice::Arrived { token: token @ remote::TOKEN.., at } => {
+                    self.operation_arrived(token, at)
+                }
                 Notice::Arrived { token, at } => self.arrived(token, at),
                 Notice::Finished { member, token, at, data } => {
                     self.finished(member, token, at, data)

@@ -6,6 +6,7 @@ use super::Header;
 use super::control::Diary;
 use super::files::Trip;
 use super::matching::{Posted, Unexpected};
+use super::remote::Stage;
 use super::request::Request;
 use crate::engine::{Duration, Instant, NONE, Slab};
 use crate::error::Error;
@@ -92,6 +93,7 @@ pub(super) enum Offloading {
     Trip(Box<Trip>),
     /// The service node's next reading, or the end that it has ordered.
     Control,
+    Remote(Stage),
 }
 
 /// A message that has come, or the announcement of one.

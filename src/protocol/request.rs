@@ -1,6 +1,6 @@
 //! Operations that a rank has started and not yet retired.
 
-use super::{Header, Loan, Room};
+use super::{Header, Loan, Reason, Room};
 use crate::engine::Instant;
 use crate::error::Error;
 use crate::fabric::{Payload, Team};
@@ -42,6 +42,8 @@ pub(super) enum Kind {
     Receive,
     Probe,
     Offload,
+    /// An operation on a region of memory.
+    Remote(Reason),
     /// The protocol's own business.
     Internal,
 }
@@ -92,7 +94,7 @@ impl Request {
     /// Whether the rank has work to do when it completes.
     #[inline]
     pub(super) fn has_result(&self) -> bool {
-        matches!(self.kind, Kind::Receive | Kind::Offload)
+        matches!(self.kind, Kind::Receive | Kind::Offload | Kind::Remote(_))
     }
 
     /// Pairs a receive with a message. One that does not fit is consumed, and leaves an error.

@@ -49,6 +49,7 @@ fn describe(request: &Request) -> String {
     match request.kind {
         Kind::Send => format!("{peer} to receive {} bytes {label}", request.header.length),
         Kind::Receive | Kind::Probe => format!("a message {label} from {peer}"),
+        Kind::Remote(reason) => reason.describe(&peer),
         Kind::Offload | Kind::Internal => "the other ranks to make the same call".to_owned(),
     }
 }

@@ -5,6 +5,7 @@
 mod collectives;
 mod files;
 mod neighbours;
+mod one_sided;
 mod pattern;
 mod payload;
 mod request;
@@ -120,6 +121,8 @@ impl Bench {
         }
         match self.pattern {
             Pattern::Pingpong => neighbours::pingpong(world, round, self.peer),
+            Pattern::Put => one_sided::put(world, round, self.peer),
+            Pattern::Get => one_sided::get(world, round, self.peer),
             Pattern::Halo => neighbours::halo(world, round, self.extent),
             Pattern::Io | Pattern::IoRead => {
                 let path = self.scratch.as_deref().expect("a pattern of I/O has a file");
@@ -144,7 +147,8 @@ impl Bench {
             if barriers.map(|(_, left)| left).min() < last_in {
                 return Err(Error::program("a rank left the barrier before the last one came"));
             }
-            let legs = if self.pattern == Pattern::Pingpong { 2.0 } else { 1.0 };
+            let legs =
+                if matches!(self.pattern, Pattern::Pingpong | Pattern::Put) { 2.0 } else { 1.0 };
             let latency_us = sample.elapsed.as_micros_f64() / trial.iterations as f64 / legs;
             let moved = (trial.bytes * self.pattern.messages(results.len())) as f64;
             rows.push(Row {

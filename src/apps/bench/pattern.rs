@@ -30,13 +30,22 @@ pub enum Pattern {
     Io,
     /// Every rank reads its part of one file
     IoRead,
+    /// Rank 0 and one peer take turns to write the other's window; the latency is one way
+    Put,
+    /// Rank 0 reads one peer's window; the latency is the whole round trip
+    Get,
 }
 
 impl Pattern {
+    /// Whether it is between rank 0 and one other.
+    pub(super) fn has_peer(self) -> bool {
+        matches!(self, Self::Pingpong | Self::Put | Self::Get)
+    }
+
     /// The collective whose algorithm a row names.
     pub fn collective(self) -> Option<Collective> {
         Some(match self {
-            Self::Pingpong | Self::Io | Self::IoRead => return None,
+            Self::Pingpong | Self::Io | Self::IoRead | Self::Put | Self::Get => return None,
             Self::Barrier => Collective::Barrier,
             Self::Bcast => Collective::Bcast,
             Self::Reduce => Collective::Reduce,
@@ -67,6 +76,7 @@ impl Pattern {
         let ranks = ranks as f64;
         let copies = match self {
             Self::Pingpong => 3.0,
+            Self::Put | Self::Get => 8.0,
             Self::Barrier | Self::Bcast => ranks + 1.0,
             Self::Reduce | Self::Allreduce => 3.0 * ranks,
             Self::Allgather => 1.5 * ranks * ranks + ranks,
@@ -86,7 +96,7 @@ impl Pattern {
             machine.shape().map_or(3.0, |shape| shape.iter().sum::<usize>() as f64 / 4.0);
         let bytes = bytes as f64;
         match self {
-            Self::Pingpong => 2.0 * message(bytes, 1.0),
+            Self::Pingpong | Self::Put | Self::Get => 2.0 * message(bytes, 1.0),
             Self::Barrier => ranks * message(0.0, 1.0),
             Self::Bcast => 2.0 * ranks * message(bytes, 1.0),
             Self::Reduce | Self::Allreduce => 2.0 * ranks * message(bytes, 2.0),
@@ -110,7 +120,7 @@ impl Pattern {
 
     /// Emulated times have no noise to average out, so a few iterations are enough.
     pub(super) fn default_iterations(self, bytes: usize, machine: &Machine) -> u64 {
-        let most = if self == Self::Pingpong { 100 } else { 10 };
+        let most = if self.has_peer() { 100 } else { 10 };
         ((ROW_EFFORT / self.effort(bytes, machine)) as u64).clamp(1, most)
     }
 }

@@ -26,16 +26,18 @@ pub struct Request {
 impl Request {
     /// The rank that plays against rank 0.
     pub(super) fn peer(&self, ranks: usize) -> Result<usize> {
-        match (self.pattern, self.peer.unwrap_or(1)) {
-            (Pattern::Pingpong, _) if ranks < 2 => {
-                refuse("pingpong needs two ranks and this machine has one; try --machine bgl:2x1x1")
-            }
-            (Pattern::Pingpong, peer) if peer == 0 || peer >= ranks => refuse(format!(
+        match (self.pattern.has_peer(), self.peer.unwrap_or(1)) {
+            (true, _) if ranks < 2 => refuse(
+                "this pattern needs two ranks and this machine has one; try --machine bgl:2x1x1",
+            ),
+            (true, peer) if peer == 0 || peer >= ranks => refuse(format!(
                 "--peer cannot be {peer}; rank 0 can play against ranks 1 to {}",
                 ranks - 1
             )),
-            (Pattern::Pingpong, peer) => Ok(peer),
-            _ if self.peer.is_some() => refuse("only pingpong has a peer; leave --peer out"),
+            (true, peer) => Ok(peer),
+            _ if self.peer.is_some() => {
+                refuse("only pingpong, put and get have a peer; leave --peer out")
+            }
             _ => Ok(0),
         }
     }
@@ -76,6 +78,9 @@ impl Request {
         match (self.pattern, ragged) {
             (Pattern::Barrier, _) if largest > 0 => {
                 return refuse("a barrier carries no data; leave --bytes out");
+            }
+            (Pattern::Put, _) if sizes.contains(&0) => {
+                return refuse("the target cannot see a put of no bytes; use --bytes 1 or more");
             }
             (Pattern::Reduce | Pattern::Allreduce, Some(bytes)) => {
                 return refuse(format!(

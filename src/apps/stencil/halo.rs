@@ -10,19 +10,19 @@ use super::model::{Cell, Footprint};
 use super::partition::Partition;
 
 /// One message: a region of the block, and its place in the packed buffer.
-struct Transfer {
-    peer: usize,
-    tag: i32,
+pub struct Transfer {
+    pub peer: usize,
+    pub tag: i32,
     region: Region,
-    packed: Range<usize>,
+    pub packed: Range<usize>,
 }
 
 /// The messages of one rank in one step, with their buffers.
 pub struct Halo<T> {
-    sends: Vec<Transfer>,
-    receives: Vec<Transfer>,
-    outgoing: Vec<T>,
-    incoming: Vec<T>,
+    pub sends: Vec<Transfer>,
+    pub receives: Vec<Transfer>,
+    pub outgoing: Vec<T>,
+    pub incoming: Vec<T>,
 }
 
 /// Along one axis: what goes to the block `offset` away, and where the margin takes what that

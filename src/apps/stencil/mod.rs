@@ -9,6 +9,7 @@ mod image;
 mod kernel;
 mod model;
 mod partition;
+mod shared;
 mod solver;
 
 use std::path::{Path, PathBuf};
@@ -70,6 +71,8 @@ pub struct Stencil {
     saving: Option<Saving>,
     /// The checkpoint to start from.
     origin: Option<(PathBuf, Header)>,
+    /// Whether halos go through a shared region.
+    shared: bool,
 }
 
 /// What is known of the final field, and where the time went, as means over the busy ranks.
@@ -97,6 +100,7 @@ impl Stencil {
         grid: [usize; 3],
         steps: u64,
         picture: bool,
+        shared: bool,
         machine: &Machine,
     ) -> Result<Self> {
         if kind.axes() == 2 && grid[2] != 1 {
@@ -106,7 +110,7 @@ impl Stencil {
             )));
         }
         let partition = Partition::choose(grid, machine.ranks(), machine.shape());
-        let stencil = Self { kind, partition, steps, picture, saving: None, origin: None };
+        let stencil = Self { kind, partition, steps, picture, shared, saving: None, origin: None };
         host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
         Ok(stencil)
     }
@@ -137,8 +141,9 @@ impl Stencil {
         self.origin.as_ref().map_or(0, |(_, header)| header.step)
     }
 
-    /// Two copies of every block with its margin; the halos outgoing, in flight and incoming; the
-    /// tables of sines; and the picture, in pieces and whole.
+    /// Two copies of every block with its margin; the halos outgoing, in flight and incoming (and
+    /// in a shared region at home, as copies and as twins); the tables of sines; and the picture,
+    /// in pieces and whole.
     fn host_bytes(&self) -> f64 {
         let (footprint, cell_bytes) = self.kind.layout();
         let grid = self.partition.grid.map(|cells| cells as f64);
@@ -149,7 +154,9 @@ impl Stencil {
         let halos: f64 = (0..3).map(|axis| cells / grid[axis] * margins[axis]).sum();
         let tables = 40.0 * grid.iter().sum::<f64>();
         let picture = if self.picture { 10.0 * grid[0] * grid[1] } else { 0.0 };
-        cell_bytes as f64 * (2.0 * padded + 3.0 * halos) + tables + picture
+        cell_bytes as f64 * (2.0 * padded + if self.shared { 14.0 } else { 3.0 } * halos)
+            + tables
+            + picture
     }
 
     /// The blocks along each axis. Each goes to one rank, and any other ranks stay idle.

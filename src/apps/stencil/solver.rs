@@ -8,6 +8,7 @@ use super::halo::Halo;
 use super::kernel::Region;
 use super::model::{Cell, Footprint, Model};
 use super::partition::Partition;
+use super::shared::Margins;
 use super::{Stencil, checksum};
 use crate::apps::Progress;
 
@@ -44,6 +45,7 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
     });
     let (core, shell) = peel(&own, cut, footprint, at);
     let mut halo = Halo::new(&cart, cut, footprint, at);
+    let mut margins = job.shared.then(|| Margins::new(&cart, &halo)).transpose()?;
 
     let work = |cells: usize, copied: f64| {
         Work::flops(M::FLOPS * cells as f64).bytes(M::BYTES * cells as f64 + copied)
@@ -65,11 +67,15 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
     }
 
     for step in job.first_step() + 1..=job.steps {
-        halo.exchange(&cart, || {
+        let meanwhile = || {
             cart.compute(work(core_cells, 0.0), || {
                 M::STEP(now.shape, &core, &now.cells, &mut next.cells);
             });
-        })?;
+        };
+        match &mut margins {
+            Some(margins) => margins.exchange(&mut halo, meanwhile)?,
+            None => halo.exchange(&cart, meanwhile)?,
+        }
         // These three passes touch the same cache lines, so they run back to back.
         cart.compute(work(shell_cells, halo.copied_bytes()), || {
             halo.unpack(&mut now);

@@ -23,7 +23,7 @@ mod setup;
 pub use algorithm::{Algorithm, Collective};
 use call::Call;
 pub(crate) use choice::Choices;
-pub(super) use setup::{announce, collect, deal, share};
+pub(super) use setup::{announce, collect, deal, meet, share};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/collectives.md")]

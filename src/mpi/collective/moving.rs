@@ -181,7 +181,11 @@ impl<'a> Call<'a> {
 }
 
 #[inline]
-async fn barrier(round: &Round<'_>, algorithm: Algorithm, flag: Option<bool>) -> Result<bool> {
+pub(super) async fn barrier(
+    round: &Round<'_>,
+    algorithm: Algorithm,
+    flag: Option<bool>,
+) -> Result<bool> {
     match algorithm {
         Algorithm::Dissemination => Box::pin(bruck::disseminate(round, flag == Some(true))).await,
         _ => hardware::or(round, algorithm, flag).await,

@@ -24,6 +24,13 @@ pub(in crate::mpi) async fn deal<T: Element>(round: &Round<'_>, all: &[T]) -> Re
     Ok(own[0])
 }
 
+/// A barrier.
+pub(in crate::mpi) async fn meet(round: &Round<'_>) -> Result<()> {
+    let job = Job::moving(Collective::Barrier, 0);
+    let algorithm = Model::new(round.comm(), round.is_blocking()).best(job);
+    moving::barrier(round, algorithm, None).await.map(drop)
+}
+
 /// The root's `value`.
 pub(in crate::mpi) async fn announce<T: Element>(round: &Round<'_>, value: T) -> Result<T> {
     let job = Job::moving(Collective::Bcast, size_of::<T>());

@@ -1,0 +1,183 @@
+//! What windows and shared regions are built on: some memory on each rank of a communicator,
+//! with the operations that this rank has under way on it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use bytes::Bytes;
+
+use super::handler::Adapter;
+use super::locks::{Command, Locks, Signals};
+use crate::engine::draw;
+use crate::error::{Error, Result};
+use crate::mpi::pending::Pending;
+use crate::mpi::{Comm, Op, Work, collective};
+use crate::protocol::{Action, Order, Reason, Service};
+
+/// With this many operations under way, or this many bytes of them, a rank waits for them all.
+const MOST_OPERATIONS: usize = 1024;
+const MOST_BYTES: usize = 64 << 20;
+
+/// The services that every region has, by their numbers.
+const LOCKS: usize = 0;
+pub(super) const SIGNALS: usize = 1;
+
+/// Where an operation's result is put when it is flushed.
+pub(crate) type Slot = Rc<Cell<Option<Bytes>>>;
+
+pub(crate) struct Area<'c> {
+    pub comm: &'c Comm,
+    pub key: u64,
+    posted: RefCell<Vec<Posted<'c>>>,
+    posted_bytes: Cell<usize>,
+}
+
+struct Posted<'c> {
+    target: usize,
+    bytes: usize,
+    pending: Pending<'c>,
+    slot: Option<Slot>,
+}
+
+impl<'c> Area<'c> {
+    /// The number of the first service that is added to a region.
+    pub(crate) const FIRST_SERVICE: usize = 2;
+
+    /// Opens this rank's region. The others' are open once [`Self::extremes`] has returned.
+    pub(crate) fn open(
+        comm: &'c Comm,
+        call: &'static str,
+        memory: Vec<u8>,
+        service: Option<Box<dyn Service>>,
+    ) -> Result<Self> {
+        const SUBJECT: u64 = u64::from_le_bytes(*b"the area");
+        let key = draw(comm.context, [comm.round(call).sequence(), SUBJECT]);
+        let area = Self { comm, key, posted: RefCell::default(), posted_bytes: Cell::new(0) };
+        let usual =
+            [Adapter::boxed::<u8>(Locks::default()), Adapter::boxed::<u8>(Signals::default())];
+        let services = usual.into_iter().chain(service).collect();
+        area.run(call, comm.rank(), Action::Open { memory, services })?;
+        Ok(area)
+    }
+
+    /// The least and the greatest that any rank gives, for each of `values`.
+    pub(crate) fn extremes<const N: usize>(&self, values: [u64; N]) -> Result<[(u64, u64); N]> {
+        let mut pairs = values.map(|value| [!value, value]);
+        self.comm.allreduce(pairs.as_flattened_mut(), Op::Max)?;
+        Ok(pairs.map(|[inverted, greatest]| (!inverted, greatest)))
+    }
+
+    /// A number that stands for a type, for ranks to compare.
+    pub(crate) fn fingerprint<T>() -> u64 {
+        std::any::type_name::<T>().bytes().fold(0, |sum, letter| draw(sum, [letter.into()]))
+    }
+
+    /// A barrier, under the name of `call`.
+    pub(crate) fn meet(&self, call: &'static str) -> Result<()> {
+        self.comm.block_on(collective::meet(&self.comm.round(call)))
+    }
+
+    pub(crate) fn check_rank(&self, call: &'static str, rank: usize) -> Result<()> {
+        let size = self.comm.size();
+        if rank < size { Ok(()) } else { Err(Error::InvalidRank { call, rank, size }) }
+    }
+
+    fn order(&self, target: usize, action: Action) -> Order {
+        let (target, caller) = (self.comm.group.world_rank(target), self.comm.rank() as u32);
+        Order { area: self.key, target, caller, action }
+    }
+
+    fn start(&self, target: usize, action: Action, reason: Reason, peer: usize) -> Pending<'c> {
+        let (process, peer) = (&self.comm.process, self.comm.group.world_rank(peer));
+        Pending::new(process, process.endpoint().order(self.order(target, action), reason, peer))
+    }
+
+    /// Carries out an operation, and gives its result.
+    pub(crate) fn run(&self, call: &'static str, target: usize, action: Action) -> Result<Bytes> {
+        self.wait_for(call, target, action, Reason::Reply, target)
+    }
+
+    /// The same, with what the report of a deadlock should say that it waits for, and from whom.
+    pub(super) fn wait_for(
+        &self,
+        call: &'static str,
+        target: usize,
+        action: Action,
+        reason: Reason,
+        peer: usize,
+    ) -> Result<Bytes> {
+        Ok(self.start(target, action, reason, peer).wait(call)?.data.unwrap_or_default().into())
+    }
+
+    /// Starts an operation that [`Self::flush`] completes.
+    pub(crate) fn post(
+        &self,
+        call: &'static str,
+        target: usize,
+        action: Action,
+        slot: Option<Slot>,
+    ) -> Result<()> {
+        if self.posted.borrow().len() >= MOST_OPERATIONS || self.posted_bytes.get() >= MOST_BYTES {
+            self.flush(call, None)?;
+        }
+        let bytes = action.data().map_or(0, Bytes::len);
+        self.posted_bytes.set(self.posted_bytes.get() + bytes);
+        let pending = self.start(target, action, Reason::Reply, target);
+        self.posted.borrow_mut().push(Posted { target, bytes, pending, slot });
+        Ok(())
+    }
+
+    /// Completes what was posted to one rank, or to all. Gives the first error among them.
+    pub(crate) fn flush(&self, call: &'static str, target: Option<usize>) -> Result<()> {
+        let is_due = |posted: &mut Posted<'_>| target.is_none_or(|target| posted.target == target);
+        let due: Vec<_> = self.posted.borrow_mut().extract_if(.., is_due).collect();
+        self.posted_bytes
+            .set(self.posted_bytes.get() - due.iter().map(|posted| posted.bytes).sum::<usize>());
+        self.comm.process.wait_all(call, due.iter().map(|posted| posted.pending.id()))?;
+        let mut outcome = Ok(());
+        for Posted { pending, slot, .. } in due {
+            let data = pending.retire().map(|outcome| outcome.data.map(Bytes::from));
+            outcome = outcome.and(data.map(|data| slot.map_or((), |slot| slot.set(data))));
+        }
+        outcome
+    }
+
+    /// Waits for lock `number` of a rank.
+    pub(crate) fn lock(
+        &self,
+        call: &'static str,
+        target: usize,
+        number: usize,
+        exclusive: bool,
+    ) -> Result<()> {
+        let command = if exclusive { Command::Exclusive } else { Command::Shared };
+        let action = Action::Call { service: LOCKS, data: command.on(number) };
+        self.wait_for(call, target, action, Reason::Lock, target).map(drop)
+    }
+
+    /// Posts the release of a lock. It takes effect after all that was posted to that rank before.
+    pub(crate) fn unlock(&self, call: &'static str, target: usize, number: usize) -> Result<()> {
+        self.post(
+            call,
+            target,
+            Action::Call { service: LOCKS, data: Command::Release.on(number) },
+            None,
+        )
+    }
+
+    /// Charges work that the library does, as time spent communicating.
+    pub(crate) fn charge(&self, work: Work) {
+        self.comm.process.endpoint().overhead(work.time(self.comm.costs()));
+    }
+
+    /// The bytes that the rank's interface has for twins, and how many of them are in use.
+    pub(crate) fn twin_memory(&self) -> (usize, &Cell<usize>) {
+        (self.comm.costs().twin_memory, &self.comm.process.twins)
+    }
+}
+
+impl Drop for Area<'_> {
+    fn drop(&mut self) {
+        self.comm.process.endpoint().order_last(self.order(self.comm.rank(), Action::Close));
+    }
+}

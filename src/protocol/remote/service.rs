@@ -1,0 +1,77 @@
+//! Code that runs where a region is: on the network interface, or on the processor that moves
+//! messages if the interface cannot run any.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::engine::Instant;
+use crate::error::Result;
+use crate::fabric::Span;
+use crate::observe::Counters;
+
+pub(crate) trait Service: Send {
+    /// Takes one request. An error goes to its caller in place of a reply.
+    fn serve(&mut self, visit: Visit<'_>, caller: Caller, request: &[u8]) -> Result<()>;
+}
+
+/// A rank that waits for a [`Handler`](crate::Handler) to reply. The handler may keep it, and
+/// reply while it serves a later request.
+#[derive(Debug)]
+#[must_use = "the rank waits until it gets a reply"]
+pub struct Caller {
+    pub(super) rank: u32,
+    pub(super) operation: u32,
+    pub(super) serial: u64,
+}
+
+impl Caller {
+    /// Its number in the window's communicator.
+    pub fn rank(&self) -> usize {
+        self.rank as usize
+    }
+}
+
+/// One run of a service.
+pub(crate) struct Visit<'a> {
+    /// Access costs nothing until it is declared with [`Self::touch`].
+    pub memory: &'a mut [u8],
+    pub now: Instant,
+    pub counters: &'a mut Counters,
+    pub(super) address: u64,
+    pub(super) effects: &'a mut Effects,
+}
+
+#[derive(Default)]
+pub(super) struct Effects {
+    pub cycles: u64,
+    pub spans: Vec<Span>,
+    /// Each with the address that its data comes from, if that is in the region.
+    pub replies: Vec<(Caller, Bytes, Option<u64>)>,
+}
+
+impl Visit<'_> {
+    pub(crate) fn charge(&mut self, cycles: u64) {
+        self.effects.cycles = self.effects.cycles.saturating_add(cycles);
+    }
+
+    /// Charges one read or write of those bytes of the region.
+    pub(crate) fn touch(&mut self, bytes: Range<usize>) {
+        self.touch_span(Span { address: self.address + bytes.start as u64, length: bytes.len() });
+    }
+
+    /// The same for any of the host's memory.
+    pub(crate) fn touch_span(&mut self, span: Span) {
+        self.effects.spans.extend((span.length > 0).then_some(span));
+    }
+
+    /// The reply leaves when this run is over.
+    pub(crate) fn reply(&mut self, caller: Caller, data: Bytes) {
+        self.effects.replies.push((caller, data, None));
+    }
+
+    /// The same for data that the interface reads from the region as it sends.
+    pub(crate) fn reply_from(&mut self, caller: Caller, data: Bytes, offset: usize) {
+        self.effects.replies.push((caller, data, Some(self.address + offset as u64)));
+    }
+}

@@ -17,7 +17,7 @@ use support::{Arguments, Result, at_least, at_most, cores, median, table};
 
 const USAGE: &str = "\
 usage: cargo bench --bench scaling [-- [PART] [--runs N]]
-  PART      memory, growth, stencil or cores (all of them)
+  PART      memory, growth, networks, stencil or cores (all of them)
   --runs N  take the median of N runs (3)";
 
 /// The machines that are compared, with their nodes.
@@ -115,6 +115,45 @@ fn growth(runs: usize) -> Result<()> {
             if small > 0.0 && large > 0.0 { at_most(ratio, 3.0) } else { "too noisy".into() };
         println!(
             "| {name} | {small:.0} | {large:.0} | {ratio:.2} | {target} | {small_start:.3} | {large_start:.2} |"
+        );
+    }
+    Ok(())
+}
+
+/// Both networks carry the same ranks, and as many full packets a message, one by one. The cost is
+/// that of the whole run, with the messages' data and the ranks' turns.
+fn networks(runs: usize) -> Result<()> {
+    let columns = ["ranks", "packets a message", "ns on the torus", "on RHiNET", "ratio", "target"];
+    table("Host cost of a hop on each network, all ranks sending to distant ones", &columns);
+    for (torus, rhinet, packets, iters) in [
+        ("bgl:4x4x4", "rhinet2:64", 1, 4000),
+        ("bgl:4x4x4", "rhinet2:64", 32, 300),
+        ("bgl:rack", "rhinet2:1024", 1, 200),
+        ("bgl:rack", "rhinet2:1024", 32, 15),
+    ] {
+        let cost = |machine: &str, payload: usize| -> Result<f64> {
+            let (machine, data) = (machine.parse::<Machine>()?, vec![1u8; packets * payload - 16]);
+            let options = Options::new().carrier(Carrier::Fibers).jobs(1).packet_runs(false);
+            let [short, long] = [1, 1 + iters].map(|iters| {
+                machine.run_with(&options, |world| {
+                    let (rank, size, mut theirs) = (world.rank(), world.size(), data.clone());
+                    (0..iters).try_for_each(|step| {
+                        let by = 1 + (step * 37 + size / 3) % (size - 1);
+                        let (to, from) = ((rank + by) % size, (rank + size - by) % size);
+                        world.sendrecv(&data, to, 0, &mut theirs, from, 0).map(drop)
+                    })
+                })
+            });
+            let (short, long) = (short?, long?);
+            let hops = long.counters().get("hops") - short.counters().get("hops");
+            Ok(1e9 * (long.host_time().as_secs_f64() - short.host_time().as_secs_f64())
+                / hops as f64)
+        };
+        let [on_torus, on_rhinet] = medians(runs, || Ok([cost(torus, 240)?, cost(rhinet, 2000)?]))?;
+        let (ranks, ratio) = (torus.parse::<Machine>()?.ranks(), on_rhinet / on_torus);
+        let target = at_most(ratio, 2.0);
+        println!(
+            "| {ranks} | {packets} | {on_torus:.0} | {on_rhinet:.0} | {ratio:.2} | {target} |"
         );
     }
     Ok(())
@@ -236,8 +275,13 @@ fn two_cores(runs: usize) -> Result<()> {
 fn measure(arguments: &Arguments) -> Result<()> {
     type Part = fn(usize) -> Result<()>;
     // Memory comes first, as a child's peak starts from that of this process.
-    let parts: [(&str, Part); 4] =
-        [("memory", memory), ("growth", growth), ("stencil", stencil), ("cores", two_cores)];
+    let parts: [(&str, Part); 5] = [
+        ("memory", memory),
+        ("growth", growth),
+        ("networks", networks),
+        ("stencil", stencil),
+        ("cores", two_cores),
+    ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| arguments.selects(name)).collect();
     if chosen.is_empty() {
         return Err(format!("there is no such part\n{USAGE}").into());

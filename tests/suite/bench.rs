@@ -50,16 +50,22 @@ fn checks_equal_those_of_the_c_programs_under_another_mpi() {
 
 #[test]
 fn every_algorithm_of_every_pattern_moves_the_right_data_on_odd_machines() {
-    for (machine, ranks) in [("1x1x1", 1), ("2x1x1", 2), ("3x2x1,mesh", 6), ("3x2x3", 18)] {
+    for (machine, ranks) in [
+        ("bgl:1x1x1", 1),
+        ("bgl:2x1x1", 2),
+        ("bgl:3x2x1,mesh", 6),
+        ("bgl:3x2x3", 18),
+        ("rhinet1:3", 3),
+        ("rhinet2:11", 11),
+    ] {
         for pattern in PATTERNS.into_iter().filter(|&pattern| ranks > 1 || pattern != "pingpong") {
             let (sizes, count) = match pattern {
                 "barrier" => ("0", 1),
                 "reduce" | "allreduce" => ("0,8,4000", 3),
                 _ => ("0,1,13,4001", 4),
             };
-            let line = format!(
-                "{pattern} --machine bgl:{machine} --bytes {sizes} --iters 3 --algorithm all"
-            );
+            let line =
+                format!("{pattern} --machine {machine} --bytes {sizes} --iters 3 --algorithm all");
             let rows = rows(&line);
             assert!(rows.len() >= count, "{line}");
             for row in rows {
@@ -91,6 +97,20 @@ fn named_algorithms_run_side_by_side_in_the_order_given() {
 }
 
 #[test]
+fn put_is_timed_one_way_and_get_there_and_back() {
+    for machine in ["bgl:3x2x1", "rhinet2:6"] {
+        let [put, get] = ["put", "get"].map(|pattern| {
+            rows(&format!("{pattern} --machine {machine} --bytes 1,8,5001 --peer 4"))
+        });
+        let ratio = number(&get[1], "latency_us") / number(&put[1], "latency_us");
+        assert!((1.5..2.1).contains(&ratio), "{machine}: {ratio}");
+    }
+    let put = rows("put --machine rhinet2:2 --bytes 8,1M --iters 10");
+    assert!((number(&put[0], "latency_us") / 1.74 - 1.0).abs() < 0.05);
+    assert!((number(&put[1], "bandwidth_mb_s") / 470.0 - 1.0).abs() < 0.05);
+}
+
+#[test]
 fn pingpong_reports_half_a_round_trip_and_a_far_peer_takes_longer() {
     let line = "bench pingpong --machine bgl:8x1x1 --bytes 8 --iters 500 --peer";
     let [near, far] = [1, 4].map(|peer| json(&format!("{line} {peer}")));
@@ -117,6 +137,7 @@ fn requests_that_cannot_be_met_are_refused() {
         ("pingpong --algorithm tree", "leave --algorithm out"),
         ("pingpong --iters 0", "1 or more"),
         ("pingpong --bytes lots", "--bytes"),
+        ("put --bytes 0", "1 or more"),
         ("bcast --peer 3", "only pingpong"),
         ("bcast --algorithm magic", "tree"),
         ("barrier --bytes 8", "no data"),

@@ -218,13 +218,17 @@ fn try_everything(comm: &Comm, case: Case, blocking: bool) -> Result<Vec<(Call, 
 
 fn machines() -> impl Strategy<Value = String> {
     let options = prop::sample::select(&["", ",mesh", ",routing=deterministic"][..]);
-    (1..=5u8, 1..=3u8, 1..=2u8, options)
-        .prop_map(|(x, y, z, rest)| format!("bgl:{x}x{y}x{z}{rest}"))
+    let blue_genes = (1..=5u8, 1..=3u8, 1..=2u8, options)
+        .prop_map(|(x, y, z, rest)| format!("bgl:{x}x{y}x{z}{rest}"));
+    let topologies = prop::sample::select(&["fattree", "ring", "torus", "irregular"][..]);
+    let rhinets = (1..=2u8, 1..=24u8, topologies)
+        .prop_map(|(kind, hosts, topology)| format!("rhinet{kind}:{hosts},topology={topology}"));
+    prop_oneof![2 => blue_genes, 1 => rhinets]
 }
 
 /// Counts are zero, short, or on either side of the eager limit.
 fn cases() -> impl Strategy<Value = Case> {
-    let count = prop_oneof![1 => Just(0), 4 => 1..40usize, 1 => 100..200usize];
+    let count = prop_oneof![1 => Just(0), 4 => 1..40usize, 1 => 100..300usize];
     (any::<u64>(), count, 0..1000usize, any::<bool>())
         .prop_map(|(seed, count, root, ordered)| Case { seed, count, root, ordered })
 }
@@ -240,7 +244,7 @@ fn seeded(cases: u32) -> Config {
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(60))]
 
     #[test]
     fn every_algorithm_agrees_with_serial_code(machine in machines(), case in cases(), blocking: bool) {
@@ -249,6 +253,8 @@ proptest! {
         for &(call, algorithm) in &run.results()[0] {
             let reduces = format!("{call:?}").to_lowercase().contains("reduce");
             prop_assert!(match algorithm {
+                Algorithm::Wire | Algorithm::Tree if machine.starts_with("rhinet") => true,
+                Algorithm::Multicast if machine.starts_with("rhinet") => run.results().len() <= 2,
                 Algorithm::Wire => !blocking,
                 Algorithm::Tree | Algorithm::Multicast if alone => true,
                 Algorithm::Tree | Algorithm::Ring => case.ordered && reduces,

@@ -6,8 +6,20 @@ use midplane::{
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use crate::support::with_rhinets;
+
 fn run<T: Send>(machine: &str, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Run<T>> {
     machine.parse::<Machine>()?.run_with(&Options::new().carrier(Carrier::Fibers), program)
+}
+
+/// [`run`], and on both RHiNETs too, where it must succeed or fail alike.
+fn run_on_all<T: Send>(
+    machine: &str,
+    program: impl Fn(&Comm) -> Result<T> + Sync,
+) -> Result<Run<T>> {
+    let [first, others @ ..] = with_rhinets(machine).map(|machine| run(&machine, &program));
+    others.iter().for_each(|other| assert_eq!(other.is_ok(), first.is_ok()));
+    first
 }
 
 fn members(group: &Group) -> Vec<usize> {
@@ -33,7 +45,7 @@ proptest! {
     fn a_split_of_a_split_orders_each_colour_by_key_and_then_by_rank(
         wishes in prop::collection::vec([(prop::option::weighted(0.9, 0..2u32), -2..2i64), (prop::option::weighted(0.9, 0..2u32), -2..2i64)], 1..24),
     ) {
-        run(&format!("bgl:{}x1x1", wishes.len()), |world| {
+        run_on_all(&format!("bgl:{}x1x1", wishes.len()), |world| {
             let (mut comm, mut expected) = (world.dup()?, (0..world.size()).collect::<Vec<_>>());
             for (level, (colour, key)) in wishes[world.rank()].into_iter().enumerate() {
                 let part = comm.split(colour, key)?;
@@ -50,7 +62,7 @@ proptest! {
 
     #[test]
     fn groups_behave_as_ordered_sets(a in some_ranks(), b in some_ranks(), start in 0..4usize, step in 1..4usize) {
-        run("bgl:3x2x2", |world| {
+        run_on_all("bgl:3x2x2", |world| {
             let all = world.group();
             let (first, second) = (all.include(&a)?, all.include(&b)?);
             let only = |these: &[usize], those: &[usize], shared| -> Vec<usize> {
@@ -80,7 +92,7 @@ proptest! {
 
 #[test]
 fn messages_stay_on_their_own_communicator() {
-    run("bgl:2x1x1", |world| {
+    run_on_all("bgl:2x1x1", |world| {
         let (twin, other) = (world.dup()?, world.dup()?);
         let comms = [world, &twin, &other, &twin.dup()?, &world.split(Some(0), 0)?.unwrap()];
         if world.rank() == 0 {
@@ -124,7 +136,7 @@ fn communicators_beyond_the_classes_of_the_tree_work_in_software() {
 
 #[test]
 fn bad_ranks_and_groups_are_typed_errors() {
-    run("bgl:4x1x1", |world| {
+    run_on_all("bgl:4x1x1", |world| {
         let all = world.group();
         assert!(matches!(all.include(&[4]), Err(Error::InvalidRank { rank: 4, .. })));
         assert!(matches!(all.range(2..9, 3), Err(Error::InvalidRank { rank: 8, .. })));
@@ -135,7 +147,7 @@ fn bad_ranks_and_groups_are_typed_errors() {
         Ok(())
     })
     .unwrap();
-    let too_wide = run("bgl:4x1x1", |world| {
+    let too_wide = run_on_all("bgl:4x1x1", |world| {
         let half = world.split(Some(world.rank() as u32 / 2), 0)?.unwrap();
         half.create(&world.group()).map(drop)
     });
@@ -144,7 +156,7 @@ fn bad_ranks_and_groups_are_typed_errors() {
 
 #[test]
 fn a_grid_numbers_its_ranks_with_the_first_axis_fastest() {
-    run("bgl:5x5x1", |world| {
+    run_on_all("bgl:5x5x1", |world| {
         let Some(grid) = world.cart(&[4, 3, 2], &[true, false, true], false)? else {
             assert_eq!(world.rank(), 24);
             return Ok(());
@@ -198,7 +210,7 @@ fn a_reordered_grid_sits_on_the_torus() {
 
 #[test]
 fn a_grid_can_be_reordered_on_any_subset() {
-    run("bgl:4x3x3", |world| {
+    run_on_all("bgl:4x3x3", |world| {
         let part = world.split(Some((world.rank() % 5 % 2) as u32), 0)?.unwrap();
         let grid = part.cart(&[4, 3], &[true, false], true)?;
         let mut seated = [usize::from(grid.is_some())];
@@ -215,7 +227,7 @@ fn a_grid_can_be_reordered_on_any_subset() {
 
 #[test]
 fn bad_grids_are_typed_errors() {
-    run("bgl:2x2x1", |world| {
+    run_on_all("bgl:2x2x1", |world| {
         let grid = world.cart(&[2, 2], &[true; 2], true)?.unwrap();
         for outcome in [
             world.cart(&[2, 3], &[true; 2], true).map(drop),
@@ -234,7 +246,8 @@ fn bad_grids_are_typed_errors() {
         Ok(())
     })
     .unwrap();
-    let outcome = run("bgl:2x2x1", |world| world.cart(&[4], &[world.rank() == 2], false).map(drop));
+    let outcome =
+        run_on_all("bgl:2x2x1", |world| world.cart(&[4], &[world.rank() == 2], false).map(drop));
     assert!(matches!(outcome.map(drop).unwrap_err().cause(), Error::CollectiveMismatch(_)));
 }
 

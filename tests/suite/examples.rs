@@ -6,8 +6,16 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-/// One node, a pair, a prime number, a mesh of odd shape, and a cube.
-const MACHINES: [&str; 5] = ["bgl:1x1x1", "bgl:2x1x1", "bgl:1x7x1", "bgl:3x2x5,mesh", "bgl:4x4x4"];
+/// One node, a pair, a prime number, a mesh of odd shape, a cube, and both RHiNETs.
+const MACHINES: [&str; 7] = [
+    "rhinet1:5",
+    "rhinet2:12,topology=ring",
+    "bgl:1x1x1",
+    "bgl:2x1x1",
+    "bgl:1x7x1",
+    "bgl:3x2x5,mesh",
+    "bgl:4x4x4",
+];
 
 /// Cargo is asked for them because `cargo test --test suite` would leave them stale.
 static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {

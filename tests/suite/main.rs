@@ -22,6 +22,10 @@ mod layers;
 mod machines;
 mod partitions;
 mod point_to_point;
+mod rhinet;
+mod shared;
 #[cfg(feature = "cli")]
 mod stencil;
 mod support;
+mod topologies;
+mod windows;

@@ -2,7 +2,7 @@
 
 use midplane::{Any, Duration, Error, Options, wait_all, wait_any};
 
-use crate::support::{Dice, everywhere, try_everywhere};
+use crate::support::{Dice, everywhere, on_every_network, try_everywhere};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
@@ -12,8 +12,8 @@ fn pattern(seed: usize, length: usize) -> Vec<u8> {
 
 #[test]
 fn bytes_arrive_whole_at_every_length_around_a_packet_and_the_eager_limit() {
-    let lengths = [0, 1, 223, 224, 225, 240, 241, 999, 1000, 1001, 4096, 100_003];
-    everywhere("bgl:3x2x2", |world| {
+    let lengths = [0, 1, 223, 224, 225, 240, 241, 999, 1000, 1001, 1984, 1985, 2048, 2049, 100_003];
+    on_every_network("bgl:3x2x2", |world| {
         let (rank, size) = (world.rank(), world.size());
         for (shift, length) in lengths.into_iter().enumerate() {
             let (to, from) = ((rank + shift) % size, (rank + size - shift) % size);
@@ -29,9 +29,14 @@ fn bytes_arrive_whole_at_every_length_around_a_packet_and_the_eager_limit() {
 /// Every rank draws the same list of messages, sends its own, and receives with wildcards.
 #[test]
 fn messages_keep_their_order_although_packets_overtake() {
-    for (seed, machine) in
-        [(1, "bgl:4x3x2"), (2, "bgl:2x2x1,mesh"), (3, "bgl:1x1x1"), (4, "bgl:3x3x3,bare")]
-    {
+    for (seed, machine) in [
+        (1, "bgl:4x3x2"),
+        (2, "bgl:2x2x1,mesh"),
+        (3, "bgl:1x1x1"),
+        (4, "bgl:3x3x3,bare"),
+        (5, "rhinet1:11"),
+        (6, "rhinet2:23,topology=irregular,bare"),
+    ] {
         let options = Options::new().fault(format!("ber={}e-5", seed % 2).parse().unwrap());
         try_everywhere(machine, &options, |world| {
             let (mut dice, size) = (Dice(seed), world.size());
@@ -63,7 +68,7 @@ fn messages_keep_their_order_although_packets_overtake() {
 
 #[test]
 fn a_wildcard_takes_the_message_that_comes_first_in_virtual_time() {
-    let run = everywhere("bgl:6x1x1", |world| {
+    let run = on_every_network("bgl:6x1x1", |world| {
         if world.rank() > 0 {
             world.charge(MILLISECOND * (10 - world.rank() as u64));
             return world.send(&[0u8], 0, 0).map(|()| vec![]);
@@ -93,7 +98,7 @@ fn only_an_eager_send_returns_before_its_receive_is_posted() {
 
 #[test]
 fn a_probe_describes_a_message_and_leaves_it() {
-    everywhere("bgl:2x1x1", |world| {
+    on_every_network("bgl:2x1x1", |world| {
         if world.rank() == 0 {
             world.send(&[1u32; 3], 1, 1)?;
             return world.send(&[2.0f64; 700], 1, 2);
@@ -111,7 +116,7 @@ fn a_probe_describes_a_message_and_leaves_it() {
 #[test]
 fn polling_sees_a_message_when_a_blocking_call_would() {
     let [probe, iprobe, recv, test] = [0, 1, 2, 3].map(|way| {
-        let run = everywhere("bgl:2x1x1", |world| {
+        let run = on_every_network("bgl:2x1x1", |world| {
             if world.rank() == 0 {
                 world.charge(Duration::from_micros(50));
                 return world.send(&[1u8], 1, 0);
@@ -138,7 +143,7 @@ fn polling_sees_a_message_when_a_blocking_call_would() {
 
 #[test]
 fn a_loop_that_reads_the_clock_ends() {
-    let run = everywhere("bgl:2x1x1", |world| {
+    let run = on_every_network("bgl:2x1x1", |world| {
         while world.now().since_start() < MILLISECOND {}
         Ok(())
     });
@@ -147,7 +152,7 @@ fn a_loop_that_reads_the_clock_ends() {
 
 #[test]
 fn wait_any_goes_by_the_time_of_completion() {
-    let run = everywhere("bgl:4x1x1", |world| {
+    let run = on_every_network("bgl:4x1x1", |world| {
         if world.rank() > 0 {
             // The long message is matched first, and is complete last.
             let (delay, length) = [(0, 1 << 20), (2, 8), (1, 8)][world.rank() - 1];
@@ -167,7 +172,7 @@ fn wait_any_goes_by_the_time_of_completion() {
 
 #[test]
 fn a_transfer_overlaps_computation() {
-    let run = everywhere("bgl:2x1x1", |world| {
+    let run = on_every_network("bgl:2x1x1", |world| {
         let (other, mine, mut theirs) = (1 - world.rank(), vec![1u8; 100_000], vec![0u8; 100_000]);
         world.scope(|scope| {
             let requests = [scope.irecv(&mut theirs, other, 0)?, scope.isend(&mine, other, 0)?];
@@ -182,7 +187,7 @@ fn a_transfer_overlaps_computation() {
 
 #[test]
 fn a_forgotten_request_is_still_completed_by_its_scope() {
-    everywhere("bgl:2x1x1", |world| {
+    on_every_network("bgl:2x1x1", |world| {
         let (other, mine, mut theirs) = (1 - world.rank(), [3u8; 5000], [0u8; 5000]);
         world.scope(|scope| {
             std::mem::forget(scope.irecv(&mut theirs, other, 0)?);
@@ -197,7 +202,7 @@ fn a_forgotten_request_is_still_completed_by_its_scope() {
 #[test]
 fn a_scope_that_fails_lets_go_of_its_buffers() {
     for panics in [false, true] {
-        everywhere("bgl:2x1x1", |world| {
+        on_every_network("bgl:2x1x1", |world| {
             if world.rank() == 1 {
                 world.charge(MILLISECOND);
                 assert_eq!(world.recv_vec::<u8>(0, 0)?.0, [1; 5000]);
@@ -224,7 +229,7 @@ fn a_scope_that_fails_lets_go_of_its_buffers() {
 #[test]
 fn long_queues_match_in_any_order() {
     let count = 30_000;
-    everywhere("bgl:2x1x1", |world| {
+    on_every_network("bgl:2x1x1", |world| {
         if world.rank() == 0 {
             (0..count).try_for_each(|tag| world.send(&[tag], 1, tag))?;
             world.recv(&mut [0u8; 0], 1, 0)?;
@@ -245,7 +250,7 @@ fn long_queues_match_in_any_order() {
 
 #[test]
 fn bad_arguments_are_typed_errors_that_leave_the_rank_usable() {
-    everywhere("bgl:2x1x1", |world| {
+    on_every_network("bgl:2x1x1", |world| {
         let mut buffer = [0u8];
         assert!(matches!(
             world.send(&buffer, 2, 0),
@@ -263,7 +268,7 @@ fn bad_arguments_are_typed_errors_that_leave_the_rank_usable() {
 #[test]
 fn a_message_that_does_not_fit_is_an_error_and_leaves_the_buffer_alone() {
     for (length, late) in [(4, false), (4, true), (4000, false), (4000, true)] {
-        everywhere("bgl:2x1x1", |world| {
+        on_every_network("bgl:2x1x1", |world| {
             if world.rank() == 0 {
                 (0..2).try_for_each(|_| world.send(&vec![1u32; length], 1, 3))?;
                 return world.send(&[0u32; 0], 1, 3);

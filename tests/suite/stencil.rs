@@ -137,6 +137,16 @@ fn equals_the_serial_solver(kind: &str, grids: &[[usize; 3]]) {
             let line = line(kind, grid, 5, machine);
             assert_eq!(json(&line)["checksum"], expected, "{line}");
         }
+        for machine in
+            ["rhinet1:7", "rhinet2:1 --shared", "rhinet2:12 --shared", "bgl:3x2x1 --shared"]
+        {
+            let line = line(kind, grid, 5, "").replace("bgl:", machine);
+            let run = json(&line);
+            assert_eq!(run["checksum"], expected, "{line}");
+            let is_cut = run["blocks"].as_array().unwrap().iter().any(|blocks| blocks != 1);
+            let fetches = run["counters"]["page_fetches"].as_u64().unwrap_or(0);
+            assert!(!is_cut || (fetches > 0) == machine.contains("shared"), "{line}");
+        }
     }
 }
 

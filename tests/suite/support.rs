@@ -42,6 +42,23 @@ pub fn everywhere<T: Send + PartialEq + Debug>(
     try_everywhere(machine, &Options::new(), program).unwrap()
 }
 
+/// A machine, and both RHiNETs with as many ranks.
+pub fn with_rhinets(machine: &str) -> [String; 3] {
+    let ranks = machine.parse::<Machine>().unwrap().ranks();
+    let ring = format!("rhinet2:{ranks},topology=ring,hosts_per_switch=2");
+    [machine.to_owned(), format!("rhinet1:{ranks}"), ring]
+}
+
+/// [`everywhere`], and on [`with_rhinets`] too, where the results must be the same.
+pub fn on_every_network<T: Send + PartialEq + Debug>(
+    machine: &str,
+    program: impl Fn(&Comm) -> Result<T> + Sync,
+) -> Run<T> {
+    let [first, others @ ..] = with_rhinets(machine).map(|machine| everywhere(&machine, &program));
+    others.iter().for_each(|other| assert_eq!(other.results(), first.results()));
+    first
+}
+
 /// [`try_everywhere`], for a program that fails.
 pub fn failure(machine: &str, program: impl Fn(&Comm) -> Result<()> + Sync) -> Error {
     try_everywhere(machine, &Options::new(), program).unwrap_err()

@@ -137,7 +137,7 @@ impl Exchange {
         }
     }
 
-    pub(super) fn answer(&mut self, Answer { operation: id, at, result, source }: Answer) {
+    pub(super) fn send_answer(&mut self, Answer { operation: id, at, result, source }: Answer) {
         let operation = &mut self.remote.operations[id];
         let Operation { from, to, buffer, .. } = *operation;
         if from == to {

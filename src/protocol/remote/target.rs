@@ -30,7 +30,7 @@ impl Exchange {
         if let Err(error) = self.perform(at, id, action) {
             match self.remote.operations[id].progress {
                 Progress::Held => {
-                    self.answer(Answer { operation: id, at, result: Err(error), source: None })
+                    self.send_answer(Answer { operation: id, at, result: Err(error), source: None })
                 }
                 _ => self.fail_at(at, to, error),
             }
@@ -78,7 +78,7 @@ impl Exchange {
             // A rank's access to its own region is a copy: one read and one write of memory.
             at = self.occupy_mover(to, at, self.costs.memory.time(2 * moved));
         }
-        self.answer(Answer { operation: id, at, result: Ok(data), source });
+        self.send_answer(Answer { operation: id, at, result: Ok(data), source });
         self.look_at_watch(at, area, to);
         Ok(())
     }
@@ -129,7 +129,7 @@ impl Exchange {
         let changed = watch.take_if(|(_, offset, seen)| !memory[*offset..].starts_with(seen));
         if let Some((operation, offset, seen)) = changed {
             let result = Ok(Bytes::copy_from_slice(&memory[offset..][..seen.len()]));
-            self.answer(Answer { operation, at, result, source: None });
+            self.send_answer(Answer { operation, at, result, source: None });
         }
     }
 
@@ -181,7 +181,7 @@ impl Exchange {
             let own = self.remote.operations.records().nth(operation as usize);
             if own.is_some_and(|own| own.serial == serial && matches!(own.progress, Progress::Held))
             {
-                self.answer(Answer { operation, at, result: Ok(data), source });
+                self.send_answer(Answer { operation, at, result: Ok(data), source });
             }
         }
         self.look_at_watch(at, area, to);

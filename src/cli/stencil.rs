@@ -74,7 +74,8 @@ impl Args {
         let machine = self.flags.machine()?;
         let (grid, axes) = (self.grid(), self.kind.axes());
         let draft = self.image.as_deref().map(png_draft).transpose()?;
-        let stencil = Stencil::new(self.kind, grid, self.steps, draft.is_some(), self.shared, &machine)?;
+        let stencil =
+            Stencil::new(self.kind, grid, self.steps, draft.is_some(), self.shared, &machine)?;
         let stencil = self.add_checkpoints(stencil, &machine)?;
         let first_step = stencil.first_step();
         let progress = Progress::new(self.steps - first_step);

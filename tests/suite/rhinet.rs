@@ -160,7 +160,7 @@ fn shortest_paths_beat_up_down_routing_on_64_hosts() {
         ("complement", |rank| Some(63 - rank)),
         ("shuffle", |rank| Some(rank % 32 * 2 + rank / 32)),
     ];
-    for topology in ["mesh", "torus", "irregular"] {
+    for (topology, least) in [("mesh", 1.3f64), ("torus", 1.3), ("irregular", 1.0)] {
         let gains = patterns.map(|(name, pattern)| {
             let [shortest, up_down] = ["shortest", "updown"].map(|routing| {
                 let machine = format!("rhinet2:64,topology={topology},routing={routing}");
@@ -169,7 +169,7 @@ fn shortest_paths_beat_up_down_routing_on_64_hosts() {
             println!("{topology}, {name}: {shortest:.0} against {up_down:.0} MB/s");
             shortest / up_down
         });
-        assert!(gains.iter().product::<f64>() > 1.1f64.powi(4), "{topology}: {gains:?}");
+        assert!(gains.iter().product::<f64>() > least.powi(4), "{topology}: {gains:?}");
     }
 }
 

@@ -4,6 +4,7 @@
 
 mod bgl;
 mod io;
+mod rhinet;
 mod row;
 mod transpose;
 
@@ -18,7 +19,7 @@ use super::Progress;
 
 /// Every measurement, of every machine.
 pub fn rows() -> Vec<Row> {
-    let families = [bgl::rows, io::rows, transpose::rows];
+    let families = [bgl::rows, io::rows, transpose::rows, rhinet::rows];
     families.into_iter().flat_map(|rows| rows()).collect()
 }
 

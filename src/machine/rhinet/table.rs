@@ -9,6 +9,8 @@ use crate::machine::units::Unit::{
 };
 use crate::rhinet::Generation;
 
+const WATANABE: &str = "Watanabe et al., 2007";
+
 pub(super) const RATES: std::ops::RangeInclusive<f64> = 1.0..=1e5;
 pub(super) const LENGTHS: std::ops::RangeInclusive<f64> = 0.0..=1e5;
 
@@ -69,11 +71,13 @@ fn rows(generation: Generation) -> Vec<Spec> {
             "its clock, which is that of the bus"),
 
         Spec::new("interface.burst", (33.0, Cycles), 0.0..=1e6,
-            Fitted("470 MB/s in both directions"), "setting up one DMA transfer on the bus"),
+            Fitted("470 MB/s in both directions"), "setting up one DMA transfer on the bus")
+            .citing(WATANABE),
         Spec::new("interface.command", (12.0, Cycles), 0.0..=1e6, Assumed,
             "the host writing a command over the bus"),
         Spec::new("interface.packet", (20.0, Cycles), 1.0..=1e6,
-            Fitted("a remote write in 1.74 us"), "building or checking one packet"),
+            Fitted("a remote write in 1.74 us"), "building or checking one packet")
+            .citing(WATANABE),
         Spec::new("interface.dispatch", (60.0, Cycles), 1.0..=1e6, Assumed,
             "entering and leaving a handler"),
         Spec::new("interface.banks", (4.0, Count), 1.0..=64.0, Published,

@@ -1,4 +1,34 @@
 //! An MPI-style message-passing runtime over emulated hardware.
+//!
+//! A [`Machine`] runs one closure on every rank. The ranks talk through a [`Comm`], their packets
+//! cross emulated networks, and the [`Run`] gives their results and the time that the machine would
+//! have taken. [`launch`] does the same on whatever machine the environment names.
+//!
+//! ```
+//! use midplane::Machine;
+//!
+//! let run = "bgl:8x1x1".parse::<Machine>()?.run(|world| {
+//!     let (rank, size) = (world.rank(), world.size());
+//!     let mut left = [0];
+//!     world.sendrecv(&[rank], (rank + 1) % size, 0, &mut left, (rank + size - 1) % size, 0)?;
+//!     Ok(left[0])
+//! })?;
+//! assert_eq!(run.results(), [7, 0, 1, 2, 3, 4, 5, 6]);
+//! println!("{} on the emulated machine", run.elapsed());
+//! # Ok::<(), midplane::Error>(())
+//! ```
+//!
+//! # Layers
+//!
+//! From the bottom up, each using only those below:
+//!
+//! - `engine`: virtual time, event queues, and the threads or fibers that ranks run on.
+//! - `fabric` and `observe`: what every network offers, and what a run records.
+//! - `bgl`, `rhinet` and `hybrid`: the hardware, part by part, with no knowledge of MPI.
+//! - `machine`: machine texts and files, and where ranks sit.
+//! - `protocol`: matching, eager and rendezvous transfer, and ordering.
+//! - `mpi`: communicators, requests and collective algorithms.
+//! - `runtime`: building a machine, starting its ranks and gathering the outcome.
 
 mod bgl;
 mod engine;

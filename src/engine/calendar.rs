@@ -41,14 +41,19 @@ impl<T: Ord + Copy> Calendar<T> {
         self.current.iter().rev().nth(ahead).map(|event| &event.1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, at: Instant, event: T) {
         self.next = self.next.min(at);
         if at < self.current_end {
-            self.late.push(Reverse((at, event)));
+            self.push_late(at, event);
         } else {
             self.wheel.push(at, (at, event));
         }
+    }
+
+    #[inline(never)]
+    fn push_late(&mut self, at: Instant, event: T) {
+        self.late.push(Reverse((at, event)));
     }
 
     #[inline(always)]

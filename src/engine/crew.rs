@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
@@ -25,14 +25,15 @@ pub(crate) struct Crew {
     calls: Vec<(Sender<Call>, Receiver<Call>)>,
     /// The lane whose thread runs the world.
     leader: Arc<AtomicUsize>,
+    /// On threads: the world is at work, so no rank needs the other cores.
+    on_call: Arc<AtomicBool>,
     plan: Option<Plan>,
 }
 
 impl Crew {
-    /// The lanes of a run on fibers.
     pub(crate) fn new(plan: Plan) -> Self {
         let calls = (0..plan.lanes()).map(|_| crossbeam_channel::bounded(1)).collect();
-        Self { calls, leader: Arc::default(), plan: Some(plan) }
+        Self { calls, leader: Arc::default(), on_call: Arc::default(), plan: Some(plan) }
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -47,6 +48,30 @@ impl Crew {
 
     pub(super) fn calls_for(&self, lane: usize) -> &Receiver<Call> {
         &self.calls[lane].1
+    }
+
+    pub(super) fn set_on_call(&self, on_call: bool) {
+        self.on_call.store(on_call, Ordering::Relaxed);
+    }
+
+    /// Answers a lane's calls until `end` closes, for a lane that has no worker of its own. Calls
+    /// come in quick succession, so it stays awake between them, unless ranks need the core.
+    pub(super) fn assist(&self, lane: usize, end: &Receiver<()>) {
+        let calls = self.calls_for(lane);
+        loop {
+            crossbeam_channel::select! {
+                recv(end) -> _ => return,
+                recv(calls) -> call => call.iter().for_each(|chore| chore.attend()),
+            }
+            for spin in 0..SPINS {
+                if !calls.is_empty() || !self.on_call.load(Ordering::Relaxed) {
+                    break;
+                } else if spin % 256 == 255 {
+                    std::thread::yield_now();
+                }
+                std::hint::spin_loop();
+            }
+        }
     }
 
     pub(super) fn follow(&self, leader: usize) {

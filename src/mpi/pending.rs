@@ -59,7 +59,7 @@ impl<'a> Pending<'a> {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_send(
         comm: &'a Comm,
         header: Header,
@@ -95,7 +95,7 @@ impl<'a> Pending<'a> {
         Self::new(&comm.process, id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(comm: &'a Comm, wanted: Header, room: Buffer) -> Self {
         let id = comm.process.endpoint().receive(wanted, world_source(comm, wanted.envelope), room);
         Self::new(&comm.process, id)
@@ -107,14 +107,14 @@ impl<'a> Pending<'a> {
     }
 
     /// Blocks until it is complete, and retires it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait(self, call: &'static str) -> Result<Outcome> {
         self.process.wait_all(call, std::iter::once(self.id))?;
         self.retire()
     }
 
     /// Ends a request that has been waited for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn retire(self) -> Result<Outcome> {
         let this = std::mem::ManuallyDrop::new(self);
         this.process.endpoint().retire(this.id)

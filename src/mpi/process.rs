@@ -46,7 +46,7 @@ impl Process {
     }
 
     /// Waits for requests, so that they can be retired.
-    #[inline]
+    #[inline(always)]
     pub(super) fn wait_all(
         &self,
         call: &'static str,

@@ -260,7 +260,7 @@ impl Endpoint {
     }
 
     /// Waits for requests, and charges the taking of their results.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wait_all(
         &mut self,
         call: &'static str,
@@ -324,7 +324,7 @@ impl Endpoint {
     }
 
     /// Ends a request that [`Self::wait_all`] has waited for.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn retire(&mut self, id: u32) -> Result<Outcome> {
         let requests = &mut self.mail().requests;
         requests.free(id);
@@ -367,7 +367,8 @@ impl Endpoint {
         }
     }
 
-    #[inline]
+    // Each return after a switch of stacks is mispredicted, so there should be few.
+    #[inline(always)]
     fn pause(&mut self, pause: Pause) -> Result<()> {
         self.idle_calls = 0;
         if let Some(mut mail) = self.mail.take_if(|mail| !mail.stop) {

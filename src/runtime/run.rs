@@ -71,8 +71,7 @@ impl Machine {
         let Parts { mut fabric, costs, layout } =
             self.build(&options.map, options.seed, noise, &incidents, options.packet_runs)?;
         let plan = Plan::new(ranks, jobs, options.stack_size);
-        // A lane of threads has no thread of its own to lend.
-        let crew = if carrier == Carrier::Fibers { Crew::new(plan) } else { Crew::default() };
+        let crew = Crew::new(plan);
         fabric.enlist(crew.clone());
         let team = fabric.form_team(&(0..ranks as u32).collect::<Vec<_>>());
         let (costs, layout) = (Arc::new(costs), Arc::new(layout));
@@ -95,7 +94,7 @@ impl Machine {
         };
         let exchange = match carrier {
             Carrier::Fibers => run_on_fibers(exchange, plan, &crew, &life),
-            _ => run_on_threads(exchange, plan, &life),
+            _ => run_on_threads(exchange, plan, &crew, &life),
         };
         let mut exchange = exchange.map_err(|error| Error::Config(error.to_string()))?;
         let readings = exchange.take_readings();

@@ -131,3 +131,20 @@ fn launch_names_a_variable_that_is_wrong() {
     let (_, text) = in_child("nothing", &[("MIDPLANE_SEED", "seven")]);
     assert!(text.contains("MIDPLANE_SEED: \"seven\" is not a whole number"), "{text}");
 }
+
+/// Large enough for the torus to run in shards, with traffic of every kind between them.
+#[test]
+fn sharing_the_network_among_cores_changes_nothing() {
+    everywhere("bgl:8x8x6", |world| {
+        let (rank, size) = (world.rank(), world.size());
+        for (shift, length) in [(1, 100), (64, 3_000), (171, 900), (128, 20_000)] {
+            let (to, from) = ((rank + shift) % size, (rank + size - shift) % size);
+            let mut theirs = vec![0; length];
+            world.sendrecv(&vec![rank as u16; length], to, 0, &mut theirs, from, 0)?;
+            assert_eq!(theirs, vec![from as u16; length]);
+            world.bcast(&mut theirs, shift)?;
+            assert_eq!(theirs, vec![0; length], "the root got its data from rank 0");
+        }
+        Ok(())
+    });
+}

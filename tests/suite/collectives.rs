@@ -1,15 +1,13 @@
 //! Every collective, by every algorithm, against serial code.
 
 use midplane::{
-    Algorithm, Carrier, Collective, Comm, Error, Machine, Op, Options, Request, Result, Run, Scope,
+    Algorithm, Carrier, Collective, Comm, Error, Machine, Op, Options, Request, Result, Scope,
     UserOp, wait_all,
 };
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-fn run<T: Send>(machine: &str, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Run<T>> {
-    machine.parse::<Machine>()?.run_with(&Options::new().carrier(Carrier::Fibers), program)
-}
+use crate::support::on_both_carriers as run;
 
 fn mix(words: [u64; 3]) -> u64 {
     words.into_iter().fold(1, |state: u64, word| {

@@ -8,9 +8,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::support::with_rhinets;
 
-fn run<T: Send>(machine: &str, program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Run<T>> {
-    machine.parse::<Machine>()?.run_with(&Options::new().carrier(Carrier::Fibers), program)
-}
+use crate::support::on_both_carriers as run;
 
 /// [`run`], and on both RHiNETs too, where it must succeed or fail alike.
 fn run_on_all<T: Send>(

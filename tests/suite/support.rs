@@ -34,6 +34,24 @@ pub fn try_everywhere<T: Send + PartialEq + Debug>(
     first
 }
 
+/// Runs a program on fibers and, if that is the default for so many ranks, on threads too. Both
+/// must take the same course. It is for suites too large for [`try_everywhere`].
+pub fn on_both_carriers<T: Send>(
+    machine: &str,
+    program: impl Fn(&Comm) -> Result<T> + Sync,
+) -> Result<Run<T>> {
+    let machine: Machine = machine.parse()?;
+    let on = |carrier| machine.run_with(&Options::new().carrier(carrier), &program);
+    let fibers = on(Carrier::Fibers);
+    if machine.ranks() <= 1024 {
+        let course = |run: &Result<Run<T>>| {
+            run.as_ref().map(|run| (run.digest(), run.elapsed())).map_err(Error::clone)
+        };
+        assert_eq!(course(&fibers), course(&on(Carrier::Threads)));
+    }
+    fibers
+}
+
 /// [`try_everywhere`], for a program that succeeds.
 pub fn everywhere<T: Send + PartialEq + Debug>(
     machine: &str,

@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 
 use super::cores::Cores;
 use super::overflow::Sentry;
-use super::{Body, Plan, Seat, Turn, Turns, World, no_thread};
+use super::{Body, Crew, Plan, Seat, Turn, Turns, World, no_thread};
 
 /// What the thread library takes of a stack for itself.
 const STACK_EXTRA: usize = 64 << 10;
 
 struct Shared<W: World> {
     plan: Plan,
+    crew: Crew,
     /// Only the thread that finishes a batch locks it.
     world: Mutex<(Option<W>, Turns<W>)>,
     lanes: Vec<Mutex<Lane<W::Mail>>>,
@@ -79,7 +80,10 @@ impl<W: World> Shared<W> {
         for lane in &self.lanes {
             turns.append(&mut lane.lock().done);
         }
+        self.crew.follow(self.plan.lane(caller));
+        self.crew.set_on_call(true);
         world.next_batch(turns);
+        self.crew.set_on_call(false);
         // The caller goes first if it has a turn, which saves a switch.
         if let Some(own) = turns.iter().position(|turn| turn.rank == caller) {
             turns.swap(0, own);
@@ -114,12 +118,14 @@ impl<W: World> Seat<W::Mail> for ThreadSeat<W> {
 pub(crate) fn run_on_threads<W: World>(
     world: W,
     plan: Plan,
+    crew: &Crew,
     body: Body<'_, W::Mail>,
 ) -> io::Result<W> {
     let lane = |_| Mutex::new(Lane { to_run: Vec::new(), done: Vec::new() });
     let door = |_| Door { mail: Mutex::new(None), thread: OnceLock::new() };
     let shared = Arc::new(Shared {
         plan,
+        crew: crew.clone(),
         world: Mutex::new((Some(world), Vec::new())),
         lanes: (0..plan.lanes).map(lane).collect(),
         busy: AtomicUsize::new(0),
@@ -136,7 +142,18 @@ pub(crate) fn run_on_threads<W: World>(
         let mail = body(rank, Box::new(ThreadSeat { shared: shared.clone(), rank }), mail);
         shared.pass(Turn { rank, mail });
     };
+    let (ended, end) = crossbeam_channel::bounded::<()>(0);
+    let assist = |lane: usize| {
+        cores.pin(lane);
+        crew.assist(lane, &end);
+    };
     thread::scope(|scope| {
+        let _ended = ended;
+        // The world can do without an assistant that the host refuses.
+        for lane in (0..plan.lanes).filter(|_| plan.lanes > 1) {
+            let builder = thread::Builder::new().name(format!("lane {lane}"));
+            let _ = builder.spawn_scoped(scope, move || assist(lane));
+        }
         let mut threads = Vec::with_capacity(plan.ranks);
         let started = (0..plan.ranks as u32).try_for_each(|rank| {
             let builder = thread::Builder::new().name(format!("rank {rank}"));

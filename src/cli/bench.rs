@@ -63,7 +63,7 @@ impl Args {
 
         let pattern = self.pattern.to_possible_value().expect("no pattern is hidden");
         if self.flags.json {
-            let rows: Vec<Value> = rows.iter().map(row_json).collect();
+            let rows: Vec<Value> = rows.iter().map(|row| row_json(row, self.pattern)).collect();
             let mut own = json!({ "pattern": pattern.get_name(), "rows": rows });
             if self.pattern.is_io() {
                 own["io_nodes"] = machine.io_nodes().into();
@@ -73,7 +73,7 @@ impl Args {
         let io_nodes = self.pattern.is_io().then(|| ("I/O nodes", machine.io_nodes().to_string()));
         let titles = ["bytes", "iters", "latency us", "MB/s", "algorithm", "check"];
         let mut lines = vec![titles.map(String::from)];
-        lines.extend(rows.iter().map(row_text));
+        lines.extend(rows.iter().map(|row| row_text(row, self.pattern)));
         Ok(format!(
             "{}{}\n{}\n{}{}",
             job::heading(&machine),
@@ -85,28 +85,31 @@ impl Args {
     }
 }
 
-fn algorithm(row: &Row) -> String {
-    row.algorithm.map_or_else(|| "point-to-point".to_owned(), |algorithm| algorithm.to_string())
+fn algorithm(row: &Row, pattern: Pattern) -> String {
+    row.algorithm.map_or_else(
+        || if pattern.is_io() { "file calls" } else { "point-to-point" }.to_owned(),
+        |algorithm| algorithm.to_string(),
+    )
 }
 
-fn row_json(row: &Row) -> Value {
+fn row_json(row: &Row, pattern: Pattern) -> Value {
     json!({
         "bytes": row.bytes,
         "iters": row.iterations,
         "latency_us": row.latency_us,
         "bandwidth_mb_s": row.bandwidth_mb_s,
-        "algorithm": algorithm(row),
+        "algorithm": algorithm(row, pattern),
         "check": row.check,
     })
 }
 
-fn row_text(row: &Row) -> [String; 6] {
+fn row_text(row: &Row, pattern: Pattern) -> [String; 6] {
     [
         row.bytes.to_string(),
         row.iterations.to_string(),
         format!("{:.3}", row.latency_us),
         format!("{:.1}", row.bandwidth_mb_s),
-        algorithm(row),
+        algorithm(row, pattern),
         row.check.to_string(),
     ]
 }

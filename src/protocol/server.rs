@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -38,8 +40,12 @@ impl fmt::Debug for Sink {
 /// A name, and whether it is open for writing.
 type Key = (PathBuf, bool);
 
+/// A file's device and inode, where the host has such.
+type Identity = Option<(u64, u64)>;
+
 struct Opened {
     key: Key,
+    identity: Identity,
     users: usize,
     /// Absent while it is closed to make room.
     descriptor: Option<File>,
@@ -62,8 +68,10 @@ impl Server {
         let makes = matches!(access, Access::Create | Access::Append);
         let descriptor =
             options(&key).create(makes).truncate(access == Access::Create).open(path)?;
-        if descriptor.metadata()?.is_dir() {
-            return Err(io::ErrorKind::IsADirectory.into());
+        let identity = identify(&descriptor)?;
+        // The name may have passed to another file under another spelling, or outside the run.
+        if self.named.get(&key).is_some_and(|id| self.files[id].identity != identity) {
+            self.named.remove(&key);
         }
         let id = *self.named.entry(key.clone()).or_insert(self.opened);
         if id == self.opened {
@@ -71,7 +79,7 @@ impl Server {
             self.make_room(id);
         }
         let descriptor = Some(descriptor);
-        self.files.entry(id).or_insert(Opened { key, users: 0, descriptor }).users += 1;
+        self.files.entry(id).or_insert(Opened { key, identity, users: 0, descriptor }).users += 1;
         Ok(id)
     }
 
@@ -90,10 +98,14 @@ impl Server {
         if self.files[&id].descriptor.is_none() {
             self.make_room(id);
         }
-        let Opened { key, descriptor, .. } = self.files.get_mut(&id).expect("a rank holds it");
+        let Opened { key, identity, descriptor, .. } =
+            self.files.get_mut(&id).expect("a rank holds it");
         match descriptor {
             Some(file) => Ok(file),
-            None => Ok(descriptor.insert(options(key).open(&key.0)?)),
+            None => match options(key).open(&key.0)? {
+                file if identify(&file)? == *identity => Ok(descriptor.insert(file)),
+                _ => Err(io::ErrorKind::StaleNetworkFileHandle.into()),
+            },
         }
     }
 
@@ -167,6 +179,16 @@ impl Server {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             other => other,
         }
+    }
+}
+
+fn identify(file: &File) -> io::Result<Identity> {
+    match file.metadata()? {
+        metadata if metadata.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
+        #[cfg(unix)]
+        metadata => Ok(Some((metadata.dev(), metadata.ino()))),
+        #[cfg(not(unix))]
+        _ => Ok(None),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::machine::{Machine, load_text};
 use crate::runtime::Fault;
 
 const FORMAT: &str = "1";
-const MOST_JOBS: usize = 10_000;
+const MOST_JOBS: usize = 1000;
 
 /// What a jobs file says. `midplane jobs FILE` runs one.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,6 +7,7 @@ mod partition;
 mod plan;
 mod queue;
 mod refusal;
+mod room;
 mod schedule;
 mod search;
 mod shape;

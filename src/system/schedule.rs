@@ -26,7 +26,7 @@ pub struct JobRecord<T> {
     pub name: String,
     /// When it joined the queue.
     pub submitted: Duration,
-    /// The last thing that kept it from a partition, if any did.
+    /// What kept it from a partition, as the log last gave it, if anything did.
     pub refusal: Option<Refusal>,
     /// Each time that it had a partition. There is none if it could never get one.
     pub attempts: Vec<Attempt>,

@@ -160,3 +160,17 @@ fn printing_is_free_on_a_machine_without_io_nodes() {
         .unwrap();
     assert_eq!(*text.lock().unwrap(), b"012");
 }
+
+#[test]
+fn a_name_that_has_passed_to_another_file_opens_that_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let [name, other, alias] = ["name", "other", "sub/../name"].map(|it| folder.path().join(it));
+    fs::create_dir(folder.path().join("sub")).unwrap();
+    let run = everywhere("bgl:1x1x1", |world| {
+        let old = world.open(&name, Access::Create)?;
+        world.open(&other, Access::Create)?.set_size(7)?;
+        world.rename_file(&other, &alias)?;
+        Ok((world.open(&name, Access::Update)?.size()?, old.size()?))
+    });
+    assert_eq!(run.results(), [(7, 0)]);
+}

@@ -79,6 +79,8 @@ mod manual {
     mod faults_and_control {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/one-sided.md")]
+    mod one_sided {}
     #[doc = include_str!("../docs/partitions.md")]
     mod partitions {}
     #[doc = include_str!("../docs/tutorial.md")]

@@ -16,7 +16,7 @@ fn bytes_arrive_whole_at_every_length_around_a_packet_and_the_eager_limit() {
     on_every_network("bgl:3x2x2", |world| {
         let (rank, size) = (world.rank(), world.size());
         for (shift, length) in lengths.into_iter().enumerate() {
-            let (to, from) = ((rank + shift) % size, (rank + size - shift) % size);
+            let (to, from) = ((rank + shift) % size, (rank + size - shift % size) % size);
             let mut buffer = vec![0xee; length + 3];
             let status = world.sendrecv(&pattern(rank, length), to, 5, &mut buffer, from, 5)?;
             assert_eq!((status.source(), status.tag(), status.count()), (from, 5, length));

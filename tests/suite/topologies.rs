@@ -69,6 +69,26 @@ fn the_fixture_of_format_1_reads_as_it_always_did() {
 }
 
 #[test]
+fn the_manual_lists_every_parameter_and_its_file_reads() {
+    let manual = include_str!("../../docs/rhinet.md");
+    let file = manual.split("```").find_map(|block| block.strip_prefix("toml")).unwrap();
+    assert_eq!(from_file(file).unwrap().links()[6..], ["cellar-attic", "spare"]);
+    for machine in ["rhinet1:2", "rhinet2:2"] {
+        for parameter in machine.parse::<Machine>().unwrap().parameters() {
+            let start = format!("| `{}` |", parameter.name);
+            let row = manual.lines().find(|line| line.starts_with(&start)).expect(&start);
+            let value = match parameter.value {
+                bytes if bytes > 1e6 => format!(" {} MiB", bytes / 1_048_576.0),
+                value => format!(" {value}"),
+            };
+            let status = parameter.status.to_string();
+            let status = status.split(' ').next().unwrap();
+            assert!(row.replace(',', "").contains(&value) && row.contains(status), "{row}");
+        }
+    }
+}
+
+#[test]
 fn a_bad_graph_is_refused_with_the_line_at_fault() {
     for (old, new, advice) in [
         ("count = 4", "count = 7", "line 13: this needs a ninth port of switch `attic`"),

@@ -43,6 +43,8 @@ pub struct Network {
     arrivals: BinaryHeap<Reverse<(Instant, u64, u32)>>,
     notices: Vec<Notice>,
     watch: Watch,
+    /// When a part dies, and its name. The clock cannot pass that.
+    death: Option<(Instant, String)>,
 }
 
 /// What one [`Network::send`] sent has all come.
@@ -78,6 +80,7 @@ impl Machine {
             options.packet_runs,
         )?;
         Ok(Network {
+            death: fabric.first_death(),
             fabric,
             endpoints: self.ranks(),
             now: Instant::START,
@@ -157,6 +160,12 @@ impl Network {
             let first = self.arrivals.peek().map_or(Instant::NEVER, |entry| entry.0.0);
             let (due, stop) = (self.fabric.due(), first.min(limit));
             if due > stop || due == Instant::NEVER {
+                if let Some((at, part)) = &self.death
+                    && *at < stop
+                    && stop < Instant::NEVER
+                {
+                    return Err(Error::Died { part: part.clone(), at: *at });
+                }
                 let entry = if first <= limit { self.arrivals.pop() } else { None };
                 return Ok(entry.map(|Reverse((arrived, _, record))| {
                     self.now = arrived;

@@ -97,3 +97,14 @@ fn a_fault_in_no_part_of_the_machine_is_refused() {
         assert!(matches!(&error, Error::Config(text) if text.contains(words)), "{error}");
     }
 }
+
+#[test]
+fn a_death_ends_raw_traffic_too() {
+    let options = Options::new().fault("dead-node=1,0,0@100us".parse().unwrap());
+    let mut network = "bgl:2x1x1".parse::<midplane::Machine>().unwrap().network(&options).unwrap();
+    network.send(0, 1, 100).unwrap();
+    assert!(network.next_delivery().unwrap().is_some());
+    assert_eq!(network.next_delivery(), Ok(None));
+    network.send(0, 1, 100_000).unwrap();
+    assert!(matches!(network.next_delivery(), Err(Error::Died { .. })));
+}

@@ -140,7 +140,7 @@ impl Args {
         if self.checkpoint.is_none() && self.restart.is_none() {
             return Ok(stencil);
         } else if machine.io_nodes() == 0 {
-            let advice = "checkpoints need a Blue Gene/L";
+            let advice = "checkpoints need a Blue Gene/L or a RHiNET";
             return Err(Error::Config(format!("{machine} has no I/O nodes; {advice}")));
         }
         let draft = self.checkpoint.as_deref().map(Draft::new).transpose()?;

@@ -111,8 +111,11 @@ impl Machine {
         self.settings.parameters().into_iter().chain(node).collect()
     }
 
-    /// How many I/O nodes carry the ranks' file calls.
+    /// How many I/O nodes carry the ranks' file calls. On RHiNET, each host is its own.
     pub fn io_nodes(&self) -> usize {
+        if let Family::Rhinet(machine) = &self.family {
+            return machine.hosts();
+        }
         self.as_blue_gene()
             .map_or(0, |machine| machine.nodes().div_ceil(self.settings.value("io.ratio") as usize))
     }

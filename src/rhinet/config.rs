@@ -81,7 +81,7 @@ pub(crate) struct TlbConfig {
     pub page: u64,
 }
 
-/// What the host's processor pays.
+/// The PC around an interface.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HostConfig {
     /// Bytes a second into or out of the library's buffers.
@@ -93,4 +93,7 @@ pub(crate) struct HostConfig {
     pub registered_bytes: u64,
     /// The longest multicast that goes through the library's buffers.
     pub eager_limit: usize,
+    /// Its own way to the file server, which RHiNET does not carry.
+    pub ethernet: Rate,
+    pub ethernet_latency: Duration,
 }

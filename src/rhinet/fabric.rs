@@ -2,7 +2,9 @@
 
 use super::{Network, PORTS};
 use crate::engine::{Duration, Instant};
-use crate::fabric::{Direct, Ends, Estimate, Fabric, Join, Memory, Notice, Span, Team, Transfer};
+use crate::fabric::{
+    Direct, Ends, Errand, Estimate, Fabric, Join, Memory, Notice, Span, Team, Transfer,
+};
 use crate::observe::Counters;
 
 impl Network {
@@ -68,6 +70,13 @@ impl Fabric for Network {
 
     fn backlog(&self) -> usize {
         self.teams.backlog
+    }
+
+    fn carry(&mut self, at: Instant, errand: Errand) -> Option<Instant> {
+        let host = self.host_of[errand.member as usize];
+        let free = &mut self.ethernets[host as usize][errand.heading as usize];
+        *free = (*free).max(at) + self.config.host.ethernet.time(errand.length as u64);
+        Some(*free + self.config.host.ethernet_latency)
     }
 
     fn count(&self, counters: &mut Counters) {

@@ -55,6 +55,8 @@ pub(crate) struct Network {
     /// One for each port of a switch; none if all packet memory is on the chip.
     caches: Vec<ChannelCache>,
     interfaces: Vec<Interface>,
+    /// For each host, when its Ethernet is free, by [`Heading`](crate::fabric::Heading).
+    ethernets: Vec<[Instant; 2]>,
     packets: Slab<Packet>,
     flows: Slab<Flow>,
     events: Calendar<Event>,
@@ -121,6 +123,7 @@ impl Network {
             ports,
             caches: vec![ChannelCache::default(); cached as usize],
             interfaces: graph.hosts.iter().map(|host| Interface::new(host, &config)).collect(),
+            ethernets: vec![[Instant::START; 2]; graph.hosts.len()],
             packets: Slab::default(),
             flows: Slab::default(),
             events: Calendar::new(Duration::from_nanos(70)),

@@ -61,6 +61,8 @@ fn config() -> Config {
             register_page: nanos(0),
             registered_bytes: 1 << 20,
             eager_limit: 1000,
+            ethernet: Rate::per_second(1e7),
+            ethernet_latency: nanos(1000),
         },
     }
 }

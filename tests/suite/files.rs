@@ -147,18 +147,18 @@ fn a_failed_call_names_the_file_and_the_cause() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let write = |world: &Comm| world.open(file.path(), Access::Read)?.write_at(b"x", 0);
     assert!(failure("bgl:1x1x1", &write).1.contains("open to read"));
-    let (kind, message) = failure("rhinet2:2", &write);
+    let (kind, message) = failure("hybrid", &write);
     assert!(kind == ErrorKind::Unsupported && message.contains("no I/O nodes"));
 }
 
 #[test]
 fn printing_is_free_on_a_machine_without_io_nodes() {
     let text = Arc::new(Mutex::new(vec![]));
-    let machine: Machine = "rhinet2:3".parse().unwrap();
+    let machine: Machine = "hybrid".parse().unwrap();
     machine
         .run_with(&Options::new().output(text.clone()), |world| world.print(world.rank()))
         .unwrap();
-    assert_eq!(*text.lock().unwrap(), b"012");
+    assert_eq!(*text.lock().unwrap(), b"0");
 }
 
 #[test]

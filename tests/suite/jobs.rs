@@ -124,6 +124,6 @@ fn bench_io_scales_with_the_io_nodes() {
             assert_eq!(run["rows"][0]["check"], 2016 + if pattern == "io" { 3 * 64 } else { 0 });
         }
     }
-    fails("bench io --machine rhinet2:4", 2, "no I/O nodes");
+    fails("bench io --machine hybrid", 2, "no I/O nodes");
     fails("bench io --machine bgl:rack,io.ratio=24", 2, "a power of two");
 }

@@ -1,6 +1,8 @@
 //! RHiNET's hardware, through the public API: its published figures, its TLB, and hot plug.
 
-use midplane::{Algorithm, Carrier, Comm, Error, Machine, Op, Options, Result, Run, Window};
+use midplane::{
+    Access, Algorithm, Carrier, Comm, Error, Machine, Op, Options, Result, Run, Window,
+};
 
 use crate::support::{Dice, everywhere, try_everywhere};
 
@@ -250,6 +252,18 @@ fn bit_errors_and_a_random_map_change_only_the_time() {
     assert!(noisy.counters().get("retransmissions") > 100 && noisy.elapsed() > plain.elapsed());
     assert_ne!(shuffled.digest(), plain.digest());
     assert_eq!([noisy.results(), shuffled.results()], [plain.results(); 2]);
+}
+
+#[test]
+fn each_host_writes_files_over_its_own_ethernet() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let run = everywhere("rhinet2:4", |world| {
+        let (part, offset) = (vec![world.rank() as u8; MIB], world.rank() * MIB);
+        world.open(file.path(), Access::Update)?.write_at(&part, offset as u64)
+    });
+    assert_near(run.elapsed().as_micros_f64(), MIB as f64 / 12.5, 0.01);
+    let written = std::fs::read(file.path()).unwrap();
+    assert!(written.into_iter().eq((0..4 * MIB).map(|at| (at / MIB) as u8)));
 }
 
 #[test]

@@ -125,6 +125,8 @@ impl Rhinet {
                 register_page: cycles(settings, "software.register_page"),
                 registered_bytes: value("software.registration_cache") as u64,
                 eager_limit: value("software.eager_limit") as usize,
+                ethernet: settings.bandwidth("io.link"),
+                ethernet_latency: settings.duration("io.latency"),
             },
         }
     }

@@ -93,6 +93,11 @@ fn rows(generation: Generation) -> Vec<Spec> {
         Spec::new("tlb.miss", (800.0, Cycles), 0.0..=1e7, Assumed,
             "the interface's processor refilling one entry"),
 
+        Spec::new("io.link", (12.5, MegabytesASecond), RATES, Assumed,
+            "a host's own Ethernet to the file server, each way"),
+        Spec::new("io.latency", (100_000.0, Nanoseconds), 1.0..=1e9, Assumed,
+            "from a host to the file server, or back"),
+
         Spec::software("software.send_call", 250.0, Assumed, "starting a send"),
         Spec::software("software.receive_call", 100.0, Assumed, "posting a receive or a probe"),
         Spec::software("software.offload_call", 100.0, Assumed,

@@ -1,4 +1,4 @@
-//! Hints about memory, to the processor and to the kernel. None has an effect but on speed.
+//! Hints about memory, to the processor, the kernel and the allocator. None changes a result.
 
 #![allow(unsafe_code, reason = "a processor instruction and a system call")]
 
@@ -42,4 +42,16 @@ pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
         #[cfg(not(target_os = "linux"))]
         let _ = lead;
     }
+}
+
+/// Lets the allocator have at most that many heaps. glibc reserves 64 MiB of addresses for each,
+/// and makes eight for every core, which can use up all that `ulimit -v` allows.
+pub(crate) fn limit_heaps(most: libc::c_int) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes the allocator's lock, and only sets a number.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, most);
+    }
+    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+    let _ = most;
 }

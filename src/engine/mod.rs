@@ -13,7 +13,7 @@ pub(crate) use calendar::Calendar;
 pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
 pub(crate) use crew::{Crew, Shifts};
 pub(crate) use draw::{draw, fraction};
-pub(crate) use memory::{prefer_huge_pages, prefetch, prefetch_lines};
+pub(crate) use memory::{limit_heaps, prefer_huge_pages, prefetch, prefetch_lines};
 pub(crate) use slab::{NONE, Slab};
 pub(crate) use time::Rate;
 pub use time::{Duration, Instant};

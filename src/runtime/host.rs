@@ -3,17 +3,27 @@
 use std::fs::read_to_string;
 
 use super::Carrier;
+use crate::engine::limit_heaps;
 use crate::error::{Error, Result};
 
 /// The least that a rank takes: the top of its stack, page tables, and the protocol's records.
 const FIBER_BYTES: usize = 16 << 10;
 /// A thread also has a kernel stack.
 const THREAD_BYTES: usize = 48 << 10;
+/// The addresses that a stack takes beyond its size: guards, and a stack for signals.
+const AROUND_A_STACK: usize = 128 << 10;
+/// Under a limit on addresses, the allocator gets another heap for each this many to spare.
+const ADDRESSES_A_HEAP: usize = 512 << 20;
 /// A thread maps a stack and a signal stack, each with a guard, and the program needs some too.
 const MAPPINGS_A_THREAD: usize = 5;
 
 /// Checks what the host says of itself. Where it says nothing, the run may try.
-pub(super) fn check_room(ranks: usize, carrier: Carrier, fabric_bytes: usize) -> Result<()> {
+pub(super) fn check_room(
+    ranks: usize,
+    carrier: Carrier,
+    stack_bytes: usize,
+    fabric_bytes: usize,
+) -> Result<()> {
     if carrier == Carrier::Threads {
         let mappings = number("/proc/sys/vm/max_map_count").map(|count| count / MAPPINGS_A_THREAD);
         let tasks = ["/proc/sys/kernel/threads-max", "/proc/sys/kernel/pid_max"].map(number);
@@ -26,7 +36,25 @@ pub(super) fn check_room(ranks: usize, carrier: Carrier, fabric_bytes: usize) ->
         }
     }
     let each = if carrier == Carrier::Threads { THREAD_BYTES } else { FIBER_BYTES };
-    check_memory(ranks, fabric_bytes + ranks * each)
+    let need = fabric_bytes + ranks * each;
+    check_memory(ranks, need)?;
+    check_addresses(ranks, need + ranks * (stack_bytes + AROUND_A_STACK))
+}
+
+/// Under `ulimit -v`, what is only reserved counts too, and an allocation that fails aborts.
+fn check_addresses(ranks: usize, need: usize) -> Result<()> {
+    let Some(limit) = address_limit() else { return Ok(()) };
+    let free = limit.saturating_sub(field("/proc/self/status", "VmSize:").unwrap_or(0) << 10);
+    let Some(spare) = free.checked_sub(need) else {
+        return Err(Error::Config(format!(
+            "{ranks} ranks and their stacks need {} MiB of addresses, and {} MiB are left; lower \
+             --stack-size, or raise `ulimit -v`",
+            need.div_ceil(1 << 20),
+            free >> 20
+        )));
+    };
+    limit_heaps((1 + spare / ADDRESSES_A_HEAP).min(64) as i32);
+    Ok(())
 }
 
 /// Checks that the host has the bytes that a machine of `ranks` needs.
@@ -44,20 +72,19 @@ pub(super) fn check_memory(ranks: usize, need: usize) -> Result<()> {
 
 /// The least of the free memory, the control group's limit and the limit on addresses.
 fn free_memory() -> Option<usize> {
-    let field = |path: &str, name: &str| -> Option<usize> {
-        let text = read_to_string(path).ok()?;
-        text.lines()
-            .find_map(|line| line.strip_prefix(name))?
-            .split_whitespace()
-            .next()?
-            .parse()
-            .ok()
-    };
     let available = field("/proc/meminfo", "MemAvailable:").map(|kib| kib << 10);
-    let addresses = field("/proc/self/limits", "Max address space");
     let groups =
         ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(number);
-    [available, addresses].into_iter().chain(groups).flatten().min()
+    [available, address_limit()].into_iter().chain(groups).flatten().min()
+}
+
+fn address_limit() -> Option<usize> {
+    field("/proc/self/limits", "Max address space")
+}
+
+fn field(path: &str, name: &str) -> Option<usize> {
+    let text = read_to_string(path).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }
 
 fn number(path: &str) -> Option<usize> {

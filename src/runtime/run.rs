@@ -64,7 +64,7 @@ impl Machine {
         let started = std::time::Instant::now();
         let (ranks, jobs) = (self.ranks(), options.check()?);
         let carrier = options.carrier.resolve(ranks);
-        host::check_room(ranks, carrier, self.host_bytes())?;
+        host::check_room(ranks, carrier, options.stack_size, self.host_bytes())?;
 
         let noise = Fault::noise(&options.faults, options.seed);
         let incidents = Fault::incidents(&options.faults);

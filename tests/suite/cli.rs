@@ -147,3 +147,20 @@ fn the_examples_in_the_manual_run() {
         std::fs::write(folder.path().join(file), text).unwrap();
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn under_a_limit_on_addresses_a_run_works_or_is_refused() {
+    for carrier in ["threads", "fibers"] {
+        for (mib, code) in [(150, 2), (400, 0), (1000, 0)] {
+            let line = format!("bench barrier --iters 1 --carrier {carrier}");
+            let script = format!("ulimit -v {}; exec \"$0\" {line}", mib << 10);
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &script, env!("CARGO_BIN_EXE_midplane")]);
+            let output = shell.env_remove("MIDPLANE_MACHINE").output().unwrap();
+            let message = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(code), "{script}: {message}");
+            assert_eq!(message.contains("ulimit -v"), code == 2, "{script}: {message}");
+        }
+    }
+}

@@ -109,9 +109,9 @@ pub enum Error {
 
     /// Messages that nobody has received take more of the host's memory than the run allows.
     #[error(
-        "more than {} MiB of messages wait to be received; receive them sooner, send with \
+        "more than {} of messages wait to be received; receive them sooner, send with \
          `ssend`, or raise --buffer-limit (`Options::buffer_limit`, MIDPLANE_BUFFER_LIMIT)",
-        limit >> 20
+        if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{limit} bytes") }
     )]
     #[non_exhaustive]
     Flooded { limit: usize },

@@ -1,12 +1,13 @@
 //! One rank: its endpoint, and the non-blocking collectives that progress while it waits.
 
 use std::cell::{Cell, RefCell, RefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use crate::engine::Slab;
-use crate::error::Result;
+use crate::engine::{Instant, Slab};
+use crate::error::{Error, Result};
 use crate::fabric::{Costs, Layout};
 use crate::protocol::Endpoint;
 
@@ -17,7 +18,7 @@ enum Task {
     Waiting(Steps<'static>),
     /// Being polled, or gone.
     Away,
-    Over(Result<()>),
+    Over(Instant, Result<()>),
 }
 
 /// What all the communicators of one rank share.
@@ -70,7 +71,7 @@ impl Process {
         mut is_over: impl FnMut(&mut Vec<u32>) -> bool,
     ) -> Result<()> {
         loop {
-            self.progress();
+            self.progress(call)?;
             let mut ids = self.interests.take();
             if is_over(&mut ids) {
                 return Ok(());
@@ -83,8 +84,7 @@ impl Process {
     /// Costs a poll, and brings all requests and tasks up to the rank's clock.
     pub(super) fn poll(&self, call: &'static str) -> Result<()> {
         self.endpoint().poll(call)?;
-        self.progress();
-        Ok(())
+        self.progress(call)
     }
 
     /// For a task: ready once all the requests are complete by the rank's clock.
@@ -94,6 +94,9 @@ impl Process {
         ids: impl Iterator<Item = u32> + Clone,
     ) -> Poll<Result<()>> {
         let mut endpoint = self.endpoint();
+        if ids.clone().any(|id| endpoint.done_at(id) == Instant::NEVER) {
+            endpoint.catch_up(call)?;
+        }
         match ids.clone().find(|&id| !endpoint.is_done(id)) {
             None => Poll::Ready(endpoint.wait_all(call, ids)),
             Some(open) => {
@@ -113,7 +116,12 @@ impl Process {
     }
 
     pub(super) fn is_over(&self, task: u32) -> bool {
-        matches!(self.tasks.borrow()[task], Task::Over(_))
+        matches!(self.tasks.borrow()[task], Task::Over(..))
+    }
+
+    /// When a task ended; [`Instant::NEVER`] until then.
+    pub(super) fn over_at(&self, task: u32) -> Instant {
+        if let Task::Over(at, _) = self.tasks.borrow()[task] { at } else { Instant::NEVER }
     }
 
     /// Removes a task, and gives its result. One that is not over is abandoned.
@@ -121,10 +129,12 @@ impl Process {
         self.running.borrow_mut().retain(|&other| other != id);
         let task = std::mem::replace(&mut self.tasks.borrow_mut()[id], Task::Away);
         self.tasks.borrow_mut().free(id);
-        if let Task::Over(result) = task { result } else { Ok(()) }
+        if let Task::Over(_, result) = task { result } else { Ok(()) }
     }
 
-    fn progress(&self) {
+    /// Advances every task. Afterwards, all that has completed by the rank's clock is known, so
+    /// that how far the rank had run ahead of the exchange cannot show.
+    fn progress(&self, call: &'static str) -> Result<()> {
         self.interests.borrow_mut().clear();
         let mut position = 0;
         while let Some(id) = self.running_at(position) {
@@ -134,6 +144,7 @@ impl Process {
                 position += 1;
             }
         }
+        self.endpoint().catch_up(call)
     }
 
     fn running_at(&self, position: usize) -> Option<u32> {
@@ -143,11 +154,20 @@ impl Process {
     /// Polls a task, with nothing borrowed, since it runs user operations. Says if it is over.
     fn advance(&self, id: u32) -> bool {
         let mut task = std::mem::replace(&mut self.tasks.borrow_mut()[id], Task::Away);
-        if let Task::Waiting(steps) = &mut task
-            && let Poll::Ready(result) =
-                steps.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-        {
-            task = Task::Over(result);
+        if let Task::Waiting(steps) = &mut task {
+            let poll = || steps.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            let polled = catch_unwind(AssertUnwindSafe(poll));
+            let now = self.endpoint().clock();
+            match polled {
+                Ok(Poll::Pending) => {}
+                Ok(Poll::Ready(result)) => task = Task::Over(now, result),
+                Err(panic) => {
+                    // The rank may catch the panic, and wait for the task again.
+                    let error = Error::program("the operation of a collective has panicked");
+                    self.tasks.borrow_mut()[id] = Task::Over(now, Err(error));
+                    resume_unwind(panic);
+                }
+            }
         }
         self.tasks.borrow_mut()[id] = task;
         self.is_over(id)

@@ -79,8 +79,8 @@ impl<'scope, T> Request<'scope, T> {
     fn done_at(&self) -> Instant {
         match self.handle() {
             Some(Handle::Request(id)) => self.process().endpoint().done_at(id),
-            Some(Handle::Task(task)) if !self.process().is_over(task) => Instant::NEVER,
-            _ => Instant::START,
+            Some(Handle::Task(task)) => self.process().over_at(task),
+            None => Instant::START,
         }
     }
 
@@ -139,10 +139,6 @@ pub fn wait_any<T>(requests: &mut Vec<Request<'_, T>>) -> Result<(usize, T)> {
         return Err(Error::InvalidCount { call, problem });
     };
     let first = || requests.iter().map(Request::done_at).zip(0..).min().unwrap_or_default();
-    // What is known to complete may not be the first to, until virtual time has got there.
-    if first().0 > Instant::START {
-        process.endpoint().wait_any(call, &[])?;
-    }
     process.wait_until(call, |ids| {
         ids.extend(requests.iter().filter_map(|request| request.handle()?.request()));
         let done = first().0;

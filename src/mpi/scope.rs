@@ -94,7 +94,13 @@ impl Comm {
 
 impl Drop for Ending<'_> {
     fn drop(&mut self) {
-        for index in self.0.open() {
+        let open = self.0.open();
+        if open.is_empty() {
+            return;
+        }
+        // A task drops a user's operation, whose destructor may panic or use the scope.
+        let _again = Ending(self.0);
+        for index in open {
             if let Entry::Task(task) = self.0.take(index) {
                 let _ = self.0.comm.process.remove(task);
             }
@@ -246,7 +252,9 @@ impl Operations<'_> {
 
     fn take(&self, index: u32) -> Entry<'_> {
         let mut entries = self.entries.borrow_mut();
-        entries.free(index);
+        if !matches!(entries[index], Entry::Vacant) {
+            entries.free(index);
+        }
         std::mem::replace(&mut entries[index], Entry::Vacant)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::files::{FileCall, Trip};
-use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause};
+use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause, RECORDS};
 use super::remote::{Order, Reason, Stage};
 use super::request::{Buffer, Kind, Outcome, Request};
 use super::{ElementType, Envelope, Header};
@@ -15,6 +15,8 @@ use crate::observe::Activity;
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the marks for one of them.
 const SEND_BUFFERS: u32 = 509;
+/// The most host memory that a rank's sends may take before the exchange has counted them.
+const MOST_A_TURN: usize = 1 << 20;
 /// A computation at least this long lets other ranks catch up first, and then runs beside theirs.
 const WORTH_A_SWITCH: Duration = Duration::from_micros(5);
 /// A rank that only computes or reads its clock yields this often, so that it can be stopped.
@@ -33,11 +35,30 @@ pub(crate) struct Endpoint {
     /// The request that tells when the last marked eager message has left.
     mark: u32,
     idle_calls: u32,
+    /// The weight of what it has sent in this turn, and how much that may be.
+    uncounted: usize,
+    allowance: usize,
 }
 
 impl Endpoint {
-    pub(crate) fn new(mail: Box<Mail>, seat: Box<dyn Seat<Box<Mail>>>, costs: Arc<Costs>) -> Self {
-        Self { mail: Some(mail), seat, costs, eager_sends: 0, mark: NONE, idle_calls: 0 }
+    /// `share` is the rank's part of the limit on buffers.
+    pub(crate) fn new(
+        mail: Box<Mail>,
+        seat: Box<dyn Seat<Box<Mail>>>,
+        costs: Arc<Costs>,
+        share: usize,
+    ) -> Self {
+        let (mail, allowance) = (Some(mail), share.min(MOST_A_TURN));
+        Self {
+            mail,
+            seat,
+            costs,
+            eager_sends: 0,
+            mark: NONE,
+            idle_calls: 0,
+            uncounted: 0,
+            allowance,
+        }
     }
 
     /// Ends the rank. `failure` gets the time, and says why if it failed.
@@ -106,6 +127,10 @@ impl Endpoint {
         data: Buffer,
         synchronous: bool,
     ) -> Result<Option<u32>> {
+        if self.uncounted > self.allowance {
+            self.catch_up("send")?;
+        }
+        self.uncounted += RECORDS;
         if synchronous || header.length > self.costs.eager_limit {
             let at = self.spend(self.costs.send_call);
             let mail = self.mail();
@@ -114,6 +139,7 @@ impl Endpoint {
             return Ok(Some(request));
         }
         self.eager_sends += 1;
+        self.uncounted += header.length;
         let request =
             if self.eager_sends == SEND_BUFFERS { self.next_mark(header, to)? } else { NONE };
         let at = self.spend(self.costs.send_call);
@@ -254,7 +280,7 @@ impl Endpoint {
         self.mail().requests[id].done
     }
 
-    /// Whether a request is known to be complete by the rank's clock.
+    /// Whether a request is complete by the rank's clock. Call [`Self::catch_up`] first.
     pub(crate) fn is_done(&mut self, id: u32) -> bool {
         self.done_at(id) <= self.clock()
     }
@@ -320,6 +346,12 @@ impl Endpoint {
     /// Costs a poll, and waits until all that has completed by then is known.
     pub(crate) fn poll(&mut self, call: &'static str) -> Result<()> {
         self.spend(self.costs.poll);
+        self.catch_up(call)
+    }
+
+    /// Waits until the exchange has reached the rank's clock. It takes no virtual time.
+    #[inline(never)]
+    pub(crate) fn catch_up(&mut self, call: &'static str) -> Result<()> {
         self.wait_any(call, &[])
     }
 
@@ -370,7 +402,7 @@ impl Endpoint {
     // Each return after a switch of stacks is mispredicted, so there should be few.
     #[inline(always)]
     fn pause(&mut self, pause: Pause) -> Result<()> {
-        self.idle_calls = 0;
+        (self.idle_calls, self.uncounted) = (0, 0);
         if let Some(mut mail) = self.mail.take_if(|mail| !mail.stop) {
             (mail.pause, mail.home) = (pause, std::ptr::from_ref(self).addr());
             self.mail = Some(self.seat.exchange(mail));

@@ -14,7 +14,7 @@ use crate::fabric::{Join, Payload};
 use crate::observe::Activity;
 
 /// The host memory that the records of one waiting message take, at most.
-const RECORDS: usize = 400;
+pub(super) const RECORDS: usize = 400;
 
 /// One rank's part of the protocol. What every turn touches comes first, in two cache lines.
 #[derive(Debug)]

@@ -83,7 +83,7 @@ impl Machine {
 
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
             let rank = rank as usize;
-            let endpoint = Endpoint::new(mail, seat, costs.clone());
+            let endpoint = Endpoint::new(mail, seat, costs.clone(), options.buffer_limit / ranks);
             let process = Rc::new(Process::new(endpoint, costs.clone(), layout.clone()));
             let end = contain(|| program(&Comm::world(process.clone(), rank, team)));
             process.endpoint().exit(|at| match end {

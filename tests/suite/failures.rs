@@ -1,8 +1,9 @@
 //! How runs end when something is wrong.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use midplane::{Any, Carrier, Duration, Error, Machine, Options, Watch, Work};
+use midplane::{Any, Carrier, Duration, Error, Machine, Options, UserOp, Watch, Work};
 
 use crate::support::{everywhere, failure, try_everywhere};
 
@@ -180,4 +181,40 @@ fn a_run_can_start_inside_a_rank_of_another() {
         Ok("bgl:3x1x1".parse::<Machine>()?.run(|inner| Ok(inner.rank()))?.into_results())
     });
     assert_eq!(run.results(), [[0, 1, 2], [0, 1, 2]]);
+}
+
+#[test]
+fn a_flood_is_stopped_before_it_holds_much_more_than_the_limit() {
+    const LIMIT: usize = 1_000_000;
+    // Many eager senders, and one whose long sends never wait.
+    for (machine, length) in [("bgl:4x4x4", 1000), ("bgl:2x1x1", 5000)] {
+        let (sends, data) = (AtomicUsize::new(0), vec![0u8; length]);
+        let options = Options::new().buffer_limit(LIMIT);
+        let outcome = machine.parse::<Machine>().unwrap().run_with(&options, |world| {
+            world.scope(|scope| {
+                (0..50_000).try_for_each(|_| {
+                    sends.fetch_add(1, Ordering::Relaxed);
+                    scope.isend(&data, 0, 0).map(drop)
+                })
+            })
+        });
+        let text = outcome.unwrap_err().to_string();
+        assert!(text.contains("more than 1000000 bytes of messages"), "{text}");
+        // A long message holds only its records, which are a few hundred bytes.
+        let held = sends.into_inner() * if length == 1000 { length } else { 300 };
+        assert!(held < 2 * LIMIT, "{machine}: {held}");
+    }
+}
+
+#[test]
+fn a_collective_whose_operation_has_panicked_fails_when_it_is_waited_for_again() {
+    let error = failure("bgl:2x1x1", |world| {
+        let (op, mut data) = (UserOp::new(|_: u8, _: u8| panic!("no")), [0]);
+        world.scope(|scope| {
+            let request = scope.iallreduce(&mut data, &op)?;
+            let _ = catch_unwind(AssertUnwindSafe(|| request.wait()));
+            Ok(())
+        })
+    });
+    assert!(error.to_string().ends_with("the operation of a collective has panicked"), "{error}");
 }

@@ -292,3 +292,45 @@ fn a_message_that_does_not_fit_is_an_error_and_leaves_the_buffer_alone() {
         });
     }
 }
+
+#[test]
+fn wait_any_takes_a_message_before_a_collective_that_ended_later() {
+    let run = everywhere("bgl:2x1x1", |world| {
+        let (other, mut data) = (1 - world.rank(), [0u8]);
+        world.send(&[1u8], other, 0)?;
+        world.scope(|scope| {
+            let receive = scope.irecv(&mut data, other, 0)?;
+            world.charge(MILLISECOND);
+            let mut requests = vec![scope.ibarrier()?, receive];
+            world.charge(MILLISECOND);
+            Ok(wait_any(&mut requests)?.0)
+        })
+    });
+    assert_eq!(run.results(), [1, 1]);
+}
+
+#[test]
+fn how_far_a_rank_runs_ahead_on_the_host_does_not_change_when_collectives_progress() {
+    // `compute` lets the exchange catch up, and `charge` does not. Nor does a high limit.
+    let outcome = |ahead: bool, limit: usize| {
+        let run = try_everywhere("bgl:3x2x1", &Options::new().buffer_limit(limit), |world| {
+            let (rank, mut sum, mut data) = (world.rank(), [1.0; 300], [0u8; 900]);
+            let work = |time| if ahead { world.charge(time) } else { world.compute(time, || ()) };
+            world.scope(|scope| {
+                scope.iscan(&mut sum, midplane::Op::Sum)?;
+                for step in 0..5 {
+                    let send = scope.issend(&[0u8], (rank + 1) % 6, 1)?;
+                    (0..8).try_for_each(|_| world.send(&data, (rank + 1) % 6, 0))?;
+                    work(Duration::from_micros(40 * ((rank + step) % 4) as u64 + 10));
+                    (0..8).try_for_each(|_| world.recv(&mut data, Any, 0).map(drop))?;
+                    world.recv(&mut data, Any, 1)?;
+                    send.wait()?;
+                }
+                Ok(())
+            })
+        });
+        run.map(|run| (run.digest(), run.elapsed())).unwrap()
+    };
+    let plain = outcome(true, 1 << 30);
+    assert_eq!([outcome(false, 1 << 30), outcome(true, 120_000)], [plain; 2]);
+}

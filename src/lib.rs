@@ -54,11 +54,12 @@ pub use mpi::{
     Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Activity, Counters, RankState, RankTime, Reading, Watch};
+pub use observe::{Pair, Traffic};
 pub use protocol::{Access, Caller};
 pub use runtime::{
     Carrier, Fault, Launched, LogEntry, Options, Run, ServiceNode, ServiceReport, Severity, launch,
 };
-pub use runtime::{Delivery, Network};
+pub use runtime::{Delivery, Network, Remap};
 pub use shared::{Shared, Sharing};
 pub use system::{
     Attempt, Cable, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Partition, Policy, Queue,
@@ -79,10 +80,14 @@ mod manual {
     mod faults_and_control {}
     #[doc = include_str!("../docs/files.md")]
     mod files {}
+    #[doc = include_str!("../docs/mapping.md")]
+    mod mapping {}
     #[doc = include_str!("../docs/one-sided.md")]
     mod one_sided {}
     #[doc = include_str!("../docs/partitions.md")]
     mod partitions {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
+    #[doc = include_str!("../docs/validation.md")]
+    mod validation {}
 }

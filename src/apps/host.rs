@@ -1,9 +1,9 @@
-//! Refuses a program whose data would not fit the host's memory.
+//! Refuses a program whose data would not fit the host's memory, or the emulated node's.
 
 use std::fs::read_to_string;
 use std::path::Path;
 
-use midplane::{Error, Result};
+use midplane::{Error, Machine, Result};
 
 /// Assumed where the system does not say.
 const UNKNOWN_ROOM: f64 = (64u64 << 30) as f64;
@@ -23,6 +23,19 @@ pub fn require_memory(bytes: f64, what: &str, advice: &str) -> Result<()> {
         gib(bytes),
         gib(room)
     )))
+}
+
+/// Fails unless `bytes` fit the memory that one rank has on the emulated machine.
+pub fn require_rank_memory(machine: &Machine, bytes: f64, what: &str, advice: &str) -> Result<()> {
+    match machine.rank_memory() {
+        Some(room) if bytes > room as f64 => Err(Error::Config(format!(
+            "{what} needs {:.0} MiB on each rank, and a rank of {machine} has {:.0} MiB; {advice}, \
+             or raise node.memory",
+            (bytes / f64::from(1 << 20)).ceil(),
+            room as f64 / f64::from(1 << 20)
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// The least of the free memory, the control groups' limits and the limit on address space.

@@ -5,6 +5,7 @@ mod dice;
 mod host;
 mod progress;
 pub mod stencil;
+pub mod traffic;
 pub mod validate;
 
 use dice::Dice;

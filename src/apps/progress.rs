@@ -20,6 +20,11 @@ impl Progress {
         self.done.store(self.done() + 1, Relaxed);
     }
 
+    /// Counts from zero again, between two runs.
+    pub fn restart(&self) {
+        self.done.store(0, Relaxed);
+    }
+
     /// The steps finished so far.
     pub fn done(&self) -> u64 {
         self.done.load(Relaxed)

@@ -5,6 +5,7 @@ mod cabling;
 mod config;
 mod fault;
 mod io;
+mod mailbox;
 mod meeting;
 mod networks;
 mod packaging;

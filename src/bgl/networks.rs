@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::barrier::Barrier;
 use super::io::IoNodes;
+use super::mailbox::Mailboxes;
 use super::meeting::Meeting;
 use super::roster::Roster;
 use super::torus::{Deposit, Region, Torus};
@@ -27,6 +28,7 @@ pub(crate) struct Networks {
     torus: Torus,
     tree: Tree,
     barrier: Barrier,
+    mailboxes: Mailboxes,
     io: IoNodes,
     death: Option<(Instant, String)>,
     shape: [u32; 3],
@@ -74,6 +76,7 @@ impl Networks {
             tree: Tree::new(nodes, &config.tree, noise, packet_runs),
             barrier: Barrier::new(nodes, config.barrier_stage),
             io: IoNodes::new(nodes, &config.io, &config.tree, noise),
+            mailboxes: Mailboxes::new(config),
             death: None,
             shape: layout.shape,
             node_of: layout.nodes.to_vec(),
@@ -111,7 +114,8 @@ impl Networks {
             }
             let served = self.teams.get_mut(&team).expect("a team outlives its meetings");
             let meeting = served.meetings.get_mut(&sequence).expect("it awaits this deposit");
-            notices.extend(meeting.meet(&served.roster, served.roster.seat(node), None, at));
+            let seats = served.roster.seats(node);
+            notices.extend(seats.filter_map(|seat| meeting.meet(&served.roster, seat, None, at)));
             if meeting.is_complete() {
                 self.close(team, sequence);
             }
@@ -133,9 +137,14 @@ impl Fabric for Networks {
         self.torus.enlist(crew);
     }
 
-    fn send(&mut self, at: Instant, mut transfer: Transfer, _: &mut Vec<Notice>) {
-        transfer.from = self.node_of[transfer.from as usize];
-        transfer.to = self.node_of[transfer.to as usize];
+    fn send(&mut self, at: Instant, mut transfer: Transfer, notices: &mut Vec<Notice>) {
+        let Transfer { from, to, length, token, report_sent, .. } = transfer;
+        (transfer.from, transfer.to) = (self.node_of[from as usize], self.node_of[to as usize]);
+        if transfer.from == transfer.to {
+            let at = self.mailboxes.pass(from, at, length);
+            notices.extend(report_sent.then_some(Notice::Sent { token, at }));
+            return notices.push(Notice::Arrived { token, at });
+        }
         self.torus.send(at, transfer);
     }
 
@@ -226,7 +235,7 @@ impl Fabric for Networks {
         }
         let Join { team, sequence, member, offload, length, data, token, .. } = join;
         let node = self.node_of[member as usize];
-        let seat = roster.seat(node);
+        let seat = roster.seat(node, member);
         let identity = || draw(team.into(), [sequence]);
         let operation = || {
             let class = class.as_ref().expect("the team is offered the tree");
@@ -269,7 +278,7 @@ impl Fabric for Networks {
                     hold(meeting);
                     meeting.result = data.clone();
                     let region = region.expect("the team is offered multicast");
-                    let multicast = Multicast { team, sequence, deposits_left: roster.len() };
+                    let multicast = Multicast { team, sequence, deposits_left: roster.distinct };
                     self.multicasts.insert(self.next_multicast, multicast);
                     self.torus.broadcast(
                         at,
@@ -298,7 +307,7 @@ impl Fabric for Networks {
                     });
                 }
                 if meeting.is_complete() {
-                    let seat_of = |root: u32| roster.seat(self.node_of[root as usize]);
+                    let seat_of = |root: u32| roster.seat(self.node_of[root as usize], root);
                     let operation = operation();
                     meeting.result = reduction.combine(operation.class, &meeting.operands()).into();
                     self.tree.reduce(&operation, reduction, root.map(seat_of), &mut meeting.times);

@@ -35,6 +35,7 @@ impl Rig {
             },
             tree: TreeConfig { link, hop, classes: 3, float_step: Duration::ZERO },
             io: IoConfig { ratio: 8, link, frame: 9000, latency: hop, call: hop, buffer: 4096 },
+            memory: link,
             barrier_stage: Duration::from_nanos(10),
         };
         // Ranks run against the nodes, so that mixing the two up shows.

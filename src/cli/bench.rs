@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use midplane::{Result, parse_bytes};
 use serde_json::{Value, json};
 
-use super::{job, output};
+use super::{job, output, traffic};
 use crate::apps::Progress;
 use crate::apps::bench::{Algorithms, Bench, Pattern, Request, Row};
 
@@ -21,11 +21,11 @@ Examples:
 
 /// Time a pattern of communication, and check the data that it moves
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true, disable_help_subcommand = true)]
 pub struct Args {
     /// What to time
-    #[arg(value_enum, ignore_case = true)]
-    pattern: Pattern,
+    #[arg(value_enum, ignore_case = true, required = true)]
+    pattern: Option<Pattern>,
     /// Sizes of one message, such as 8,1K,1M [default: a sweep that suits the machine]
     #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = parse_bytes)]
     bytes: Vec<usize>,
@@ -39,14 +39,31 @@ pub struct Args {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "auto")]
     algorithm: Vec<String>,
     #[command(flatten)]
-    pub flags: job::Flags,
+    flags: job::Flags,
+    #[command(subcommand)]
+    raw: Option<Raw>,
+}
+
+/// Benchmarks below MPI, which have flags of their own.
+#[derive(clap::Subcommand)]
+enum Raw {
+    Traffic(Box<traffic::Args>),
 }
 
 impl Args {
+    /// The flags of its run, if it runs ranks.
+    pub fn flags(&mut self) -> Option<&mut job::Flags> {
+        self.raw.is_none().then_some(&mut self.flags)
+    }
+
     pub fn run(self) -> Result<String> {
+        if let Some(Raw::Traffic(args)) = self.raw {
+            return args.run();
+        }
+        let pattern = self.pattern.expect("it is required without a subcommand");
         let machine = self.flags.machine()?;
         let request = Request {
-            pattern: self.pattern,
+            pattern,
             sizes: self.bytes,
             iterations: self.iters.map(NonZeroU64::get),
             peer: self.peer,
@@ -61,23 +78,23 @@ impl Args {
         let run = self.flags.run(&machine, &progress, "iterations", program)?;
         let rows = bench.rows(run.results())?;
 
-        let pattern = self.pattern.to_possible_value().expect("no pattern is hidden");
+        let name = pattern.to_possible_value().expect("no pattern is hidden");
         if self.flags.json {
-            let rows: Vec<Value> = rows.iter().map(|row| row_json(row, self.pattern)).collect();
-            let mut own = json!({ "pattern": pattern.get_name(), "rows": rows });
-            if self.pattern.is_io() {
+            let rows: Vec<Value> = rows.iter().map(|row| row_json(row, pattern)).collect();
+            let mut own = json!({ "pattern": name.get_name(), "rows": rows });
+            if pattern.is_io() {
                 own["io_nodes"] = machine.io_nodes().into();
             }
             return Ok(job::json(&machine, &run, own));
         }
-        let io_nodes = self.pattern.is_io().then(|| ("I/O nodes", machine.io_nodes().to_string()));
+        let io_nodes = pattern.is_io().then(|| ("I/O nodes", machine.io_nodes().to_string()));
         let titles = ["bytes", "iters", "latency us", "MB/s", "algorithm", "check"];
         let mut lines = vec![titles.map(String::from)];
-        lines.extend(rows.iter().map(|row| row_text(row, self.pattern)));
+        lines.extend(rows.iter().map(|row| row_text(row, pattern)));
         Ok(format!(
             "{}{}\n{}\n{}{}",
             job::heading(&machine),
-            output::facts([("pattern", pattern.get_name().to_owned())].into_iter().chain(io_nodes)),
+            output::facts([("pattern", name.get_name().to_owned())].into_iter().chain(io_nodes)),
             output::table(b">>>><>", &lines),
             output::facts([("emulated time", run.elapsed().to_string())]),
             job::footing(&run),

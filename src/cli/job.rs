@@ -69,16 +69,21 @@ impl Flags {
         unit: &str,
         program: impl Fn(&Comm) -> Result<T> + Sync,
     ) -> Result<Run<T>> {
-        let Setting { launch, service, watch } = &self.setting;
+        let Setting { launch, service, watch, study } = &self.setting;
         let options = self.options().watch(watch.clone());
         let options = service.iter().cloned().fold(options, Options::service_node);
-        monitor::attend(watch, progress, unit, || match launch {
-            Some(launch) => launch.run(&options, program),
-            None => machine.run_with(&options, program),
+        monitor::attend(watch, progress, unit, || match (launch, study) {
+            (Some(launch), _) => launch.run(&options, program),
+            (_, Some(study)) => study.run(machine, options, progress, program),
+            _ => machine.run_with(&options, program),
         })
     }
 
-    fn options(&self) -> Options {
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or_default()
+    }
+
+    pub fn options(&self) -> Options {
         fn set<T>(options: Options, value: Option<T>, with: fn(Options, T) -> Options) -> Options {
             value.into_iter().fold(options, with)
         }

@@ -72,7 +72,7 @@ impl Args {
             check(entry, path)?;
             let script = |launch: &Launch| {
                 let (launch, watch) = (Some(launch.clone()), watch.clone());
-                let setting = Setting { launch, watch, service: None };
+                let setting = Setting { launch, watch, ..Setting::default() };
                 Nested::parse(&entry.command)?.run(setting, self.json)
             };
             let job = Job::script(&entry.name, entry.partition.clone(), script);

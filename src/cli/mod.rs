@@ -8,10 +8,12 @@ mod floor;
 mod job;
 mod jobs;
 mod machines;
+mod map;
 mod monitor;
 mod nested;
 mod output;
 mod stencil;
+mod traffic;
 mod validate;
 
 use std::io::{self, Write};
@@ -46,6 +48,7 @@ struct Cli {
 enum Command {
     Stencil(stencil::Args),
     Bench(bench::Args),
+    Map(map::Args),
     Machines(machines::Args),
     Validate(validate::Args),
     Jobs(jobs::Args),
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Command::Stencil(args) => args.run(),
             Command::Bench(args) => args.run(),
+            Command::Map(args) => args.run(),
             Command::Machines(args) => args.run(),
             Command::Validate(args) => args.run(),
             Command::Jobs(args) => args.run(),
@@ -70,7 +74,7 @@ impl Command {
     fn flags(&mut self) -> Option<&mut job::Flags> {
         match self {
             Command::Stencil(args) => Some(&mut args.flags),
-            Command::Bench(args) => Some(&mut args.flags),
+            Command::Bench(args) => args.flags(),
             _ => None,
         }
     }

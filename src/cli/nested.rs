@@ -1,9 +1,10 @@
-//! A command that another one runs: as a job of a queue, or under the service node.
+//! A command that another one runs: as a job of a queue, under the service node, or to be mapped.
 
 use clap::Parser;
 use midplane::{Error, Launch, Result, ServiceNode, Watch};
 use serde_json::Value;
 
+use super::map::Study;
 use super::{Cli, Command, job};
 
 /// What the outer command decides about the inner one's run.
@@ -11,6 +12,7 @@ use super::{Cli, Command, job};
 pub struct Setting {
     pub launch: Option<Launch>,
     pub service: Option<ServiceNode>,
+    pub study: Option<Study>,
     /// Ctrl-C reaches only the first watch of a process, so several runs must share one.
     pub watch: Watch,
 }

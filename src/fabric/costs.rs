@@ -21,6 +21,9 @@ pub(crate) struct Costs {
     pub mover_send: Duration,
     /// On the same processor: matching one that has come.
     pub mover_receive: Duration,
+    /// That processor is the rank's own. It then moves nothing while the rank computes, and
+    /// `send_call` includes the preparing.
+    pub shares_core: bool,
     /// The longest message, in bytes, that goes without a handshake.
     pub eager_limit: usize,
     /// The bytes that an envelope takes in the first packet of a message.

@@ -7,7 +7,7 @@ use super::settings::{Settings, Spec};
 use super::units::Unit::{
     Bytes, Count, Cycles, Gigaflops, Kilowatts, MegabytesASecond, Megahertz, Nanoseconds,
 };
-use super::{Map, Parts, Problem, Provenance, normal, quoted, switch};
+use super::{Parts, Problem, Provenance, normal, quoted, switch};
 use crate::bgl::{Config, EDGE, IoConfig, MOST_NODES, Networks, Strike, TorusConfig, TreeConfig};
 use crate::engine::{Duration, Rate};
 use crate::fabric::{Costs, Incident, Layout, Noise};
@@ -29,7 +29,7 @@ pub(super) const PRESETS: [Preset; 3] = [
     Preset { text: "bgl:full", about: "the whole machine: 64 racks", shape: [64, 32, 32] },
 ];
 
-pub(super) const OPTIONS: &str = "mesh, routing=adaptive|deterministic, mode=co";
+pub(super) const OPTIONS: &str = "mesh, routing=adaptive|deterministic, mode=co|vn";
 
 pub(super) const SOURCE: &str =
     "IBM's system overview of Blue Gene/L, and the documents of its Blue Matter release";
@@ -44,6 +44,8 @@ pub(super) const TABLE: &[Spec] = &[
         "the clock that software costs are counted in"),
     Spec::new("node.flops", (2.8, Gigaflops), 1e-3..=1e6, Published,
         "one core's peak arithmetic"),
+    Spec::new("node.memory", (536_870_912.0, Bytes), 1024.0..=1e15, Published,
+        "main memory, which the built-in programs must fit"),
     Spec::new("node.memory_bandwidth", (5500.0, MegabytesASecond), 1.0..=1e8, Published,
         "main memory's bandwidth"),
 
@@ -125,11 +127,13 @@ pub(super) struct BlueGene {
     pub shape: [u32; 3],
     mesh: bool,
     adaptive: bool,
+    /// Virtual node mode: each core has a rank.
+    virtual_nodes: bool,
 }
 
 impl Default for BlueGene {
     fn default() -> Self {
-        Self { shape: PRESETS[0].shape, mesh: false, adaptive: true }
+        Self { shape: PRESETS[0].shape, mesh: false, adaptive: true, virtual_nodes: false }
     }
 }
 
@@ -152,12 +156,11 @@ impl BlueGene {
             ("routing", other) => {
                 return Err(format!("routing is adaptive or deterministic, not {}", quoted(other)));
             }
-            ("mode", "co") => {}
-            ("mode", "vn") => {
-                return Err("virtual node mode is not in this version; leave out mode=vn".into());
-            }
+            ("mode", "co") => self.virtual_nodes = false,
+            ("mode", "vn") => self.virtual_nodes = true,
             ("mode", other) => {
-                return Err(format!("mode is co (for coprocessor), not {}", quoted(other)));
+                let other = quoted(other);
+                return Err(format!("mode is co (coprocessor) or vn (virtual node), not {other}"));
             }
             _ => return Ok(false),
         }
@@ -168,6 +171,15 @@ impl BlueGene {
         self.shape.iter().product::<u32>() as usize
     }
 
+    /// The ranks on each node.
+    pub(super) fn cores(&self) -> u32 {
+        1 + u32::from(self.virtual_nodes)
+    }
+
+    pub(super) fn wraps(&self) -> bool {
+        !self.mesh
+    }
+
     pub(super) fn host_bytes(&self) -> usize {
         self.nodes() * Networks::HOST_BYTES_A_NODE
     }
@@ -175,19 +187,17 @@ impl BlueGene {
     pub(super) fn build(
         &self,
         settings: &Settings,
-        map: &Map,
+        layout: Layout,
         seed: u64,
         noise: Option<Noise>,
         incidents: &[Incident],
         packet_runs: bool,
     ) -> Result<Parts, Problem> {
-        let nodes = map.nodes(self.shape, seed);
-        let layout = Layout { shape: self.shape, wraps: [!self.mesh; 3], nodes };
         let mut networks = Networks::new(&layout, &self.config(settings), seed, noise, packet_runs);
         for incident in incidents {
             networks.afflict(Strike::new(incident, self.shape, !self.mesh)?);
         }
-        Ok(Parts { fabric: Box::new(networks), costs: costs(settings), layout })
+        Ok(Parts { fabric: Box::new(networks), costs: costs(settings, self.cores()), layout })
     }
 
     /// Midplanes boot side by side. In each, one card after another gets the kernel over Ethernet,
@@ -226,6 +236,7 @@ impl BlueGene {
                 call: cycles(settings, "io.call"),
                 buffer: settings.value("io.buffer") as usize,
             },
+            memory: settings.bandwidth("node.memory_bandwidth"),
             barrier_stage: settings.duration("barrier.stage"),
         }
     }
@@ -236,7 +247,8 @@ impl fmt::Display for BlueGene {
         let [x, y, z] = self.shape;
         let mesh = if self.mesh { ",mesh" } else { "" };
         let routing = if self.adaptive { "" } else { ",routing=deterministic" };
-        write!(f, "bgl:{x}x{y}x{z}{mesh}{routing}")
+        let mode = if self.virtual_nodes { ",mode=vn" } else { "" };
+        write!(f, "bgl:{x}x{y}x{z}{mesh}{routing}{mode}")
     }
 }
 
@@ -261,9 +273,13 @@ fn parse_shape(size: &str) -> Result<[u32; 3], Problem> {
     }
 }
 
-fn costs(settings: &Settings) -> Costs {
+/// With a rank on each core, a rank prepares its own messages, and has half of the memory's rate.
+fn costs(settings: &Settings, cores: u32) -> Costs {
+    let shares_core = cores > 1;
+    let preparing = cycles(settings, "software.mover_send") * shares_core.into();
     Costs {
-        send_call: cycles(settings, "software.send_call"),
+        shares_core,
+        send_call: cycles(settings, "software.send_call") + preparing,
         receive_call: cycles(settings, "software.receive_call"),
         offload_call: cycles(settings, "software.offload_call"),
         alltoall_call: cycles(settings, "software.alltoall_call"),
@@ -276,7 +292,7 @@ fn costs(settings: &Settings) -> Costs {
         clock: Rate::per_second(settings.value("node.clock") * 1e6),
         twin_memory: 0,
         flops: Rate::per_second(settings.value("node.flops") * 1e9),
-        memory: settings.bandwidth("node.memory_bandwidth"),
+        memory: Rate::per_second(settings.value("node.memory_bandwidth") * 1e6 / f64::from(cores)),
     }
 }
 

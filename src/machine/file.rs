@@ -11,7 +11,6 @@ use crate::error::{Error, Result};
 
 const FORMAT: &str = "1";
 const TOPOLOGY: &str = "topology.";
-const MOST_BYTES: u64 = 1 << 20;
 
 /// One `name = value` of a file, with the names of its tables in front.
 struct Entry {
@@ -37,12 +36,16 @@ pub(super) fn read(path: &Path) -> Result<Machine> {
 
 /// The file's text, whatever byte order mark and line ends an editor gave it.
 pub(crate) fn load(path: &Path) -> Result<String, Problem> {
+    load_up_to(path, 1)
+}
+
+pub(super) fn load_up_to(path: &Path, mib: u64) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((mib << 20) + 1).read_to_end(&mut bytes))
         .map_err(|error| error.to_string())?;
-    if bytes.len() as u64 > MOST_BYTES {
-        return Err("it is longer than 1 MiB, the most that such a file can be".into());
+    if bytes.len() as u64 > mib << 20 {
+        return Err(format!("it is longer than {mib} MiB, the most that such a file can be"));
     }
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();

@@ -190,6 +190,7 @@ impl Hybrid {
         let (call, memory) = (cycles("software.call"), alone.bandwidth("node.memory_bandwidth"));
         let costs = Costs {
             alltoall_call: Duration::ZERO,
+            shares_core: false,
             send_call: call,
             receive_call: call,
             offload_call: call,

@@ -8,6 +8,7 @@ mod hybrid;
 mod map;
 mod parameter;
 mod rhinet;
+mod search;
 mod settings;
 mod units;
 
@@ -18,6 +19,7 @@ use std::str::FromStr;
 pub(crate) use file::load as load_text;
 pub use map::Map;
 pub use parameter::{Parameter, Provenance};
+pub(crate) use search::Search;
 pub use units::parse_bytes;
 
 use crate::engine::Duration;
@@ -79,7 +81,7 @@ impl Machine {
     /// How many ranks a program gets.
     pub fn ranks(&self) -> usize {
         match &self.family {
-            Family::BlueGene(machine) => machine.nodes(),
+            Family::BlueGene(machine) => machine.nodes() * machine.cores() as usize,
             Family::Alone => 1,
             Family::Rhinet(machine) => machine.hosts(),
         }
@@ -91,6 +93,25 @@ impl Machine {
             Family::BlueGene(machine) => Some(machine.shape.map(|length| length as usize)),
             Family::Rhinet(_) | Family::Alone => None,
         }
+    }
+
+    /// Whether that grid is a torus, whose axes close into rings.
+    pub fn wraps(&self) -> bool {
+        self.as_blue_gene().is_some_and(BlueGene::wraps)
+    }
+
+    /// The bytes of its node's memory that each rank has, if the machine limits them. The emulation
+    /// cannot see what a program allocates, so it is for the program to keep within them.
+    pub fn rank_memory(&self) -> Option<usize> {
+        let cores = self.as_blue_gene()?.cores() as usize;
+        Some(self.settings.value("node.memory") as usize / cores)
+    }
+
+    /// Where a map puts the ranks. Without a grid, the nodes are a line.
+    pub(crate) fn layout(&self, map: &Map, seed: u64) -> Result<Layout> {
+        let shape = self.shape().unwrap_or([self.ranks(), 1, 1]).map(|length| length as u32);
+        let nodes = map.nodes(shape, self.as_blue_gene().map_or(1, BlueGene::cores), seed)?;
+        Ok(Layout { shape, wraps: [self.wraps(); 3], nodes })
     }
 
     /// The names of the links that a [`Fault`](crate::Fault) can pull and plug: on RHiNET, each
@@ -145,7 +166,7 @@ impl Machine {
     ) -> Result<Parts> {
         match &self.family {
             Family::BlueGene(machine) => machine
-                .build(&self.settings, map, seed, noise, incidents, packet_runs)
+                .build(&self.settings, self.layout(map, seed)?, seed, noise, incidents, packet_runs)
                 .map_err(Error::Config),
             Family::Alone if noise.is_some() || !incidents.is_empty() => Err(Error::Config(
                 "a hybrid node that stands alone has no network to fail; leave out the fault"

@@ -21,6 +21,9 @@ impl Exchange {
                 self.complete(rank, request, now);
             }
             Some(Offloading::Remote(stage)) => self.operate(now, rank, stage),
+            Some(Offloading::Compute(span)) => {
+                self.cores.iter_mut().for_each(|cores| cores.leave(rank, now, span));
+            }
             Some(Offloading::Leave(team)) => self.fabric.leave_team(team),
             Some(Offloading::Trip(trip)) => self.travel(now, rank, trip),
             Some(Offloading::Control) => self.control(now),

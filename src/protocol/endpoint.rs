@@ -95,6 +95,10 @@ impl Endpoint {
     /// Charges a computation. If it is `ahead`, the caller has yet to carry it out.
     #[inline]
     pub(crate) fn compute(&mut self, cost: Duration, ahead: bool) {
+        if self.costs.shares_core && cost > Duration::ZERO {
+            let at = self.clock() + self.costs.offload_call;
+            self.mail().commands.push((at, Command::Offload(Offloading::Compute(cost))));
+        }
         let mail = self.mail();
         mail.begin(Activity::Computing);
         mail.clock += cost;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::control::Control;
 use super::copies::Copies;
+use super::cores::Cores;
 use super::files::Files;
 use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
@@ -19,7 +20,7 @@ use super::transfer::Message;
 use crate::engine::{Calendar, Crew, Duration, Instant, Slab, Turn, World};
 use crate::error::Error;
 use crate::fabric::{Costs, Fabric, Failure, Notice};
-use crate::observe::{Counters, RankTime, Watch};
+use crate::observe::{Counters, Ledger, RankTime, Traffic, Watch};
 
 /// What a run may not exceed.
 #[derive(Clone, Debug)]
@@ -37,6 +38,7 @@ pub(crate) struct Summary {
     pub digest: u64,
     pub counters: Counters,
     pub times: Vec<RankTime>,
+    pub traffic: Option<Traffic>,
 }
 
 /// Something that happens at a rank. Events at one instant go in the order of these fields, the
@@ -115,6 +117,9 @@ pub(crate) struct Exchange {
     pub(super) buffered: usize,
     pub(super) control: Option<Box<Control>>,
     pub(super) files: Box<Files>,
+    /// Present if ranks move their own messages.
+    pub(super) cores: Option<Box<Cores>>,
+    pub(super) ledger: Option<Ledger>,
     /// Ranks whose wait is over.
     woken: Vec<u32>,
     /// Ranks that have yielded, mostly before a computation. They run once no woken rank is left,
@@ -164,6 +169,8 @@ impl Exchange {
             totals: Totals::default(),
             buffered: 0,
             control: None,
+            cores: costs.shares_core.then(|| Box::new(Cores::new(ranks))),
+            ledger: None,
             files: Box::default(),
             woken: (0..ranks as u32).collect(),
             yielded: Vec::new(),
@@ -175,6 +182,11 @@ impl Exchange {
             failure: None,
             stopped: false,
         }
+    }
+
+    /// Counts what each rank sends to each, from now on.
+    pub(crate) fn record_traffic(&mut self) {
+        self.ledger = Some(Ledger::default());
     }
 
     /// The end of the run.
@@ -189,7 +201,8 @@ impl Exchange {
             RankTime { computing, communicating: clock.since_start() - computing }
         };
         let times = self.stations.iter_mut().map(time).collect();
-        Ok(Summary { elapsed, digest: self.digest, counters, times })
+        let traffic = self.ledger.map(|ledger| ledger.close(self.stations.len()));
+        Ok(Summary { elapsed, digest: self.digest, counters, times, traffic })
     }
 
     pub(super) fn counters(&self) -> Counters {

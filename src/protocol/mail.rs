@@ -90,6 +90,8 @@ pub(super) enum Offloading {
         request: u32,
     },
     Leave(u32),
+    /// A rank that moves its own messages computes for this long.
+    Compute(Duration),
     Trip(Box<Trip>),
     /// The service node's next reading, or the end that it has ordered.
     Control,

@@ -7,6 +7,7 @@
 mod collectives;
 mod control;
 mod copies;
+mod cores;
 mod endpoint;
 mod envelope;
 mod exchange;

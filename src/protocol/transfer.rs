@@ -70,6 +70,9 @@ impl Exchange {
         if let Some(control) = &mut self.control {
             control.sent(message.origin.rank(), message.header.length);
         }
+        if let Some(ledger) = &mut self.ledger {
+            ledger.add(message.origin.rank(), message.to, message.header.length);
+        }
         let (from, to) = (message.origin.rank(), message.to);
         if let Some(before) = self.stations[from as usize].in_flight.insert(to, id) {
             self.messages[before].follower = id;
@@ -108,7 +111,12 @@ impl Exchange {
         if from != to && self.is_direct && self.messages[id].eager.is_none() {
             return self.transmit_in_place(now, id, transfer);
         }
-        let at = self.occupy_mover(from, now, self.costs.mover_send);
+        let at = if self.cores.is_some() && leg == Leg::Envelope {
+            // The rank's clock has paid already. Only matching in between makes it later.
+            self.occupy_mover(from, now - self.costs.send_call, self.costs.send_call)
+        } else {
+            self.occupy_mover(from, now, self.costs.mover_send)
+        };
         if from != to {
             return self.fabric.send(at, transfer, &mut self.notices);
         }
@@ -165,7 +173,7 @@ impl Exchange {
     #[inline]
     pub(super) fn arrived(&mut self, id: u32, at: Instant) {
         let Message { origin, to, receive, leg, .. } = self.messages[id];
-        if leg == Leg::Data {
+        if leg == Leg::Data && self.cores.is_none() {
             self.record(id, at);
             self.messages.free(id);
             self.complete(to, receive, at);
@@ -177,6 +185,9 @@ impl Exchange {
     /// An envelope or an answer is in its node's memory.
     #[inline]
     pub(super) fn land(&mut self, now: Instant, mut id: u32) {
+        if self.cores.is_some() && self.land_on_shared_core(now, id) {
+            return;
+        }
         let message = &mut self.messages[id];
         if message.leg == Leg::Answer {
             return self.send_data(now, id);
@@ -198,6 +209,25 @@ impl Exchange {
                 return;
             }
         }
+    }
+
+    /// Where ranks move their own messages, one that computes answers none and reads no data. Says
+    /// whether that leaves nothing more to do now.
+    #[inline(never)]
+    fn land_on_shared_core(&mut self, now: Instant, id: u32) -> bool {
+        let Message { origin, to, receive, leg, .. } = self.messages[id];
+        let Some(cores) = &mut self.cores else { return false };
+        if leg == Leg::Data {
+            let at = now + cores.end_stream(id, to);
+            self.record(id, at);
+            self.messages.free(id);
+            self.complete(to, receive, at);
+            return true;
+        }
+        let rank = if leg == Leg::Answer { origin.rank() } else { to };
+        let Some(at) = cores.back_at(rank, now) else { return false };
+        self.events.push(at, Event { step: Step::Land, origin, record: id });
+        true
     }
 
     /// Matches an envelope, in its turn.
@@ -249,6 +279,7 @@ impl Exchange {
             _ => request.data = Some(data.into_shared()),
         }
         self.occupy_mover(from, now, self.costs.mover_receive);
+        self.cores.iter_mut().for_each(|cores| cores.start_stream(id, to, now));
         self.transmit(now, id, Leg::Data, payload);
     }
 

@@ -7,6 +7,7 @@ mod network;
 mod options;
 mod outcome;
 mod panics;
+mod remap;
 mod run;
 mod service;
 
@@ -15,4 +16,5 @@ pub use launch::{Launched, launch};
 pub use network::{Delivery, Network};
 pub use options::{Carrier, Options};
 pub use outcome::Run;
+pub use remap::Remap;
 pub use service::{LogEntry, ServiceNode, ServiceReport, Severity};

@@ -88,6 +88,7 @@ pub struct Options {
     pub(super) stack_size: usize,
     pub(super) faults: Vec<Fault>,
     pub(super) map: Map,
+    pub(super) record_traffic: bool,
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
@@ -107,6 +108,7 @@ impl Default for Options {
             stack_size: 4 << 20,
             faults: Vec::new(),
             map: Map::default(),
+            record_traffic: false,
             time_limit: LONGEST,
             buffer_limit: 1 << 30,
             packet_runs: true,
@@ -154,6 +156,12 @@ impl Options {
     /// Where ranks sit on the machine. Default: `XYZT`.
     pub fn map(self, map: Map) -> Self {
         Self { map, ..self }
+    }
+
+    /// Whether to count what each rank sends to each, for [`Run::traffic`](crate::Run::traffic).
+    /// It takes host memory for every pair that has a message. Default: off.
+    pub fn record_traffic(self, record_traffic: bool) -> Self {
+        Self { record_traffic, ..self }
     }
 
     /// Ends the run with [`Error::TimeLimit`] when a rank's clock passes this. Default, and at

@@ -2,7 +2,7 @@
 
 use super::{Carrier, ServiceReport};
 use crate::engine::Duration;
-use crate::observe::{Counters, RankTime};
+use crate::observe::{Counters, RankTime, Traffic};
 use crate::protocol::Summary;
 
 /// A run that ended well. All but [`host_time`](Self::host_time) and [`carrier`](Self::carrier)
@@ -55,6 +55,11 @@ impl<T> Run<T> {
 
     pub(crate) fn without_service(self) -> Self {
         Self { service: None, ..self }
+    }
+
+    /// Who sent how much to whom, with [`Options::record_traffic`](crate::Options::record_traffic).
+    pub fn traffic(&self) -> Option<&Traffic> {
+        self.summary.traffic.as_ref()
     }
 
     /// What the ranks ran on; never [`Carrier::Auto`].

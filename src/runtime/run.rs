@@ -80,6 +80,9 @@ impl Machine {
         let attendance = Attendance::new(self, options, &*fabric)?;
         let mut exchange = Exchange::new(fabric, costs.clone(), ranks, limits, crew.clone());
         attendance.begin(&mut exchange);
+        if options.record_traffic {
+            exchange.record_traffic();
+        }
 
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
             let rank = rank as usize;

@@ -91,7 +91,7 @@ fn a_bad_text_is_refused_with_what_would_be_right() {
         ("bgl:2x2x2,torus.channel_buffer=1000", "multiple of 32"),
         ("bgl:2x2x2,tree.classes=1.5", "whole number"),
         ("bgl:2x2x2,software.poll=0", "from 1cycles"),
-        ("bgl:2x2x2,mode=vn", "not in this version"),
+        ("bgl:2x2x2,mode=dual", "mode is co (coprocessor) or vn"),
         ("hybrid:host,gpus=1", "GPUs are emulated"),
         ("hybrid:cores=1,gpus=2", "each GPU needs a core"),
         ("bgl:2x2x2,cores=0", "from 1 to 1024"),

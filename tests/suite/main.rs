@@ -20,6 +20,9 @@ mod hardware;
 mod jobs;
 mod layers;
 mod machines;
+mod mapping;
+mod modes;
+mod network;
 mod partitions;
 mod point_to_point;
 mod rhinet;
@@ -28,4 +31,6 @@ mod shared;
 mod stencil;
 mod support;
 mod topologies;
+#[cfg(feature = "cli")]
+mod validate;
 mod windows;

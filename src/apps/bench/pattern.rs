@@ -71,6 +71,16 @@ impl Pattern {
         }
     }
 
+    /// How many blocks of the row's size one rank holds.
+    pub(super) fn buffers(self, ranks: usize) -> usize {
+        match self {
+            Self::Halo => 12,
+            Self::Allgather => ranks + 1,
+            Self::Alltoall => 2 * ranks,
+            _ => 1,
+        }
+    }
+
     /// The host's memory for all ranks' buffers, with room for the copies that are in flight.
     pub(super) fn host_bytes(self, bytes: usize, ranks: usize) -> f64 {
         let ranks = ranks as f64;

@@ -97,6 +97,8 @@ impl Request {
             &format!("this pattern, with {largest} bytes on {} ranks,", machine.ranks()),
             "choose fewer --bytes or a smaller --machine",
         )?;
+        let buffers = largest as f64 * self.pattern.buffers(machine.ranks()) as f64;
+        host::require_rank_memory(machine, buffers, "this pattern", "choose fewer --bytes")?;
         Ok(sizes)
     }
 }

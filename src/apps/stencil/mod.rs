@@ -112,6 +112,13 @@ impl Stencil {
         let partition = Partition::choose(grid, machine.ranks(), machine.shape());
         let stencil = Self { kind, partition, steps, picture, shared, saving: None, origin: None };
         host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
+        let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
+        host::require_rank_memory(
+            machine,
+            block,
+            "this grid",
+            "choose a smaller --grid or more nodes",
+        )?;
         Ok(stencil)
     }
 

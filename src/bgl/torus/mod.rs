@@ -24,6 +24,7 @@ mod wire;
 
 use geometry::Geometry;
 pub(crate) use multicast::{Deposit, Region};
+pub(crate) use packet::PAYLOAD;
 use packet::{CHUNK, FULL};
 use runs::Search;
 use shard::{Crossing, Report, Settings, Shard};

@@ -12,7 +12,7 @@ pub(super) const FULL: u8 = 8;
 /// The hardware's header and the software's, 8 bytes each.
 pub(super) const HEADERS: usize = 16;
 /// The most payload that a packet carries.
-pub(super) const PAYLOAD: usize = FULL as usize * CHUNK - HEADERS;
+pub(crate) const PAYLOAD: usize = FULL as usize * CHUNK - HEADERS;
 /// The bytes that follow a packet: its CRC and a mark that it is valid.
 pub(super) const TRAILER: usize = 4;
 

@@ -19,6 +19,8 @@ pub(super) struct Stop {
     pub level: u32,
     /// Its place among the members; `None` if it only forwards.
     pub seat: Option<u32>,
+    /// It is the node's second member, and comes just before the stop that has the node's link.
+    pub is_second: bool,
 }
 
 /// The least part of the tree that connects a set of nodes.
@@ -53,11 +55,14 @@ impl Class {
         }
         let node = middle(&span);
         let lower = seats.start + members[seats.clone()].partition_point(|&other| other < node);
-        let is_member = members.get(lower) == Some(&node);
-        let upper = lower + usize::from(is_member);
+        let upper = lower + members[lower..].iter().take_while(|&&other| other == node).count();
         self.visit(span.start..node, level + 1, members, seats.start..lower);
         self.visit(node + 1..span.end, level + 1, members, upper..seats.end);
-        self.stops.push(Stop { node, level, seat: is_member.then_some(lower as u32) });
+        let stop =
+            Stop { node, level, seat: (lower < upper).then_some(lower as u32), is_second: false };
+        let second = |seat| Stop { seat: Some(seat as u32), is_second: true, ..stop };
+        self.stops.extend((lower + 1..upper).map(second));
+        self.stops.push(stop);
         self.height = self.height.max(level - 1);
     }
 

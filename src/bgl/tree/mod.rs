@@ -201,7 +201,10 @@ impl Tree {
             if let Some(seat) = stop.seat {
                 head = head.max(starts[seat as usize] + behind);
             }
-            if level > 1 {
+            if stop.is_second {
+                gathered[level] = head;
+                continue;
+            } else if level > 1 {
                 head = self.links.cross(stop.node, Way::Up, head, train);
             }
             gathered[level - 1] = gathered[level - 1].max(head);
@@ -221,7 +224,7 @@ impl Tree {
         let mut heads = [head; LEVELS];
         for stop in class.stops.iter().rev() {
             let level = stop.level as usize;
-            if level > 1 {
+            if level > 1 && !stop.is_second {
                 heads[level] = self.links.cross(stop.node, Way::Down, heads[level - 1], train);
             }
             if let (Some(seat), Some(tails)) = (stop.seat, &mut tails) {

@@ -39,7 +39,7 @@ impl Rhinet {
         }
         // To a map and to a Cartesian topology, the hosts are a line.
         let shape = [self.hosts() as u32, 1, 1];
-        let layout = Layout { shape, wraps: [false; 3], nodes: map.nodes(shape, seed) };
+        let layout = Layout { shape, wraps: [false; 3], nodes: map.nodes(shape, 1, seed)? };
         let changes = self.changes(incidents).map_err(Error::Config)?;
         let network = Network::new(&self.graph, config, layout.nodes.clone(), noise, changes);
         let costs = costs(settings);
@@ -135,6 +135,7 @@ impl Rhinet {
 fn costs(settings: &Settings) -> Costs {
     Costs {
         alltoall_call: Duration::ZERO,
+        shares_core: false,
         send_call: cycles(settings, "software.send_call"),
         receive_call: cycles(settings, "software.receive_call"),
         offload_call: cycles(settings, "software.offload_call"),

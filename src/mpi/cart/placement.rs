@@ -13,7 +13,11 @@ use crate::mpi::Group;
 
 /// The rank of `group` for each rank of `grid`. Ranks keep their numbers unless that is worse.
 pub(super) fn place(grid: &Grid, layout: &Layout, group: &Group) -> Vec<u32> {
-    let site = Site::new(layout, group);
+    // The cores of a node can stretch any one of the machine's axes.
+    let cores = layout.nodes.len() as u32 / layout.shape.iter().product::<u32>();
+    let stretched = if cores > 1 { 0..3 } else { 0..1 };
+    let sites: Vec<Site> = stretched.map(|axis| Site::new(layout, group, axis, cores)).collect();
+    let site = &sites[0];
     // Axes of one rank take no part.
     let long = grid.dims.iter().zip(&grid.periodic).filter(|&(&length, _)| length > 1);
     let (dims, periodic) = long.unzip();
@@ -21,9 +25,10 @@ pub(super) fn place(grid: &Grid, layout: &Layout, group: &Group) -> Vec<u32> {
 
     let kept: Vec<u32> = (0..grid.size() as u32).collect();
     let mut best = (site.stretch(&grid, &kept), kept);
-    let wound = std::iter::once_with(|| site.wind(&grid)).flatten();
-    let shared = ORDERS.iter().flat_map(|&order| {
-        let (site, grid) = (&site, &grid);
+    let wound = sites.iter().filter_map(|site| site.wind(&grid));
+    let choices = sites.iter().flat_map(|site| ORDERS.map(|order| (site, order)));
+    let shared = choices.flat_map(|(site, order)| {
+        let grid = &grid;
         (0..2 * grid.dims.len()).filter_map(move |turn| site.share(grid, order, turn))
     });
     let mut candidates =
@@ -52,7 +57,8 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    fn new(layout: &'a Layout, group: &Group) -> Self {
+    /// Each of a node's `cores` counts as a node of its own along the `stretched` axis.
+    fn new(layout: &'a Layout, group: &Group, stretched: usize, cores: u32) -> Self {
         let places: Vec<[u32; 3]> = group.members().map(|member| layout.place(member)).collect();
         let (mut corner, mut stride) = ([0; 3], 1);
         let axes = [0, 1, 2].map(|axis| {
@@ -60,14 +66,23 @@ impl<'a> Site<'a> {
             corner[axis] = along().min().unwrap_or(0);
             let length = along().max().unwrap_or(0) - corner[axis] + 1;
             let wraps = layout.wraps[axis] && length == layout.shape[axis];
+            let length = length * if axis == stretched { cores } else { 1 };
             let line = Line { length: length as usize, stride, wraps };
             stride *= line.length;
             line
         });
-        let node = |place: &[u32; 3]| {
-            (0..3).map(|axis| (place[axis] - corner[axis]) as usize * axes[axis].stride).sum()
-        };
-        let ranks = places.iter().map(node).zip(0..).collect();
+        let mut ranks = FxHashMap::default();
+        for (place, rank) in places.iter().zip(0..) {
+            let step = |axis: usize| {
+                axes[axis].stride * if axis == stretched { cores as usize } else { 1 }
+            };
+            let mut node =
+                (0..3).map(|axis| (place[axis] - corner[axis]) as usize * step(axis)).sum();
+            while ranks.contains_key(&node) {
+                node += axes[stretched].stride;
+            }
+            ranks.insert(node, rank);
+        }
         Self { layout, axes, places, ranks }
     }
 
@@ -181,10 +196,7 @@ impl<'a> Site<'a> {
     /// The first `count` ranks along a path through the whole box.
     fn sweep(&self, count: usize) -> Vec<u32> {
         let nodes = (0..volume(&self.axes)).map(|index| snake(&self.axes, index));
-        let ranks: Vec<u32> =
-            nodes.filter_map(|node| self.ranks.get(&node).copied()).take(count).collect();
-        // Ranks that share a node are not all on the path.
-        if ranks.len() == count { ranks } else { (0..count as u32).collect() }
+        nodes.filter_map(|node| self.ranks.get(&node).copied()).take(count).collect()
     }
 }
 

@@ -11,11 +11,16 @@ use crate::mpi::{Batch, Element, Round};
 
 /// The most sends and receives that a rank has in flight: enough to load all its links.
 const WINDOW: usize = 48;
+/// The same in an all-to-all of long blocks. There the links are the limit, and only a mix of
+/// nearly all peers loads them evenly.
+const WIDE_WINDOW: usize = 4096;
+/// Blocks are long from this many bytes, on average.
+const LONG: usize = 512;
 /// How many of them it waits for at a time. Each wait may cost the host a switch.
 const STRIDE: usize = 16;
 
-async fn make_room(batch: &mut Batch<'_>) -> Result<()> {
-    if batch.len() >= WINDOW { batch.finish_oldest(STRIDE).await } else { Ok(()) }
+async fn make_room(batch: &mut Batch<'_>, window: usize) -> Result<()> {
+    if batch.len() >= window { batch.finish_oldest(STRIDE).await } else { Ok(()) }
 }
 
 /// Every distance from 1 to `size - 1` once, in a scrambled order that all ranks share.
@@ -51,6 +56,7 @@ pub(super) async fn alltoall<T: Element>(
     sparse: bool,
 ) -> Result<()> {
     let (rank, size) = (round.rank(), round.size());
+    let window = if size_of_val(recv) >= LONG * size { WIDE_WINDOW } else { WINDOW };
     let mut places = blocks.cut(recv, size);
     local::copy(round, &send[block_for(rank)], places[rank]);
     let mut batch = round.batch();
@@ -63,7 +69,7 @@ pub(super) async fn alltoall<T: Element>(
         if !(sparse && going.is_empty()) {
             batch.send(going, to)?;
         }
-        make_room(&mut batch).await?;
+        make_room(&mut batch, window).await?;
     }
     batch.finish().await
 }
@@ -84,7 +90,7 @@ pub(super) async fn gather<T: Element>(
     let mut batch = round.batch();
     for from in shifts(round.size()).map(|shift| (root + shift) % round.size()) {
         batch.recv(take(&mut places[from]), from);
-        make_room(&mut batch).await?;
+        make_room(&mut batch, WINDOW).await?;
     }
     batch.finish().await
 }
@@ -103,7 +109,7 @@ pub(super) async fn scatter<T: Element>(
     let mut batch = round.batch();
     for to in shifts(round.size()).map(|shift| (root + shift) % round.size()) {
         batch.send(&all[blocks.of(to)], to)?;
-        make_room(&mut batch).await?;
+        make_room(&mut batch, WINDOW).await?;
     }
     local::copy(round, &all[blocks.of(root)], own);
     batch.finish().await

@@ -1,8 +1,13 @@
 //! Which rank runs on which node.
 
-use std::fmt;
-use std::str::FromStr;
+mod listing;
 
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use self::listing::Listing;
 use super::quoted;
 use crate::engine::draw;
 use crate::error::{Error, Result};
@@ -11,7 +16,7 @@ use crate::error::{Error, Result};
 ///
 /// An order such as `XYZT` (the default) or `ZYX` counts ranks along its first axis fastest. `T`
 /// is the core within a node, and comes last if it is left out. `random` shuffles the ranks by
-/// the run's seed.
+/// the run's seed. Any other text is the path of a map file, with a line `x y z t` for each rank.
 ///
 /// ```
 /// let map: midplane::Map = "zyx".parse()?;
@@ -26,18 +31,19 @@ enum Rule {
     /// Indices into [`AXES`], fastest first.
     Order([usize; 4]),
     Random,
+    Listed(Arc<Listing>),
 }
 
 const AXES: [char; 4] = ['X', 'Y', 'Z', 'T'];
 
 impl Map {
-    /// The node of each rank, with one rank a node. Nodes are numbered with x fastest.
-    pub(super) fn nodes(&self, shape: [u32; 3], seed: u64) -> Vec<u32> {
+    /// The node of each rank, with `cores` ranks a node. Nodes are numbered with x fastest.
+    pub(super) fn nodes(&self, shape: [u32; 3], cores: u32, seed: u64) -> Result<Vec<u32>> {
         let [x, y, z] = shape;
-        let ranks = 0..x * y * z;
-        match self.0 {
+        let ranks = 0..x * y * z * cores;
+        match &self.0 {
             Rule::Order(order) => {
-                let (lengths, strides) = ([x, y, z, 1], [1, x, x * y, 0]);
+                let (lengths, strides) = ([x, y, z, cores], [1, x, x * y, 0]);
                 let node = |mut rest: u32| {
                     order.iter().fold(0, |node, &axis| {
                         let coordinate = rest % lengths[axis];
@@ -45,17 +51,35 @@ impl Map {
                         node + coordinate * strides[axis]
                     })
                 };
-                ranks.map(node).collect()
+                Ok(ranks.map(node).collect())
             }
             Rule::Random => {
                 const SUBJECT: u64 = u64::from_le_bytes(*b"rank map");
-                let mut nodes: Vec<u32> = ranks.collect();
+                let mut nodes: Vec<u32> = ranks.map(|rank| rank / cores).collect();
                 for last in (1..nodes.len() as u64).rev() {
                     nodes.swap(last as usize, (draw(seed, [SUBJECT, last]) % (last + 1)) as usize);
                 }
-                nodes
+                Ok(nodes)
             }
+            Rule::Listed(listing) => listing.nodes(shape, cores),
         }
+    }
+
+    /// The 24 orders of the axes and the core.
+    pub(super) fn orders() -> impl Iterator<Item = Self> {
+        let lists = (0..256).map(|code| [6, 4, 2, 0].map(|shift| code >> shift & 3));
+        let orders = lists.filter(|list| (0..4).all(|axis| list.contains(&axis)));
+        orders.map(|order| Self(Rule::Order(order)))
+    }
+
+    /// The map that puts each rank on its node of `nodes`.
+    pub(crate) fn listing(shape: [u32; 3], nodes: &[u32]) -> Self {
+        Self(Rule::Listed(Arc::new(Listing::of("the searched map", shape, nodes))))
+    }
+
+    /// The same, as the text of a file.
+    pub(crate) fn file_text(shape: [u32; 3], nodes: &[u32]) -> String {
+        Listing::of("", shape, nodes).to_text()
     }
 }
 
@@ -77,9 +101,13 @@ impl FromStr for Map {
             letters.push('T');
         }
         if letters.len() != 4 || !AXES.iter().all(|&axis| letters.contains(axis)) {
+            let path = Path::new(text.trim());
+            if path.exists() || text.contains(['.', '/']) {
+                return Ok(Self(Rule::Listed(Arc::new(Listing::read(path)?))));
+            }
             return Err(Error::Config(format!(
-                "bad map {}: write `random`, or an order with each of X, Y and Z once, such as \
-                 XYZT or ZYX (map files are not in this version)",
+                "bad map {}: write `random`, an order with each of X, Y and Z once, such as XYZT \
+                 or ZYX, or the path of a map file",
                 quoted(text)
             )));
         }
@@ -91,7 +119,8 @@ impl FromStr for Map {
 
 impl fmt::Display for Map {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
+        match &self.0 {
+            Rule::Listed(listing) => f.pad(&listing.name),
             Rule::Order(order) => f.pad(&order.iter().map(|&axis| AXES[axis]).collect::<String>()),
             Rule::Random => f.pad("random"),
         }
@@ -103,7 +132,7 @@ mod tests {
     use super::*;
 
     fn nodes(map: &str, shape: [u32; 3], seed: u64) -> Vec<u32> {
-        map.parse::<Map>().unwrap().nodes(shape, seed)
+        map.parse::<Map>().unwrap().nodes(shape, 1, seed).unwrap()
     }
 
     #[test]

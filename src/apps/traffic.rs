@@ -1,0 +1,214 @@
+//! Latency against offered load, for raw packets in the classic synthetic patterns.
+
+use std::collections::BTreeMap;
+
+use midplane::{Duration, Error, Instant, Machine, Network, Options, Result};
+
+use super::{Dice, Progress, host};
+
+/// The default loads, in per cent of what the network takes from a burst. A burst ends with its
+/// slowest sender, so a steady load can go higher.
+const SWEEP: [f64; 9] = [10.0, 30.0, 50.0, 70.0, 90.0, 110.0, 130.0, 160.0, 220.0];
+/// One packet in this many goes to the hot spot.
+const HOT_ONE_IN: usize = 10;
+/// The network is saturated if it delivers less than this share of what it is given.
+const KEEPS_UP: f64 = 0.95;
+/// About what the host holds for a packet that waits at its source.
+const HOST_BYTES_A_SEND: f64 = 256.0;
+
+/// Where packets go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Pattern {
+    /// To any other rank
+    Uniform,
+    /// To the mirror image, with the ranks as a matrix that is as square as can be
+    Transpose,
+    /// A tenth to rank 0, and the rest to any other rank
+    #[value(alias = "hotspot")]
+    HotSpot,
+    /// To a node next to the sender's
+    #[value(alias = "neighbor")]
+    Neighbour,
+}
+
+/// What to measure. Without `loads`, each pattern gets a sweep up to its saturation.
+pub struct Sweep {
+    pub patterns: Vec<Pattern>,
+    /// In MB/s from each sender.
+    pub loads: Vec<f64>,
+    pub bytes: usize,
+    /// How many sends of each sender are measured, on average.
+    pub sends: usize,
+    pub seed: u64,
+}
+
+/// One pattern under one load. Rates are in MB/s for each sender.
+pub struct Point {
+    pub pattern: Pattern,
+    pub offered: f64,
+    pub accepted: f64,
+    /// From a send to its delivery, with the wait at the source.
+    pub mean: Duration,
+    pub p99: Duration,
+    pub saturated: bool,
+}
+
+/// The points, and the totals over their runs.
+#[derive(Default)]
+pub struct Curves {
+    pub points: Vec<Point>,
+    pub elapsed: Duration,
+    pub digest: u64,
+    pub counters: BTreeMap<&'static str, u64>,
+}
+
+impl Sweep {
+    pub fn points(&self) -> u64 {
+        (self.patterns.len() * if self.loads.is_empty() { SWEEP.len() } else { self.loads.len() })
+            as u64
+    }
+
+    /// Each point starts from an idle network.
+    pub fn run(&self, machine: &Machine, options: &Options, progress: &Progress) -> Result<Curves> {
+        let sends = 2.0 * self.sends as f64 * machine.ranks() as f64;
+        host::require_memory(sends * HOST_BYTES_A_SEND, "this traffic", "choose fewer --iters")?;
+        let mut curves = Curves::default();
+        for &pattern in &self.patterns {
+            let mut source = Source::new(pattern, machine, self.seed)?;
+            let mut loads = self.loads.clone();
+            if loads.is_empty() {
+                let most = self.burst(&mut source, machine.network(options)?)?;
+                loads.extend(SWEEP.map(|share| most * share / 100.0));
+            }
+            for load in loads {
+                let mut source = Source::new(pattern, machine, self.seed)?;
+                self.measure(&mut source, load, machine.network(options)?, &mut curves)?;
+                progress.advance();
+            }
+        }
+        Ok(curves)
+    }
+
+    /// The rate for each sender when all send at once.
+    fn burst(&self, source: &mut Source, mut network: Network) -> Result<f64> {
+        for index in 0..self.sends * source.senders.len() {
+            let from = source.senders[index % source.senders.len()];
+            network.send(from, source.target(from), self.bytes)?;
+        }
+        while network.next_delivery()?.is_some() {}
+        Ok((self.sends * self.bytes) as f64 / network.now().since_start().as_micros_f64())
+    }
+
+    /// Sends come as a Poisson process. The first and the last quarter only keep up the load.
+    fn measure(
+        &self,
+        source: &mut Source,
+        load: f64,
+        mut network: Network,
+        curves: &mut Curves,
+    ) -> Result<()> {
+        let count = (self.sends * source.senders.len()) as u64;
+        let measured = count / 2..count / 2 + count;
+        let gap = self.bytes as f64 / (load * 1e6 * source.senders.len() as f64);
+        let (mut latencies, mut delivered, mut next) = (Vec::new(), 0, Instant::START);
+        let mut window = Duration::ZERO;
+        for number in 0..=2 * count {
+            let wait = Duration::from_secs_f64(-gap * libm::log(1.0 - source.dice.fraction()));
+            next += wait;
+            window += wait * measured.contains(&number).into();
+            while let Some(delivery) = match number < 2 * count {
+                true => network.next_delivery_by(next)?,
+                false => network.next_delivery()?,
+            } {
+                delivered += u64::from(measured.contains(&number));
+                if measured.contains(&delivery.number) {
+                    latencies.push(delivery.arrived - delivery.sent);
+                }
+                let time = delivery.arrived.since_start().as_picos();
+                let hash = Dice::new(Dice::new(delivery.number).word() ^ time).word();
+                curves.digest = curves.digest.wrapping_add(hash);
+            }
+            if number < 2 * count {
+                let from = source.senders[source.dice.below(source.senders.len())];
+                network.send(from, source.target(from), self.bytes)?;
+            }
+        }
+        latencies.sort_unstable();
+        let total: u128 = latencies.iter().map(|latency| u128::from(latency.as_picos())).sum();
+        let share = delivered as f64 / count as f64;
+        curves.points.push(Point {
+            pattern: source.pattern,
+            offered: load,
+            accepted: share * (self.sends * self.bytes) as f64 / window.as_micros_f64().max(1e-6),
+            mean: Duration::from_picos((total / u128::from(count)) as u64),
+            p99: latencies[latencies.len() * 99 / 100],
+            saturated: share < KEEPS_UP,
+        });
+        curves.elapsed += network.now().since_start();
+        for (name, total) in network.counters().iter() {
+            *curves.counters.entry(name).or_default() += total;
+        }
+        Ok(())
+    }
+}
+
+/// Draws senders and their targets.
+struct Source {
+    pattern: Pattern,
+    ranks: usize,
+    /// Of the matrix that is transposed.
+    rows: usize,
+    shape: [usize; 3],
+    wraps: bool,
+    senders: Vec<usize>,
+    dice: Dice,
+}
+
+impl Source {
+    fn new(pattern: Pattern, machine: &Machine, seed: u64) -> Result<Self> {
+        let ranks = machine.ranks();
+        let mut source = Self {
+            pattern,
+            ranks,
+            rows: (1..=ranks.isqrt()).rfind(|&rows| ranks.is_multiple_of(rows)).unwrap_or(1),
+            shape: machine.shape().filter(|&shape| shape != [1; 3]).unwrap_or([ranks, 1, 1]),
+            wraps: machine.wraps(),
+            senders: Vec::new(),
+            dice: Dice::new(seed),
+        };
+        let sends = |&rank: &usize| pattern != Pattern::Transpose || source.mirror(rank) != rank;
+        source.senders = (0..ranks).filter(sends).collect();
+        if source.senders.len() < 2 {
+            return Err(Error::Config(format!(
+                "in one of the patterns, no rank of {machine} has another to send to; choose \
+                 another --pattern or --machine"
+            )));
+        }
+        Ok(source)
+    }
+
+    fn mirror(&self, rank: usize) -> usize {
+        let columns = self.ranks / self.rows;
+        rank % columns * self.rows + rank / columns
+    }
+
+    fn target(&mut self, from: usize) -> usize {
+        match self.pattern {
+            Pattern::Transpose => self.mirror(from),
+            Pattern::HotSpot if from != 0 && self.dice.below(HOT_ONE_IN) == 0 => 0,
+            Pattern::Uniform | Pattern::HotSpot => {
+                (from + 1 + self.dice.below(self.ranks - 1)) % self.ranks
+            }
+            Pattern::Neighbour => loop {
+                let direction = self.dice.below(6);
+                let length = self.shape[direction / 2];
+                let stride: usize = self.shape[..direction / 2].iter().product();
+                let at = from / stride % length;
+                let next = (at + if direction % 2 == 1 { length - 1 } else { 1 }) % length;
+                if next != at && (self.wraps || next.abs_diff(at) == 1) {
+                    return from - at * stride + next * stride;
+                }
+            },
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! `midplane bench traffic`.
+
+use std::num::NonZeroUsize;
+
+use clap::ValueEnum;
+use midplane::{Error, Result, Watch, parse_bytes};
+use serde_json::{Value, json};
+
+use super::{job, monitor, output};
+use crate::apps::Progress;
+use crate::apps::traffic::{Pattern, Point, Sweep};
+
+const EXAMPLES: &str = "\
+Examples:
+  midplane bench traffic
+  midplane bench traffic --pattern uniform --load 20,80,140 --machine bgl:8x8x8,routing=deterministic";
+
+const MOST_BYTES: usize = 1 << 20;
+
+/// Raw packets in synthetic patterns: latency against offered load
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Where packets go [default: all four]
+    #[arg(long, value_enum, value_delimiter = ',', ignore_case = true)]
+    pattern: Vec<Pattern>,
+    /// Loads in MB/s from each sender [default: a sweep up to saturation]
+    #[arg(long, value_name = "RATES", value_delimiter = ',', value_parser = parse_load)]
+    load: Vec<f64>,
+    /// The payload of one send; 240 fills a packet of Blue Gene/L
+    #[arg(long, value_name = "SIZE", default_value = "240", value_parser = parse_bytes)]
+    bytes: usize,
+    /// Sends that are measured for each sender, on average; as many again keep up the load
+    #[arg(long, value_name = "N", default_value = "100", value_parser = job::at_least_one::<NonZeroUsize>)]
+    iters: NonZeroUsize,
+    #[command(flatten)]
+    flags: job::Flags,
+}
+
+fn parse_load(text: &str) -> Result<f64, &'static str> {
+    let load = text.trim().parse().ok().filter(|load| (0.01..=1e6).contains(load));
+    load.ok_or("write a number of MB/s from 0.01 to 1000000, such as 80")
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let machine = self.flags.machine()?;
+        if !(1..=MOST_BYTES).contains(&self.bytes) {
+            return Err(Error::Config(format!(
+                "--bytes cannot be {}; use from 1 to 1M",
+                self.bytes
+            )));
+        }
+        let patterns =
+            if self.pattern.is_empty() { Pattern::value_variants() } else { &self.pattern };
+        let (bytes, sends) = (self.bytes, self.iters.get());
+        let sweep = Sweep {
+            patterns: patterns.to_vec(),
+            loads: self.load,
+            bytes,
+            sends,
+            seed: self.flags.seed(),
+        };
+        let (watch, progress) = (Watch::new(), Progress::new(sweep.points()));
+        let (options, started) =
+            (self.flags.options().watch(watch.clone()), std::time::Instant::now());
+        let curves = monitor::attend(&watch, &progress, "loads", || {
+            sweep.run(&machine, &options, &progress)
+        })?;
+        let (digest, seconds) =
+            (format!("{:016x}", curves.digest), started.elapsed().as_secs_f64());
+
+        if self.flags.json {
+            let row = |point: &Point| {
+                json!({
+                    "pattern": name(point.pattern),
+                    "bytes": bytes,
+                    "offered_mb_s": point.offered,
+                    "bandwidth_mb_s": point.accepted,
+                    "latency_us": point.mean.as_micros_f64(),
+                    "p99_us": point.p99.as_micros_f64(),
+                    "saturated": point.saturated,
+                    "algorithm": "raw",
+                })
+            };
+            return Ok(output::json([json!({
+                "machine": machine.to_string(),
+                "ranks": machine.ranks(),
+                "pattern": "traffic",
+                "rows": curves.points.iter().map(row).collect::<Value>(),
+                "simulated_us": curves.elapsed.as_micros_f64(),
+                "digest": digest,
+                "counters": curves.counters,
+                "host": { "carrier": "none", "seconds": seconds },
+            })]));
+        }
+        let titles = ["pattern", "offered MB/s", "accepted MB/s", "mean us", "99 % us", ""];
+        let mut lines = vec![titles.map(String::from)];
+        lines.extend(curves.points.iter().map(|point| {
+            [
+                name(point.pattern),
+                format!("{:.1}", point.offered),
+                format!("{:.1}", point.accepted),
+                format!("{:.3}", point.mean.as_micros_f64()),
+                format!("{:.3}", point.p99.as_micros_f64()),
+                if point.saturated { "saturated" } else { "" }.to_owned(),
+            ]
+        }));
+        Ok(format!(
+            "{}{}\n{}\n{}",
+            job::heading(&machine),
+            output::facts([("sends", format!("{bytes} bytes each; rates are for each sender"))]),
+            output::table(b"<>>>><", &lines),
+            output::facts([("digest", digest), ("host time", format!("{seconds:.3} s"))]),
+        ))
+    }
+}
+
+fn name(pattern: Pattern) -> String {
+    pattern.to_possible_value().expect("no pattern is hidden").get_name().to_owned()
+}

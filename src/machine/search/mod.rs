@@ -1,0 +1,143 @@
+//! Searching for a map that suits a run's traffic.
+//!
+//! The cost of a map is its hop-bytes: each pair's traffic times the distance between its nodes.
+//! The search tries every order of the axes and some maps that it grows rank by rank, and then
+//! anneals the best. It counts steps and not time, so its result is repeatable.
+
+mod anneal;
+mod grow;
+
+use std::cmp::Reverse;
+
+use super::Map;
+use crate::engine::{Instant, draw};
+use crate::error::{Error, Result};
+use crate::fabric::Layout;
+use crate::observe::{Traffic, Watch};
+
+/// Headers and the padding of short packets make a message weigh about this many bytes more.
+const MESSAGE_BYTES: u64 = 64;
+/// Weights are scaled to at most this, so that no sum overflows.
+const HEAVIEST: u128 = 1 << 16;
+/// All grown maps together place about this many ranks.
+const GROWING_EFFORT: usize = 200_000;
+
+/// The traffic among ranks, and the nodes to put them on. A placement gives each rank's node.
+pub(crate) struct Search {
+    shape: [u32; 3],
+    wraps: [bool; 3],
+    cores: usize,
+    /// Each node's coordinates.
+    places: Vec<[u32; 3]>,
+    /// For each rank, its partners and the weight of both directions, heaviest first.
+    partners: Vec<Vec<(u32, i64)>>,
+    /// The sum of all those weights.
+    weight: i64,
+}
+
+impl Search {
+    /// `traffic` is among the layout's ranks.
+    pub(crate) fn new(layout: &Layout, traffic: &Traffic) -> Self {
+        let Layout { shape: shape @ [x, y, z], wraps, ref nodes } = *layout;
+        let weigh =
+            |bytes: u64, messages: u64| u128::from(bytes) + u128::from(messages * MESSAGE_BYTES);
+        let pairs = || traffic.pairs().iter().filter(|pair| pair.from != pair.to);
+        let most = pairs().map(|pair| weigh(pair.bytes, pair.messages)).max().unwrap_or(1);
+        let mut partners = vec![Vec::new(); nodes.len()];
+        for pair in pairs() {
+            let weight = (weigh(pair.bytes, pair.messages) * HEAVIEST).div_ceil(most) as i64;
+            partners[pair.from].push((pair.to as u32, weight));
+            partners[pair.to].push((pair.from as u32, weight));
+        }
+        for list in &mut partners {
+            list.sort_unstable();
+            list.dedup_by(|next, kept| {
+                kept.1 += if next.0 == kept.0 { next.1 } else { 0 };
+                next.0 == kept.0
+            });
+            list.sort_by_key(|&(_, weight)| Reverse(weight));
+        }
+        Self {
+            shape,
+            wraps,
+            cores: nodes.len() / (x * y * z) as usize,
+            places: (0..x * y * z).map(|node| [node % x, node / x % y, node / (x * y)]).collect(),
+            weight: partners.iter().flatten().map(|&(_, weight)| weight).sum(),
+            partners,
+        }
+    }
+
+    /// The hops that the average byte takes.
+    pub(crate) fn mean_hops(&self, nodes: &[u32]) -> f64 {
+        self.cost(nodes) as f64 / self.weight.max(1) as f64
+    }
+
+    /// The best placement found; `start` itself, unless another saves a hundredth of its cost.
+    pub(crate) fn improve(&self, start: &[u32], seed: u64, watch: &Watch) -> Result<Vec<u32>> {
+        let before = self.cost(start);
+        // Ranks on different nodes are at least a hop apart.
+        let floor = if self.cores == 1 { self.weight } else { 0 };
+        let orders: Vec<Map> = Map::orders().collect();
+        let growths = (GROWING_EFFORT / start.len()).clamp(2, 48);
+        let mut best = (before, start.to_vec());
+        for attempt in 0..orders.len() + growths + 2 {
+            if watch.is_stopped() {
+                return Err(Error::Interrupted { at: Instant::START });
+            } else if best.0 <= floor {
+                break;
+            }
+            let seed = draw(seed, [attempt as u64]);
+            let nodes = match attempt.checked_sub(orders.len()) {
+                None => orders[attempt].nodes(self.shape, self.cores as u32, seed)?,
+                Some(growth) if growth < growths => self.grow(seed),
+                // Heat can undo a good map, so a cool pass follows on whichever is better.
+                Some(pass) => self.anneal(best.1.clone(), pass == growths, seed),
+            };
+            let cost = self.cost(&nodes);
+            if cost < best.0 {
+                best = (cost, nodes);
+            }
+        }
+        Ok(if best.0 < before - before / 100 { best.1 } else { start.to_vec() })
+    }
+
+    fn cost(&self, nodes: &[u32]) -> i64 {
+        (0..nodes.len()).map(|rank| self.cost_at(rank, nodes[rank], nodes)).sum()
+    }
+
+    /// The cost of one rank's traffic, if it were on `node`.
+    #[inline]
+    fn cost_at(&self, rank: usize, node: u32, nodes: &[u32]) -> i64 {
+        let partners = self.partners[rank].iter();
+        partners.map(|&(partner, weight)| weight * self.hops(node, nodes[partner as usize])).sum()
+    }
+
+    /// The hops between two nodes along each axis.
+    #[inline]
+    fn gaps(&self, a: u32, b: u32) -> [i64; 3] {
+        let (a, b) = (self.places[a as usize], self.places[b as usize]);
+        std::array::from_fn(|axis| match a[axis].abs_diff(b[axis]) {
+            gap if self.wraps[axis] => gap.min(self.shape[axis] - gap).into(),
+            gap => gap.into(),
+        })
+    }
+
+    #[inline]
+    fn hops(&self, a: u32, b: u32) -> i64 {
+        let [x, y, z] = self.gaps(a, b);
+        x + y + z
+    }
+
+    /// The node one hop away in one of six directions; at the edge of a mesh, or for any other
+    /// direction, the same node.
+    fn beside(&self, node: u32, direction: usize) -> u32 {
+        let (mut place, axis) = (self.places[node as usize], direction / 2);
+        if let Some(&length) = self.shape.get(axis) {
+            let next = (place[axis] + if direction % 2 == 1 { length - 1 } else { 1 }) % length;
+            if self.wraps[axis] || next.abs_diff(place[axis]) == 1 {
+                place[axis] = next;
+            }
+        }
+        place[0] + self.shape[0] * (place[1] + self.shape[1] * place[2])
+    }
+}

@@ -1,0 +1,73 @@
+//! From a run's traffic to a better map.
+
+use super::Options;
+use crate::error::{Error, Result};
+use crate::machine::{Machine, Map, Search};
+use crate::observe::Traffic;
+
+/// What [`Machine::search_map`] found.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Remap {
+    /// The best map. If none was clearly better, it places the ranks as they were.
+    pub map: Map,
+    /// The hops that the average byte took.
+    pub hops_before: f64,
+    /// The hops that it would take under the new map.
+    pub hops_after: f64,
+}
+
+impl Machine {
+    /// Searches for a map under which `traffic` takes fewer hops than under that of `options`.
+    /// The result follows from the traffic, that map and the seed.
+    ///
+    /// Fewer hops mostly mean less time, but only another run can tell.
+    ///
+    /// ```
+    /// use midplane::{Comm, Machine, Options};
+    ///
+    /// let ring = |world: &Comm| {
+    ///     let (rank, size) = (world.rank(), world.size());
+    ///     let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+    ///     world.sendrecv(&[0u8; 50_000], next, 0, &mut [0u8; 50_000], previous, 0).map(drop)
+    /// };
+    /// let machine: Machine = "bgl:8x4x1".parse()?;
+    /// let options = Options::new().map("random".parse()?).record_traffic(true);
+    /// let before = machine.run_with(&options, ring)?;
+    /// let found = machine.search_map(before.traffic().unwrap(), &options)?;
+    /// let after = machine.run_with(&options.map(found.map), ring)?;
+    /// assert!(found.hops_after < found.hops_before && after.elapsed() < before.elapsed());
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the machine's nodes form no grid, or the traffic is from another number of ranks.
+    pub fn search_map(&self, traffic: &Traffic, options: &Options) -> Result<Remap> {
+        if self.shape().is_none() {
+            return Err(Error::Config(format!(
+                "the search for a map needs a torus or a mesh, and {self} is neither"
+            )));
+        } else if traffic.ranks() != self.ranks() {
+            return Err(Error::Config(format!(
+                "the traffic is of {} ranks and {self} has {}; record it on a machine of that size",
+                traffic.ranks(),
+                self.ranks()
+            )));
+        }
+        let layout = self.layout(&options.map, options.seed)?;
+        let (search, watch) =
+            (Search::new(&layout, traffic), options.watch.clone().unwrap_or_default());
+        let nodes = search.improve(&layout.nodes, options.seed, &watch)?;
+        Ok(Remap {
+            map: Map::listing(layout.shape, &nodes),
+            hops_before: search.mean_hops(&layout.nodes),
+            hops_after: search.mean_hops(&nodes),
+        })
+    }
+
+    /// The text of a map file that places the ranks as `options` do.
+    pub fn map_file(&self, options: &Options) -> Result<String> {
+        let layout = self.layout(&options.map, options.seed)?;
+        Ok(Map::file_text(layout.shape, &layout.nodes))
+    }
+}

@@ -1,0 +1,187 @@
+//! Map files, recorded traffic, and the search for a better map.
+
+use midplane::{Carrier, Comm, Machine, Options, Result};
+
+use crate::support::{Dice, try_everywhere};
+
+const FIXTURE: &str = include_str!("../fixtures/map-format-1.map");
+
+fn machine(text: &str) -> Machine {
+    text.parse().unwrap()
+}
+
+fn with_file(contents: impl AsRef<[u8]>) -> Result<Options> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ring.map");
+    std::fs::write(&path, contents).unwrap();
+    Ok(Options::new().map(path.to_str().unwrap().parse()?))
+}
+
+/// Swaps `bytes` with six neighbours on a periodic grid, whose place `i` is rank `ranks[i]`.
+fn halo(world: &Comm, extent: [usize; 3], ranks: &[usize], bytes: usize) -> Result<()> {
+    let place = ranks.iter().position(|&rank| rank == world.rank()).unwrap();
+    let (outgoing, mut incoming) = (vec![0u8; bytes], vec![0u8; 6 * bytes]);
+    world.scope(|scope| {
+        for (face, buffer) in incoming.chunks_mut(bytes).enumerate() {
+            let (length, stride) = (extent[face / 2], extent[..face / 2].iter().product::<usize>());
+            let at = place / stride % length;
+            let next = (at + [1, length - 1][face % 2]) % length;
+            let neighbour = ranks[place - at * stride + next * stride];
+            scope.irecv(buffer, neighbour, face as i32 ^ 1)?;
+            scope.isend(&outgoing, neighbour, face as i32)?;
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_map_file_of_format_1_places_each_rank_and_is_written_back_the_same() {
+    let (machine, options) = (machine("bgl:4x2x1,mesh"), with_file(FIXTURE).unwrap());
+    assert_eq!(machine.map_file(&options).unwrap(), FIXTURE);
+    for (rank, hops) in [(1, 3), (2, 2), (3, 2), (4, 1), (5, 4), (6, 1), (7, 3)] {
+        let mut network = machine.network(&options).unwrap();
+        network.send(0, rank, 8).unwrap();
+        network.next_delivery().unwrap();
+        assert_eq!(network.counters().get("hops"), hops, "rank {rank}");
+    }
+}
+
+#[test]
+fn a_map_file_reads_the_same_however_it_was_saved() {
+    let places = FIXTURE.lines().skip(2).map(|line| line.split(' ').collect::<Vec<_>>());
+    let table = places
+        .enumerate()
+        .map(|(rank, at)| format!("\"{rank}\";{};{};{}\r\n", at[2], at[1], at[0]));
+    let utf16 = format!("\u{feff}{FIXTURE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for contents in [
+        format!("Rank;Z;Y;X\r\n{};;;\r\n", table.collect::<String>()).into_bytes(),
+        FIXTURE.replace(" 0\n", " # core 0\n\n").into_bytes(),
+        FIXTURE.replace(' ', "\t").trim_end().into(),
+        FIXTURE.replace("3 ", "3.000e+00 ").into_bytes(),
+        utf16,
+    ] {
+        let options = with_file(contents).unwrap();
+        assert_eq!(machine("bgl:4x2x1").map_file(&options).unwrap(), FIXTURE);
+    }
+}
+
+#[test]
+fn a_flawed_map_file_is_refused_with_its_line() {
+    for (from, to, words) in [
+        ("2 0 0 0", "3 0 0 0", "line 6: `3 0 0 0` is taken already, by line 4"),
+        (
+            "2 0 0 0\n",
+            "",
+            "line 9: it ends after 7 of the machine's 8 ranks, and leaves a gap at `2 0 0 0`",
+        ),
+        ("1 1 0 0", "1 2 0 0", "line 5: `1 2 0 0` is outside the machine, whose y ends at 1"),
+        (
+            "1 1 0 0",
+            "1 1 0 1",
+            "line 5: `1 1 0 1` is outside the machine, whose t ends at 0 without mode=vn",
+        ),
+        ("1 1 0 0", "1 1 0", "line 5: it has 3 numbers"),
+        ("1 1 0 0", "1 -1 0 0", "line 5: `-1` is no coordinate"),
+        ("1 1 0 0", "1 0.5 0 0", "line 5: `0.5` is no coordinate"),
+        ("format 1", "format 2", "line 1: this version reads format 1, not `2`"),
+        (FIXTURE, "rank x y z\n0 0 0 0\n2 1 0 0", "line 3: rank 2 stands where 1 should"),
+        (FIXTURE, "", "line 1: it places no rank"),
+    ] {
+        let run = with_file(FIXTURE.replace(from, to))
+            .and_then(|options| machine("bgl:4x2x1").run_with(&options, |_| Ok(())));
+        let error = run.unwrap_err().to_string();
+        assert!(error.contains(&format!("ring.map, {words}")), "{error}");
+    }
+}
+
+#[test]
+fn recording_counts_each_pair_s_messages_and_changes_no_time() {
+    let program = |world: &Comm| {
+        let (next, previous) = ((world.rank() + 1) % 3, (world.rank() + 2) % 3);
+        for bytes in [10, 5000] {
+            world.sendrecv(&vec![0u8; bytes + next], next, 0, &mut [0u8; 6000], previous, 0)?;
+        }
+        Ok(())
+    };
+    let [plain, recorded] = [false, true].map(|record| {
+        try_everywhere("bgl:3x1x1", &Options::new().record_traffic(record), program).unwrap()
+    });
+    assert_eq!((plain.digest(), plain.traffic()), (recorded.digest(), None));
+    let traffic = recorded.traffic().unwrap();
+    let pairs: Vec<_> =
+        traffic.pairs().iter().map(|it| (it.from, it.to, it.messages, it.bytes)).collect();
+    assert_eq!(pairs, [(0, 1, 2, 5012), (1, 2, 2, 5014), (2, 0, 2, 5010)]);
+    for (other, words) in [("bgl:4x1x1", "is of 3 ranks"), ("rhinet2:3", "needs a torus or a mesh")]
+    {
+        let error = machine(other).search_map(traffic, &Options::new()).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+/// The ranks are shuffled too, so that no order of the axes can help.
+#[test]
+fn the_search_wins_back_what_a_random_map_loses_in_a_halo_exchange() {
+    for (extent, seed) in [([8, 8, 8], 1), ([8, 8, 8], 2), ([4, 6, 10], 3)] {
+        let machine = machine(&format!("bgl:{}x{}x{}", extent[0], extent[1], extent[2]));
+        let in_order: Vec<usize> = (0..machine.ranks()).collect();
+        let (mut shuffled, mut dice) = (in_order.clone(), Dice(seed));
+        (1..shuffled.len()).for_each(|last| shuffled.swap(last, dice.below(last + 1)));
+        let options = Options::new().carrier(Carrier::Fibers).seed(seed).record_traffic(true);
+        let run = |options: &Options, ranks: &[usize]| {
+            machine.run_with(options, |world| halo(world, extent, ranks, 8192)).unwrap()
+        };
+
+        let ideal = run(&options, &in_order).elapsed().as_micros_f64();
+        let options = options.map("random".parse().unwrap());
+        let random = run(&options, &shuffled);
+        let found = machine.search_map(random.traffic().unwrap(), &options).unwrap();
+        assert_eq!(found, machine.search_map(random.traffic().unwrap(), &options).unwrap());
+        let searched = run(&options.map(found.map), &shuffled).elapsed().as_micros_f64();
+        let random = random.elapsed().as_micros_f64();
+        assert!(random > 3.0 * ideal, "{random} us against {ideal}");
+        assert!(
+            random - searched > 0.8 * (random - ideal),
+            "{extent:?}: {searched} us against {ideal}"
+        );
+    }
+}
+
+#[test]
+fn where_no_map_is_better_the_ranks_stay_where_they_are() {
+    let (machine, options) = (machine("bgl:3x3x2"), Options::new().map("random".parse().unwrap()));
+    let program = |world: &Comm| world.alltoall(&[0u8; 18 * 900], &mut [0; 18 * 900]);
+    let run = machine.run_with(&options.clone().record_traffic(true), program).unwrap();
+    let found = machine.search_map(run.traffic().unwrap(), &options).unwrap();
+    assert_eq!(machine.map_file(&Options::new().map(found.map)), machine.map_file(&options));
+}
+
+/// A cut through the middle of a mesh meets half as many links.
+#[test]
+fn a_mesh_takes_about_twice_as_long_as_a_torus_over_an_all_to_all() {
+    let [torus, mesh] = ["bgl:6x6x4", "bgl:6x6x4,mesh"].map(|text| {
+        let run = machine(text).run_with(&Options::new().carrier(Carrier::Fibers), |world| {
+            world.alltoall(&vec![0u8; 144 * 2400], &mut vec![0; 144 * 2400])
+        });
+        run.unwrap().elapsed().as_micros_f64()
+    });
+    assert!((1.7..2.3).contains(&(mesh / torus)), "{mesh} us against {torus}");
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_writes_the_map_of_its_second_run() {
+    use crate::cli::{fails, json};
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("halo.map").display().to_string();
+    let bench = "bench halo --bytes 8K --iters 1 --machine bgl:4x4x2 --carrier fibers";
+    let mapped = json(&format!("map --out {file} {bench} --map random"));
+    let [first, second] = ["random", &file].map(|map| json(&format!("{bench} --map {map}")));
+    assert_eq!(mapped["map"]["before_us"], first["simulated_us"]);
+    assert_eq!(mapped["map"]["after_us"], second["simulated_us"]);
+    assert_eq!((&mapped["digest"], &mapped["map"]["improved"]), (&second["digest"], &true.into()));
+
+    fails(&format!("bench halo --machine bgl:4x4x1 --map {file}"), 2, "is outside the machine");
+    fails(&format!("bench halo --map {file}.lost"), 2, "cannot read the map file");
+    fails(&format!("map --out {file}/deeper {bench}"), 2, "cannot write");
+    fails("map bench traffic", 2, "can run here");
+}

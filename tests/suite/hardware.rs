@@ -212,12 +212,15 @@ fn every_parameter_reaches_the_emulation() {
     let base = "bgl:4x2x2,software.packet_read=1000";
     let outcome = |machine: &str| {
         let run = run(machine, &Options::new(), program);
-        (run.digest(), run.elapsed())
+        let machine: Machine = machine.parse().unwrap();
+        (run.digest(), run.elapsed(), machine.boot_time(), machine.rank_memory())
     };
     let usual = outcome(base);
     for parameter in base.parse::<Machine>().unwrap().parameters() {
         let (name, unit) = (parameter.name, parameter.unit);
         let changed = match name {
+            // This program has no files, and is no job of a queue.
+            _ if name.starts_with("io.") || name == "rack.power" => continue,
             "tree.classes" => format!("{base},{name}=1"),
             "software.packet_read" => "bgl:4x2x2".into(),
             _ => format!("{base},{name}={}{unit}", parameter.value / 2.0),

@@ -50,6 +50,6 @@ fn describe(request: &Request) -> String {
         Kind::Send => format!("{peer} to receive {} bytes {label}", request.header.length),
         Kind::Receive | Kind::Probe => format!("a message {label} from {peer}"),
         Kind::Remote(reason) => reason.describe(&peer),
-        Kind::Offload | Kind::Internal => "the other ranks to make the same call".to_owned(),
+        Kind::Offload | Kind::Internal => "the other ranks to join a collective".to_owned(),
     }
 }

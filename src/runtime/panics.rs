@@ -5,7 +5,12 @@ use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use parking_lot::Mutex;
+
 use crate::protocol::Stop;
+
+/// The places whose panic has been printed, since a run last started.
+static PRINTED: Mutex<Vec<Option<String>>> = Mutex::new(Vec::new());
 
 thread_local! {
     /// How many ranks have started on this thread, and not ended.
@@ -21,8 +26,13 @@ pub(super) enum Unwound {
     Panicked(String),
 }
 
+/// A run starts, whose panics are news.
+pub(super) fn forget_printed() {
+    PRINTED.lock().clear();
+}
+
 /// Runs a rank's code. Its panic is not printed, since thousands of ranks often fail alike and
-/// the run's error has the first. With `RUST_BACKTRACE` set, all are printed as usual.
+/// the run's error has the first. With `RUST_BACKTRACE` set, the first from each place is printed.
 pub(super) fn contain<T>(rank: impl FnOnce() -> T) -> Result<T, Unwound> {
     static HOOK: Once = Once::new();
     if cfg!(panic = "unwind") {
@@ -42,14 +52,22 @@ fn install_hook() {
     let previous = panic::take_hook();
     let verbose = std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
     panic::set_hook(Box::new(move |info| {
-        let in_rank = RANKS.get() > 0;
-        if in_rank {
-            PLACE.set(info.location().map(ToString::to_string));
+        if RANKS.get() == 0 {
+            return previous(info);
         }
-        if verbose || !in_rank {
+        let place = info.location().map(ToString::to_string);
+        if verbose && is_news(&place) {
             previous(info);
         }
+        PLACE.set(place);
     }));
+}
+
+fn is_news(place: &Option<String>) -> bool {
+    let mut printed = PRINTED.lock();
+    let is_new = !printed.contains(place);
+    printed.extend(is_new.then(|| place.clone()));
+    is_new
 }
 
 fn message(payload: &(dyn Any + Send)) -> &str {

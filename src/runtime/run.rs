@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::panics::{Unwound, contain};
+use super::panics::{Unwound, contain, forget_printed};
 use super::service::Attendance;
 use super::{Carrier, Fault, Options, Run, host};
 use crate::engine::{Crew, Plan, Seat, run_on_fibers, run_on_threads};
@@ -84,6 +84,7 @@ impl Machine {
             exchange.record_traffic();
         }
 
+        forget_printed();
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
             let rank = rank as usize;
             let endpoint = Endpoint::new(mail, seat, costs.clone(), options.buffer_limit / ranks);

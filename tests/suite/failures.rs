@@ -218,3 +218,13 @@ fn a_collective_whose_operation_has_panicked_fails_when_it_is_waited_for_again()
     });
     assert!(error.to_string().ends_with("the operation of a collective has panicked"), "{error}");
 }
+
+#[test]
+fn ranks_that_panic_alike_print_one_backtrace() {
+    let name = "failures::a_panic_names_its_rank_and_its_line";
+    let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = test.args([name, "--exact", "--nocapture"]).env("RUST_BACKTRACE", "1").output();
+    let printed = String::from_utf8(output.unwrap().stderr).unwrap();
+    // Five ranks panic in each of four runs.
+    assert_eq!(printed.matches("too high").count(), 4, "{printed}");
+}

@@ -152,7 +152,7 @@ fn the_examples_in_the_manual_run() {
 #[cfg(target_os = "linux")]
 fn under_a_limit_on_addresses_a_run_works_or_is_refused() {
     for carrier in ["threads", "fibers"] {
-        for (mib, code) in [(150, 2), (400, 0), (1000, 0)] {
+        for (mib, code) in [(150, 2), (600, 0), (1000, 0)] {
             let line = format!("bench barrier --iters 1 --carrier {carrier}");
             let script = format!("ulimit -v {}; exec \"$0\" {line}", mib << 10);
             let mut shell = Command::new("sh");

@@ -34,7 +34,8 @@ mod bgl;
 mod engine;
 mod error;
 mod fabric;
-mod hybrid;
+#[cfg(feature = "hybrid")]
+pub mod hybrid;
 mod machine;
 mod mpi;
 mod observe;
@@ -86,6 +87,12 @@ mod manual {
     mod one_sided {}
     #[doc = include_str!("../docs/partitions.md")]
     mod partitions {}
+    #[cfg(feature = "hybrid")]
+    #[doc = include_str!("../docs/hybrid.md")]
+    mod hybrid {}
+    #[cfg(feature = "hybrid")]
+    #[doc = include_str!("../docs/nets.md")]
+    mod nets {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
     #[doc = include_str!("../docs/validation.md")]

@@ -9,4 +9,6 @@ pub mod traffic;
 pub mod validate;
 
 use dice::Dice;
+#[cfg(feature = "hybrid")]
+pub use host::require_memory;
 pub use progress::Progress;

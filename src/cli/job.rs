@@ -98,6 +98,31 @@ impl Flags {
     }
 }
 
+/// For the commands that compute on one node, and send no message.
+#[cfg(feature = "hybrid")]
+impl Flags {
+    /// The machine to run on, for a command with a `default` of its own.
+    pub fn machine_or(&self, default: &str) -> Result<Machine> {
+        self.machine.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or(default).parse()
+    }
+
+    /// The seed, and the most host cores to use.
+    pub fn without_messages(&self) -> Result<(u64, usize)> {
+        if !self.fault.is_empty() {
+            let problem =
+                "this command uses no network, so no fault can reach it; leave out --fault";
+            return Err(midplane::Error::Config(problem.into()));
+        }
+        Ok((self.seed.unwrap_or(0), self.jobs.map_or(usize::MAX, NonZeroUsize::get)))
+    }
+
+    /// Fails if a run was longer than `--time-limit`.
+    pub fn check_time(&self, elapsed: Duration) -> Result<()> {
+        let Some(limit) = self.time_limit.filter(|&limit| elapsed > limit) else { return Ok(()) };
+        Err(midplane::Error::program(format!("the run takes {elapsed}, past --time-limit {limit}")))
+    }
+}
+
 /// The JSON of a run, around the keys that are the command's `own`.
 pub fn json<T>(machine: &Machine, run: &Run<T>, own: Value) -> String {
     let counters = run.counters().iter().map(|(name, total)| (name.to_owned(), total.into()));

@@ -3,6 +3,10 @@
 
 mod bench;
 mod control;
+#[cfg(feature = "hybrid")]
+mod dense;
+#[cfg(feature = "hybrid")]
+mod dense_output;
 mod draft;
 mod floor;
 mod job;
@@ -11,6 +15,8 @@ mod machines;
 mod map;
 mod monitor;
 mod nested;
+#[cfg(feature = "hybrid")]
+mod net;
 mod output;
 mod stencil;
 mod traffic;
@@ -20,6 +26,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+#[cfg(feature = "hybrid")]
+use midplane::hybrid::Method;
 use midplane::{Error, Result};
 
 const EXAMPLES: &str = "\
@@ -49,6 +57,20 @@ enum Command {
     Stencil(stencil::Args),
     Bench(bench::Args),
     Map(map::Args),
+    /// Multiply matrices on a node of cores and GPUs
+    #[cfg(feature = "hybrid")]
+    Gemm(dense::Args),
+    /// Factor a positive definite matrix on a node of cores and GPUs
+    #[cfg(feature = "hybrid")]
+    Cholesky(dense::Args),
+    /// Factor a matrix by LU with partial pivoting on a node of cores and GPUs
+    #[cfg(feature = "hybrid")]
+    Lu(dense::Args),
+    /// Factor a matrix by QR on a node of cores and GPUs
+    #[cfg(feature = "hybrid")]
+    Qr(dense::Args),
+    #[cfg(feature = "hybrid")]
+    Net(net::Args),
     Machines(machines::Args),
     Validate(validate::Args),
     Jobs(jobs::Args),
@@ -62,6 +84,16 @@ impl Command {
             Command::Stencil(args) => args.run(),
             Command::Bench(args) => args.run(),
             Command::Map(args) => args.run(),
+            #[cfg(feature = "hybrid")]
+            Command::Gemm(args) => args.run(Method::Gemm),
+            #[cfg(feature = "hybrid")]
+            Command::Cholesky(args) => args.run(Method::Cholesky),
+            #[cfg(feature = "hybrid")]
+            Command::Lu(args) => args.run(Method::Lu),
+            #[cfg(feature = "hybrid")]
+            Command::Qr(args) => args.run(Method::Qr),
+            #[cfg(feature = "hybrid")]
+            Command::Net(args) => args.run(),
             Command::Machines(args) => args.run(),
             Command::Validate(args) => args.run(),
             Command::Jobs(args) => args.run(),

@@ -10,6 +10,8 @@ mod time;
 mod wheel;
 
 pub(crate) use calendar::Calendar;
+#[cfg(feature = "hybrid")]
+pub(crate) use carrier::Cores;
 pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
 pub(crate) use crew::{Crew, Shifts};
 pub(crate) use draw::{draw, fraction};

@@ -7,8 +7,7 @@ use super::units::Unit::{
 };
 use super::{Parameter, Parts, Problem, Provenance, quoted, switch};
 use crate::engine::{Duration, Rate};
-use crate::fabric::{Costs, Layout, Processors, Speed};
-use crate::hybrid::Loopback;
+use crate::fabric::{Costs, Layout, Loopback, Processors, Speed};
 
 const MOST_CORES: usize = 1024;
 const MOST_GPUS: usize = 64;
@@ -25,8 +24,13 @@ pub(super) const PRESETS: [(&str, &str); 2] = [
 
 pub(super) const OPTIONS: &str = "cores=N, gpus=N";
 
-const CORE_RATE: Provenance = Fitted("the cores' times in the study's products");
+const CORE_RATE: Provenance = Fitted("the cores' times in the study's products at n = 16,800");
 const GPU_BUSY: Provenance = Fitted("the GPUs' busy time in the study's Cholesky");
+
+/// An assumed fraction.
+const fn share(name: &'static str, value: f64, meaning: &'static str) -> Spec {
+    Spec { step: None, ..Spec::new(name, (value, Count), 1e-3..=1.0, Assumed, meaning) }
+}
 
 /// What the rank of a node that stands alone needs.
 #[rustfmt::skip]
@@ -49,24 +53,24 @@ const TABLE: &[Spec] = &[
         "one core in a symmetric update"),
     Spec::new("cpu.trsm", (18.0, Gigaflops), 1e-3..=1e6, Assumed,
         "one core in a triangular solve"),
-    Spec::new("cpu.factor", (8.0, Gigaflops), 1e-3..=1e6,
+    Spec::new("cpu.factor", (8.2, Gigaflops), 1e-3..=1e6,
         Fitted("the CPU's busy time in the study's Cholesky"),
         "one core factoring a block or a panel"),
-    Spec::new("cpu.double", (0.5, Count), 1e-3..=1.0, Assumed,
+    share("cpu.double", 0.5,
         "the share of a core's rates that double precision gets"),
     Spec::new("cpu.half_size", (12.0, Count), 0.0..=1e5, Assumed,
         "the side of a block that gets half a core's rates"),
 
-    Spec::new("gpu.gemm", (545.0, Gigaflops), 1e-3..=1e7,
-        Fitted("the GPUs' times in the study's products"),
+    Spec::new("gpu.gemm", (540.0, Gigaflops), 1e-3..=1e7,
+        Fitted("the GPUs' times in the study's products at n = 16,800"),
         "a GPU multiplying large blocks"),
-    Spec::new("gpu.syrk", (200.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
+    Spec::new("gpu.syrk", (198.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
         "a GPU in a symmetric update"),
-    Spec::new("gpu.trsm", (200.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
+    Spec::new("gpu.trsm", (198.0, Gigaflops), 1e-3..=1e7, GPU_BUSY,
         "a GPU in a triangular solve"),
     Spec::new("gpu.factor", (40.0, Gigaflops), 1e-3..=1e7, Assumed,
         "a GPU factoring a block or a panel, where a net allows it"),
-    Spec::new("gpu.double", (0.25, Count), 1e-3..=1.0, Assumed,
+    share("gpu.double", 0.25,
         "the share of a GPU's rates that double precision gets"),
     Spec::new("gpu.half_size", (48.0, Count), 0.0..=1e5, Assumed,
         "the side of a block that gets half a GPU's rates"),

@@ -178,7 +178,6 @@ impl Machine {
     }
 
     /// The cores and GPUs of each node, if the nodes are hybrid.
-    #[allow(dead_code)]
     pub(crate) fn processors(&self) -> Option<Processors> {
         self.node.as_ref().map(Hybrid::processors)
     }
@@ -266,6 +265,9 @@ impl Machine {
             seen.push(name);
         }
         machine.node.as_ref().map_or(Ok(()), Hybrid::check)?;
+        if machine.node.is_some() && machine.as_blue_gene().is_some_and(|it| it.cores() > 1) {
+            return Err("a hybrid node serves one rank; leave out mode=vn".into());
+        }
         Ok(machine)
     }
 

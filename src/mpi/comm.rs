@@ -111,6 +111,11 @@ impl Comm {
         &self.process.costs
     }
 
+    #[cfg(feature = "hybrid")]
+    pub(crate) fn processors(&self) -> Option<&crate::fabric::Processors> {
+        self.process.processors.as_deref()
+    }
+
     pub(super) fn layout(&self) -> &Layout {
         &self.process.layout
     }

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::engine::{Instant, Slab};
 use crate::error::{Error, Result};
-use crate::fabric::{Costs, Layout};
+use crate::fabric::{Costs, Layout, Processors};
 use crate::protocol::Endpoint;
 
 /// A collective under way.
@@ -28,6 +28,9 @@ pub(crate) struct Process {
     pub(super) layout: Arc<Layout>,
     /// The bytes of its interface's memory that hold twins of shared pages.
     pub(super) twins: Cell<usize>,
+    /// Those of its node, if that is hybrid.
+    #[cfg_attr(not(feature = "hybrid"), allow(dead_code))]
+    pub(super) processors: Option<Arc<Processors>>,
     tasks: RefCell<Slab<Task>>,
     /// The tasks that are not over, oldest first.
     running: RefCell<Vec<u32>>,
@@ -38,7 +41,20 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn new(endpoint: Endpoint, costs: Arc<Costs>, layout: Arc<Layout>) -> Self {
         let (twins, tasks, running, interests) = Default::default();
-        Self { endpoint: RefCell::new(endpoint), costs, layout, twins, tasks, running, interests }
+        Self {
+            endpoint: RefCell::new(endpoint),
+            costs,
+            layout,
+            processors: None,
+            twins,
+            tasks,
+            running,
+            interests,
+        }
+    }
+
+    pub(crate) fn with_processors(self, processors: Option<Arc<Processors>>) -> Self {
+        Self { processors, ..self }
     }
 
     #[inline]

@@ -4,6 +4,8 @@ mod fault;
 mod host;
 mod launch;
 mod network;
+#[cfg(feature = "hybrid")]
+mod node;
 mod options;
 mod outcome;
 mod panics;

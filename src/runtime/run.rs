@@ -85,10 +85,12 @@ impl Machine {
         }
 
         forget_printed();
+        let processors = self.processors().map(Arc::new);
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
             let rank = rank as usize;
             let endpoint = Endpoint::new(mail, seat, costs.clone(), options.buffer_limit / ranks);
-            let process = Rc::new(Process::new(endpoint, costs.clone(), layout.clone()));
+            let process = Process::new(endpoint, costs.clone(), layout.clone());
+            let process = Rc::new(process.with_processors(processors.clone()));
             let end = contain(|| program(&Comm::world(process.clone(), rank, team)));
             process.endpoint().exit(|at| match end {
                 Ok(Ok(())) | Err(Unwound::Stopped) => None,

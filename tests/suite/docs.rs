@@ -55,6 +55,9 @@ fn links_between_pages_lead_to_files() {
 fn the_commands_in_the_docs_succeed() {
     let mut ran = 0;
     for (name, text) in pages() {
+        if !cfg!(feature = "hybrid") && matches!(&*name, "docs/hybrid.md" | "docs/nets.md") {
+            continue;
+        }
         let folder = tempfile::tempdir().unwrap();
         let [plain, prompted] = ["sh", "console"]
             .map(|language| blocks(&text, language).collect::<String>().replace("\\\n", ""));

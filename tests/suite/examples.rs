@@ -23,7 +23,9 @@ static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["build", "--examples", "--offline", "--message-format=json-render-diagnostics"])
         .args((!cfg!(debug_assertions)).then_some("--release"))
-        .args((!cfg!(feature = "cli")).then_some("--no-default-features"))
+        .arg("--no-default-features")
+        .args(cfg!(feature = "cli").then_some("--features=cli"))
+        .args(cfg!(feature = "hybrid").then_some("--features=hybrid"))
         .output()
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -57,6 +59,7 @@ fn every_file_of_the_folder_is_a_cargo_example() {
     let mut files: Vec<_> =
         paths.filter(|path| path.extension() == Some("rs".as_ref())).map(|p| name(&p)).collect();
     let mut built: Vec<_> = EXAMPLES.iter().map(|path| name(path)).collect();
+    files.retain(|file| cfg!(feature = "hybrid") || !file.starts_with("hybrid"));
     files.sort();
     built.sort();
     assert_eq!(built, files);

@@ -10,6 +10,10 @@ mod cli;
 mod collectives;
 mod communicators;
 mod control;
+#[cfg(feature = "hybrid")]
+mod dense;
+#[cfg(all(feature = "cli", feature = "hybrid"))]
+mod dense_cli;
 mod docs;
 mod examples;
 mod failures;
@@ -22,6 +26,8 @@ mod layers;
 mod machines;
 mod mapping;
 mod modes;
+#[cfg(feature = "hybrid")]
+mod nets;
 mod network;
 mod partitions;
 mod point_to_point;

@@ -3,6 +3,8 @@
 //! A family of machines is one file of [`Row`]s, and one line of [`rows`].
 
 mod bgl;
+#[cfg(feature = "hybrid")]
+mod hybrid;
 mod io;
 mod rhinet;
 mod row;
@@ -19,7 +21,14 @@ use super::Progress;
 
 /// Every measurement, of every machine.
 pub fn rows() -> Vec<Row> {
-    let families = [bgl::rows, io::rows, transpose::rows, rhinet::rows];
+    let families = [
+        bgl::rows,
+        io::rows,
+        transpose::rows,
+        rhinet::rows,
+        #[cfg(feature = "hybrid")]
+        hybrid::rows,
+    ];
     families.into_iter().flat_map(|rows| rows()).collect()
 }
 

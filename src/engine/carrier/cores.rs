@@ -10,12 +10,12 @@ static LOAD: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// One core for each lane, for as long as this lives. Empty where the host cannot pin.
 #[derive(Debug)]
-pub(super) struct Cores(Vec<CoreId>);
+pub(crate) struct Cores(Vec<CoreId>);
 
 impl Cores {
     /// Takes the least loaded cores of the caller's CPU set. Among equals it starts from the one
     /// that the kernel chose for the caller, which keeps separate processes apart.
-    pub(super) fn claim(lanes: usize) -> Self {
+    pub(crate) fn claim(lanes: usize) -> Self {
         let mut allowed = core_affinity::get_core_ids().unwrap_or_default();
         let here = current_core();
         let start = allowed.iter().position(|core| Some(core.id) == here).unwrap_or(0);
@@ -31,7 +31,7 @@ impl Cores {
     }
 
     /// Pins the calling thread. A refusal only costs speed.
-    pub(super) fn pin(&self, lane: usize) {
+    pub(crate) fn pin(&self, lane: usize) {
         if let Some(&core) = self.0.get(lane) {
             core_affinity::set_for_current(core);
         }

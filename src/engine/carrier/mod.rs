@@ -15,6 +15,8 @@ use std::io;
 
 use super::Crew;
 
+#[cfg(feature = "hybrid")]
+pub(crate) use cores::Cores;
 pub(crate) use fibers::run_on_fibers;
 pub(crate) use threads::run_on_threads;
 

@@ -1,7 +1,7 @@
 //! The fabric of a node that stands alone: its one rank can only write to itself.
 
+use super::{Fabric, Join, Notice, Team, Transfer};
 use crate::engine::{Instant, Rate};
-use crate::fabric::{Fabric, Join, Notice, Team, Transfer};
 use crate::observe::Counters;
 
 /// Delivers a message by copying it in memory, one message at a time.

@@ -1,0 +1,97 @@
+//! Finds tasks that could use one block at once, when one of them writes it.
+
+use super::Budget;
+use super::xml::Flaw;
+use crate::hybrid::graph::Graph;
+
+/// The latest uses of a block.
+#[derive(Clone, Default)]
+struct Uses {
+    writer: Option<u32>,
+    /// Those since the writer.
+    readers: Vec<u32>,
+}
+
+pub(super) struct Hazards {
+    blocks: Vec<Uses>,
+    /// For each task, the latest task that is known to come after it.
+    precedes: Vec<u32>,
+    /// The earlier tasks that the newest must come after, each with its block and who writes it.
+    rivals: Vec<(u32, usize, &'static str)>,
+    reached: Vec<u32>,
+}
+
+impl Hazards {
+    pub(super) fn new(blocks: usize) -> Self {
+        let (precedes, rivals, reached) = Default::default();
+        Self { blocks: vec![Uses::default(); blocks], precedes, rivals, reached }
+    }
+
+    /// Checks the newest task of `graph` against those before it.
+    pub(super) fn check(
+        &mut self,
+        graph: &Graph,
+        budget: &mut Budget,
+        line: usize,
+    ) -> Result<(), Flaw> {
+        let task = graph.len() as u32 - 1;
+        self.precedes.push(0);
+        self.rivals.clear();
+        for (block, writes) in graph.accesses(task as usize) {
+            budget.spend(1, line)?;
+            let Uses { writer, readers } = &mut self.blocks[block];
+            // A task's reads are listed before its writes.
+            if writes && (*writer == Some(task) || readers.last() == Some(&task)) {
+                let (task, block) = (graph.task_name(task as usize), graph.block_name(block));
+                return Err((
+                    line,
+                    format!("{task} names {block} twice; list it once, in `writes`"),
+                ));
+            }
+            if writes && !readers.is_empty() {
+                // The readers come after the last writer, so they stand in for it.
+                let clash = "one writing it while the other reads it";
+                self.rivals.extend(readers.drain(..).map(|reader| (reader, block, clash)));
+            } else {
+                let clash = if writes {
+                    "as two writers"
+                } else {
+                    "one reading it while the other writes it"
+                };
+                self.rivals.extend(writer.map(|writer| (writer, block, clash)));
+            }
+            if writes { *writer = Some(task) } else { readers.push(task) }
+        }
+
+        // A search backwards, nearest first. In most nets, every rival gave the task a token.
+        let oldest = self.rivals.iter().map(|rival| rival.0).min().unwrap_or(task);
+        self.reached.clear();
+        self.reached.push(task);
+        let mut next = 0;
+        while let Some(&(rival, block, clash)) = self.rivals.last() {
+            if self.precedes[rival as usize] == task {
+                self.rivals.pop();
+                continue;
+            }
+            let Some(&later) = self.reached.get(next) else {
+                let problem = format!(
+                    "{} and {} could use {} at once, {clash}; make one wait for a token from the \
+                     other",
+                    graph.task_name(task as usize),
+                    graph.task_name(rival as usize),
+                    graph.block_name(block)
+                );
+                return Err((line, problem));
+            };
+            next += 1;
+            budget.spend(graph.before(later as usize).len() as u64, line)?;
+            for &earlier in graph.before(later as usize) {
+                if earlier >= oldest && self.precedes[earlier as usize] != task {
+                    self.precedes[earlier as usize] = task;
+                    self.reached.push(earlier);
+                }
+            }
+        }
+        Ok(())
+    }
+}

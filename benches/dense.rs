@@ -51,7 +51,11 @@ fn compare(arguments: &Arguments) -> Result<()> {
     println!("{}", support::host());
     let node = "hybrid:host".parse::<Machine>()?.node()?;
     let kernel = if arguments.alone { None } else { Some(best_kernel()?) };
-    let title = format!("n = {N} on {} threads, in GFLOPS", node.cores());
+    let title = format!(
+        "n = {N} on {} threads, in GFLOPS: the fastest of {} calls",
+        node.cores(),
+        2 * arguments.runs
+    );
     let columns =
         ["", "blocks", "midplane", "OpenBLAS", "ratio", "whole call", "residual", "target"];
     support::table(&title, &columns);
@@ -86,20 +90,23 @@ fn row<T: Real>(
     }
     let (mut nets, mut calls, mut peers) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..arguments.runs {
-        let start = Instant::now();
-        let solution = dense.solve(node, &inputs)?;
-        calls.push(start.elapsed().as_secs_f64());
-        nets.push(solution.report().elapsed().as_secs_f64());
+        // Twice, as the child calls OpenBLAS twice.
+        for _ in 0..2 {
+            let start = Instant::now();
+            let solution = dense.solve(node, &inputs)?;
+            calls.push(start.elapsed().as_secs_f64());
+            nets.push(solution.report().elapsed().as_secs_f64());
+        }
         peers.extend(kernel.map(|it| peer(it, method, precision, N)).transpose()?.map(|it| it.1));
     }
     let Blocks::Count(blocks) = dense.choose::<T>(node)? else { unreachable!("it is a count") };
-    let (net, call, rate) = (median(nets), median(calls), |time: f64| dense.flops() / time / 1e9);
+    let (net, call, rate) = (fastest(nets), fastest(calls), |time: f64| dense.flops() / time / 1e9);
     print!("| {name} | {blocks} | {:.1} | ", rate(net));
     if peers.is_empty() {
         println!("| | | {residual:.1e} | |");
         return Ok(());
     }
-    let peer = median(peers);
+    let peer = fastest(peers);
     let has_target = matches!(method, Method::Gemm | Method::Cholesky);
     let target = if has_target { at_least(peer / net, 0.9) } else { "none".into() };
     println!(
@@ -109,6 +116,12 @@ fn row<T: Real>(
         peer / call
     );
     Ok(())
+}
+
+/// On a shared host, neighbours slow vector arithmetic by up to half, for seconds at a time. That
+/// only ever adds time, so the least is steadier than the median.
+fn fastest(times: Vec<f64>) -> f64 {
+    times.into_iter().fold(f64::INFINITY, f64::min)
 }
 
 /// An old OpenBLAS may not know a new processor, so this tries each kernel that can run here.

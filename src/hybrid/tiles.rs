@@ -120,6 +120,14 @@ impl<T: Real> Tiled<T> {
         Ok(Self { blocks: blocks.collect::<Result<_>>()?, tiling })
     }
 
+    /// Has the host map a matrix of zeros now, as it has any input, and not inside the first tasks.
+    pub(super) fn paged_in(mut self) -> Self {
+        for block in &mut self.blocks {
+            std::hint::black_box(block.as_mut_slice()).fill(T::zeroed());
+        }
+        self
+    }
+
     /// Where it is cut.
     pub fn tiling(&self) -> &Tiling {
         &self.tiling

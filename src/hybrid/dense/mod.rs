@@ -162,7 +162,7 @@ impl Dense {
         let (work, tilings) = self.lay_out(node, self.choose::<T>(node)?, size_of::<T>())?;
         let tiled = tilings.into_iter().enumerate().map(|(at, tiling)| match inputs.get(at) {
             Some(input) => Tiled::new(input, tiling),
-            None => Tiled::zeros(tiling),
+            None => Tiled::zeros(tiling).map(Tiled::paged_in),
         });
         let mut matrices = tiled.collect::<Result<Vec<_>>>()?;
         let report = node.perform(work, &mut matrices)?;

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::control::Control;
 use super::copies::Copies;
 use super::cores::Cores;
+use super::event::{Event, Origin, Step};
 use super::files::Files;
 use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
@@ -20,7 +21,7 @@ use super::transfer::Message;
 use crate::engine::{Calendar, Crew, Duration, Instant, Slab, Turn, World};
 use crate::error::Error;
 use crate::fabric::{Costs, Fabric, Failure, Notice};
-use crate::observe::{Counters, Ledger, RankTime, Traffic, Watch};
+use crate::observe::{Ledger, Watch};
 
 /// What a run may not exceed.
 #[derive(Clone, Debug)]
@@ -29,54 +30,6 @@ pub(crate) struct Limits {
     /// Host memory for messages that have not been received.
     pub buffers: usize,
     pub watch: Watch,
-}
-
-/// What is known of a run that ended well.
-#[derive(Clone, Debug)]
-pub(crate) struct Summary {
-    pub elapsed: Duration,
-    pub digest: u64,
-    pub counters: Counters,
-    pub times: Vec<RankTime>,
-    pub traffic: Option<Traffic>,
-}
-
-/// Something that happens at a rank. Events at one instant go in the order of these fields, the
-/// first two of which say what the event is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Event {
-    pub step: Step,
-    /// The rank that started it, and the count of what that rank had started before.
-    pub origin: Origin,
-    /// The message or the offloading.
-    pub record: u32,
-}
-
-/// A rank in the high 24 bits, and a count below.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Origin(pub u64);
-
-impl Origin {
-    #[inline]
-    pub(super) fn new(rank: u32, count: u64) -> Self {
-        Self(u64::from(rank) << 40 | count)
-    }
-
-    #[inline]
-    pub(super) fn rank(self) -> u32 {
-        (self.0 >> 40) as u32
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Step {
-    /// The network has brought a message, or a step of its handshake.
-    Land,
-    Clear,
-    Send,
-    Offload,
-    /// Last, so that a rank that polls sees all that happens at its instant.
-    Wake,
 }
 
 /// What the exchange keeps for a rank.
@@ -131,7 +84,7 @@ pub(crate) struct Exchange {
     limits: Limits,
     /// The failure with the least time and rank so far.
     pub(super) failure: Option<(Instant, u32, Error)>,
-    stopped: bool,
+    pub(super) stopped: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -187,33 +140,6 @@ impl Exchange {
     /// Counts what each rank sends to each, from now on.
     pub(crate) fn record_traffic(&mut self) {
         self.ledger = Some(Ledger::default());
-    }
-
-    /// The end of the run.
-    pub(crate) fn finish(mut self) -> Result<Summary, Error> {
-        if let Some((.., error)) = self.failure {
-            return Err(error);
-        }
-        let counters = self.counters();
-        let elapsed = self.latest_clock().since_start();
-        let time = |station: &mut Station| {
-            let Mail { clock, computing, .. } = *station.mail();
-            RankTime { computing, communicating: clock.since_start() - computing }
-        };
-        let times = self.stations.iter_mut().map(time).collect();
-        let traffic = self.ledger.map(|ledger| ledger.close(self.stations.len()));
-        Ok(Summary { elapsed, digest: self.digest, counters, times, traffic })
-    }
-
-    pub(super) fn counters(&self) -> Counters {
-        let mut counters = Counters::default();
-        self.fabric.count(&mut counters);
-        self.files.count(&mut counters);
-        self.remote.counters.iter().for_each(|(name, total)| counters.add(name, total));
-        counters.add("messages", self.totals.messages);
-        counters.add("message_bytes", self.totals.bytes);
-        counters.add("rendezvous", self.totals.rendezvous);
-        counters
     }
 
     /// Whether nothing is left that could ever happen.
@@ -322,17 +248,6 @@ impl Exchange {
                 self.wake_at(rank, until);
             }
             _ => {}
-        }
-    }
-
-    /// Ends the run with an error that names `rank`, unless an earlier one turns up.
-    pub(super) fn fail_at(&mut self, at: Instant, rank: u32, cause: Error) {
-        self.fail(at, rank, Error::Rank { rank: rank as usize, at, cause: Box::new(cause) });
-    }
-
-    pub(super) fn fail(&mut self, at: Instant, rank: u32, error: Error) {
-        if self.failure.as_ref().is_none_or(|first| (at, rank) < (first.0, first.1)) {
-            self.failure = Some((at, rank, error));
         }
     }
 
@@ -467,32 +382,6 @@ impl Exchange {
             if let Some(mut mail) = self.stations[rank as usize].mail.take() {
                 mail.settled = settled;
                 turns.push(Turn { rank, mail });
-            }
-        }
-    }
-
-    /// Gives every rank that has not returned a last turn, to unwind in.
-    fn stop_all(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
-        self.stopped = true;
-        self.conclude();
-        for (rank, station) in (0..).zip(&mut self.stations) {
-            if let Some(mut mail) =
-                station.mail.take_if(|mail| !matches!(mail.pause, Pause::Exit(_)))
-            {
-                mail.stop = true;
-                turns.push(Turn { rank, mail });
-            }
-        }
-    }
-
-    /// A rank may have been caught in a destructor while it panicked. That panic is the true
-    /// cause of a deadlock.
-    fn bury(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
-        for Turn { rank, mail } in turns.drain(..) {
-            if let Pause::Exit(Some(error)) = mail.pause
-                && let Error::Panic { at, .. } = *error
-            {
-                self.fail(at, rank, *error);
             }
         }
     }

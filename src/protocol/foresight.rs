@@ -3,7 +3,8 @@
 //! With many ranks, each step from an event to its message, its rank and its request would
 //! otherwise wait for memory. So each step is taken a few events before the next.
 
-use super::exchange::{Exchange, Step};
+use super::event::Step;
+use super::exchange::Exchange;
 use super::mail::Mail;
 use super::transfer::Leg;
 use crate::engine::{Turn, prefetch, prefetch_lines};

@@ -6,7 +6,8 @@
 use bytes::Bytes;
 
 use super::Header;
-use super::exchange::{Event, Exchange, Origin, Step};
+use super::event::{Event, Origin, Step};
+use super::exchange::Exchange;
 use super::mail::{Arrival, Body, Outgoing};
 use super::request::Buffer;
 use crate::engine::{Duration, Instant, NONE, draw};

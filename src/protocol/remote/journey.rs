@@ -6,7 +6,8 @@ use super::{Action, Answer, Operation, Order, Progress, Stage, TOKEN};
 use crate::engine::{Instant, NONE, draw};
 use crate::error::Result;
 use crate::fabric::{Ends, Memory, Span, Transfer};
-use crate::protocol::exchange::{Event, Exchange, Origin, Step};
+use crate::protocol::event::{Event, Origin, Step};
+use crate::protocol::exchange::Exchange;
 use crate::protocol::mail::Offloading;
 
 /// Keeps the events of operations apart from those that ranks have numbered.

@@ -3,7 +3,8 @@
 //! With compare-and-swap, every probe is a round trip. The handler probes where the table is, so
 //! an insertion is one round trip. Try `MIDPLANE_MACHINE=rhinet2:8 cargo run --example handler`.
 
-use midplane::{Caller, Comm, Duration, Error, Handler, Interface, Op, Result, Window};
+use midplane::handler::{Caller, Handler, Interface};
+use midplane::{Comm, Duration, Error, Op, Result, Window};
 
 const SLOTS: usize = 48;
 const EMPTY: u64 = 0;

@@ -3,7 +3,9 @@
 
 use std::path::Path;
 
-use midplane::{Access, Comm, Duration, Error, Job, Op, Queue, Result, bytemuck};
+use midplane::handler::Access;
+use midplane::system::{Job, Queue};
+use midplane::{Comm, Duration, Error, Op, Result, bytemuck};
 
 const CELLS: usize = 4096;
 const STEPS: u64 = 40;

@@ -133,7 +133,7 @@ pub enum Error {
     #[non_exhaustive]
     Died { part: String, at: Instant },
 
-    /// The service node stopped the job: see [`ServiceNode::halt_at`](crate::ServiceNode::halt_at).
+    /// The service node stopped the job: see [`ServiceNode::halt_at`](crate::control::ServiceNode::halt_at).
     #[error("halted by global interrupt at {at}")]
     #[non_exhaustive]
     Halted { at: Instant },

@@ -28,7 +28,9 @@
 //! - `machine`: machine texts and files, and where ranks sit.
 //! - `protocol`: matching, eager and rendezvous transfer, and ordering.
 //! - `mpi`: communicators, requests and collective algorithms.
+//! - `shared`: memory with several writers.
 //! - `runtime`: building a machine, starting its ranks and gathering the outcome.
+//! - [`system`]: partitions of one machine, and a queue of jobs.
 
 mod bgl;
 mod engine;
@@ -43,29 +45,42 @@ mod protocol;
 mod rhinet;
 mod runtime;
 mod shared;
-mod system;
+pub mod system;
 
-pub use bgl::Midplane;
 pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use mpi::{
-    Algorithm, Any, Cart, Collective, Comm, Element, Fetch, File, Group, Handler, Installed,
-    Interface, Lock, Numeric, Op, Operation, Request, Scope, Source, Status, Tag, UserOp, Window,
-    Work, dims_create, wait_all, wait_any,
+    Algorithm, Any, Cart, Collective, Comm, Element, Fetch, File, Group, Lock, Numeric, Op,
+    Operation, Request, Scope, Source, Status, Tag, UserOp, Window, Work, dims_create, wait_all,
+    wait_any,
 };
-pub use observe::{Activity, Counters, RankState, RankTime, Reading, Watch};
-pub use observe::{Pair, Traffic};
-pub use protocol::{Access, Caller};
-pub use runtime::{
-    Carrier, Fault, Launched, LogEntry, Options, Run, ServiceNode, ServiceReport, Severity, launch,
-};
-pub use runtime::{Delivery, Network, Remap};
+pub use observe::{Counters, RankTime, Watch};
+pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
 pub use shared::{Shared, Sharing};
-pub use system::{
-    Attempt, Cable, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Partition, Policy, Queue,
-    Refusal, Schedule, Shape,
-};
+
+/// The service node: booting, the event log, and reading or halting a run.
+pub mod control {
+    pub use crate::observe::{Activity, RankState, Reading};
+    pub use crate::runtime::{LogEntry, ServiceNode, ServiceReport, Severity};
+}
+
+/// Protocol handlers, which run on a node's network interface.
+pub mod handler {
+    pub use crate::mpi::{Handler, Installed, Interface};
+    pub use crate::protocol::{Access, Caller};
+}
+
+/// A run's traffic, and the search for a better map.
+pub mod mapping {
+    pub use crate::observe::{Pair, Traffic};
+    pub use crate::runtime::Remap;
+}
+
+/// The point-to-point network alone, with no ranks and no MPI.
+pub mod raw {
+    pub use crate::runtime::{Delivery, Network};
+}
 
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;

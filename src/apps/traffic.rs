@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use midplane::{Duration, Error, Instant, Machine, Network, Options, Result};
+use midplane::raw::Network;
+use midplane::{Duration, Error, Instant, Machine, Options, Result};
 
 use super::{Dice, Progress, host};
 

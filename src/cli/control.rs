@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use midplane::{
-    Counters, Duration, Error, LogEntry, Machine, RankState, Reading, Result, ServiceNode,
-};
+use midplane::control::{LogEntry, RankState, Reading, ServiceNode};
+use midplane::{Counters, Duration, Error, Machine, Result};
 use serde_json::{Value, json};
 
 use super::nested::{self, Nested, Setting};

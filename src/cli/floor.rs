@@ -1,6 +1,7 @@
 //! `midplane floor`.
 
-use midplane::{Fault, Floor, Partition, Result, Shape};
+use midplane::system::{Floor, Partition, Shape};
+use midplane::{Fault, Result};
 use serde_json::{Value, json};
 
 use super::output;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use midplane::{
-    Attempt, Duration, Error, Fault, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Queue,
-    Result, Schedule, Watch,
+use midplane::system::{
+    Attempt, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Queue, Schedule,
 };
+use midplane::{Duration, Error, Fault, Result, Watch};
 use serde_json::{Value, json};
 
 use super::nested::{self, Nested, Setting};

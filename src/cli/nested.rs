@@ -1,7 +1,9 @@
 //! A command that another one runs: as a job of a queue, under the service node, or to be mapped.
 
 use clap::Parser;
-use midplane::{Error, Launch, Result, ServiceNode, Watch};
+use midplane::control::ServiceNode;
+use midplane::system::Launch;
+use midplane::{Error, Result, Watch};
 use serde_json::Value;
 
 use super::map::Study;

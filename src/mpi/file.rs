@@ -16,7 +16,8 @@ use crate::protocol::{Access, FileCall};
 /// so wrap the file in a `BufWriter` or `BufReader` for small pieces. Dropping it closes it.
 ///
 /// ```
-/// use midplane::{Access, Machine};
+/// use midplane::handler::Access;
+/// use midplane::Machine;
 ///
 /// let folder = tempfile::tempdir()?;
 /// let path = folder.path().join("ranks");

@@ -48,7 +48,7 @@ impl<T> Run<T> {
         &self.summary.counters
     }
 
-    /// The report of its [`ServiceNode`](crate::ServiceNode), if it had one.
+    /// The report of its [`ServiceNode`](crate::control::ServiceNode), if it had one.
     pub fn service(&self) -> Option<&ServiceReport> {
         self.service.as_ref()
     }

@@ -21,7 +21,8 @@ const MOST_STATES: usize = 1 << 23;
 /// ended. Reading changes no time and no digest.
 ///
 /// ```
-/// use midplane::{Activity, Duration, Machine, Options, ServiceNode};
+/// use midplane::control::{Activity, ServiceNode};
+/// use midplane::{Duration, Machine, Options};
 ///
 /// let service = ServiceNode::new().read_at(Duration::from_millis(1));
 /// let options = Options::new().service_node(service.clone());

@@ -14,7 +14,7 @@ use crate::runtime::Fault;
 /// A Blue Gene/L of whole midplanes, from which partitions are cut. It prints as a floor plan.
 ///
 /// ```
-/// use midplane::{Floor, Refusal};
+/// use midplane::system::{Floor, Refusal};
 ///
 /// let mut floor = Floor::new("bgl:8x32x8".parse()?)?;
 /// let ring = floor.allocate("ring", &"8x16x8".parse()?)?;

@@ -14,7 +14,7 @@ use crate::runtime::{Fault, Options, Run, ServiceReport};
 
 type Script<'a, T> = Box<dyn FnMut(&Launch) -> Result<T> + 'a>;
 
-/// A program that waits in a [`Queue`](crate::Queue) for a partition, and then gives a `T`.
+/// A program that waits in a [`Queue`](crate::system::Queue) for a partition, and then gives a `T`.
 #[must_use]
 pub struct Job<'a, T> {
     pub(super) name: String,

@@ -40,7 +40,7 @@ pub struct JobEntry {
     pub command: Vec<String>,
     /// When it joins the queue.
     pub submit: Duration,
-    /// See [`Job::retries`](crate::Job::retries).
+    /// See [`Job::retries`](crate::system::Job::retries).
     pub retries: usize,
     /// The line of the file that has its command.
     pub line: usize,

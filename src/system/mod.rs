@@ -12,6 +12,7 @@ mod schedule;
 mod search;
 mod shape;
 
+pub use crate::bgl::Midplane;
 pub use floor::Floor;
 pub use job::{Job, Launch};
 pub use jobs_file::{JobEntry, JobsFile};

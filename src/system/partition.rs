@@ -24,7 +24,7 @@ impl fmt::Display for Cable {
     }
 }
 
-/// Nodes and cables that a [`Floor`](crate::Floor) has set aside, isolated from all others.
+/// Nodes and cables that a [`Floor`](crate::system::Floor) has set aside, isolated from all others.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Partition {
     pub(super) number: usize,

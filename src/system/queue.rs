@@ -40,7 +40,8 @@ impl fmt::Display for Policy {
 /// Jobs that share one machine.
 ///
 /// ```
-/// use midplane::{Duration, Job, Queue};
+/// use midplane::system::{Job, Queue};
+/// use midplane::Duration;
 ///
 /// let nap = |world: &midplane::Comm| Ok(world.charge(Duration::from_secs(1)));
 /// let schedule = Queue::new("bgl:midplane".parse()?)?

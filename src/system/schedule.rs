@@ -9,7 +9,7 @@ use crate::runtime::LogEntry;
 
 const NODES_A_RACK: f64 = (2 * EDGE.pow(3)) as f64;
 
-/// The history of a [`Queue`](crate::Queue). Its times are the floor's, from the queue's start.
+/// The history of a [`Queue`](crate::system::Queue). Its times are the floor's, from the queue's start.
 #[derive(Clone, Debug)]
 pub struct Schedule<T> {
     pub(super) machine: Machine,

@@ -1,9 +1,7 @@
 //! The service node.
 
-use midplane::{
-    Activity, Carrier, Comm, Duration, Error, Machine, Op, Options, Result, ServiceNode,
-    ServiceReport, Severity,
-};
+use midplane::control::{Activity, ServiceNode, ServiceReport, Severity};
+use midplane::{Carrier, Comm, Duration, Error, Machine, Op, Options, Result};
 
 /// Uneven computing, short and long messages, and collectives in hardware and in the background.
 fn busy(world: &Comm) -> Result<()> {

@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Mutex};
 
-use midplane::{Access, Carrier, Comm, Duration, Error, Machine, Options, Result};
+use midplane::handler::Access;
+use midplane::{Carrier, Comm, Duration, Error, Machine, Options, Result};
 
 use crate::support::{everywhere, try_everywhere};
 

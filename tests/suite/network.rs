@@ -1,6 +1,7 @@
 //! Raw packets, and `bench traffic`.
 
-use midplane::{Delivery, Duration, Error, Instant, Machine, Network, Options, Watch};
+use midplane::raw::{Delivery, Network};
+use midplane::{Duration, Error, Instant, Machine, Options, Watch};
 
 use crate::support::Dice;
 

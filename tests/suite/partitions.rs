@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use midplane::{
-    Comm, Duration, Error, Floor, Job, Op, Options, Partition, Policy, Queue, Refusal, Result, Run,
-    Schedule, Shape,
-};
+use midplane::system::{Floor, Job, Partition, Policy, Queue, Refusal, Schedule, Shape};
+use midplane::{Comm, Duration, Error, Op, Options, Result, Run};
 
 use crate::support::Dice;
 

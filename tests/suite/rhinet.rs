@@ -1,8 +1,7 @@
 //! RHiNET's hardware, through the public API: its published figures, its TLB, and hot plug.
 
-use midplane::{
-    Access, Algorithm, Carrier, Comm, Error, Machine, Op, Options, Result, Run, Window,
-};
+use midplane::handler::Access;
+use midplane::{Algorithm, Carrier, Comm, Error, Machine, Op, Options, Result, Run, Window};
 
 use crate::support::{Dice, everywhere, try_everywhere};
 

@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::fmt::Debug;
 
-use midplane::{
-    Caller, Carrier, Comm, Duration, Error, Handler, Interface, Lock, Machine, Op, Options, Result,
-    Window,
-};
+use midplane::handler::{Caller, Handler, Interface};
+use midplane::{Carrier, Comm, Duration, Error, Lock, Machine, Op, Options, Result, Window};
 
 use crate::support::{Dice, everywhere, failure, try_everywhere};
 

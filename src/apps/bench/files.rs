@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use midplane::{Access, Comm, Error, Op, Result};
+use midplane::handler::Access;
+use midplane::{Comm, Error, Op, Result};
 
 use super::{Round, Sample, payload};
 

@@ -6,7 +6,8 @@
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use midplane::{Access, Cart, Duration, Error, File, Op, Result, bytemuck};
+use midplane::handler::Access;
+use midplane::{Cart, Duration, Error, File, Op, Result, bytemuck};
 
 use super::block::{Block, volume};
 use super::header::Header;

@@ -1,6 +1,7 @@
 //! Blue Gene/L's three networks.
 
-use midplane::{Algorithm, Collective, Comm, Duration, Network, Op, Result};
+use midplane::raw::Network;
+use midplane::{Algorithm, Collective, Comm, Duration, Op, Result};
 
 use super::{Rig, Row};
 

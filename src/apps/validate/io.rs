@@ -1,6 +1,7 @@
 //! Blue Gene/L's I/O nodes.
 
-use midplane::{Access, Result};
+use midplane::Result;
+use midplane::handler::Access;
 
 use super::{Rig, Row};
 

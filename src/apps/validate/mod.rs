@@ -13,7 +13,8 @@ mod transpose;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use midplane::{Carrier, Comm, Error, Machine, Network, Options, Result, Run};
+use midplane::raw::Network;
+use midplane::{Carrier, Comm, Error, Machine, Options, Result, Run};
 use parking_lot::Mutex;
 
 pub use self::row::{Role, Row};

@@ -14,6 +14,7 @@ const THE_LOCK: usize = 0;
 
 /// How a rank holds a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Lock {
     /// Together with any others that share it.
     Shared,

@@ -17,7 +17,8 @@ use crate::protocol::{Action, Caller, Service, Visit};
 /// the atomic operations are handlers too.
 ///
 /// ```
-/// use midplane::{Caller, Handler, Interface, Machine, Result, Window};
+/// use midplane::handler::{Caller, Handler, Interface};
+/// use midplane::{Machine, Result, Window};
 ///
 /// /// Adds up the first few elements where they are, so that only the sum crosses the network.
 /// struct Sum;

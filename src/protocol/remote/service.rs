@@ -15,7 +15,7 @@ pub(crate) trait Service: Send {
     fn serve(&mut self, visit: Visit<'_>, caller: Caller, request: &[u8]) -> Result<()>;
 }
 
-/// A rank that waits for a [`Handler`](crate::Handler) to reply. The handler may keep it, and
+/// A rank that waits for a [`Handler`](crate::handler::Handler) to reply. The handler may keep it, and
 /// reply while it serves a later request.
 #[derive(Debug)]
 #[must_use = "the rank waits until it gets a reply"]

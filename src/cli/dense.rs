@@ -86,9 +86,19 @@ impl Args {
         }
     }
 
+    /// The study's node, with one GPU if the split deals its bands to just one.
+    fn usual_machine(&self) -> &'static str {
+        match self.split {
+            Some(Blocks::Split(split)) if split.is_for(6, 1) && !split.is_for(6, 2) => {
+                "hybrid:cores=6,gpus=1"
+            }
+            _ => MACHINE,
+        }
+    }
+
     fn run_in<T: Real>(&self, method: Method, precision: &'static str) -> Result<String> {
         let started = std::time::Instant::now();
-        let machine = self.flags.machine_or(MACHINE)?;
+        let machine = self.flags.machine_or(self.usual_machine())?;
         let (seed, jobs) = self.flags.without_messages()?;
         let node = machine.node()?.policy(self.policy).seed(seed).jobs(jobs);
         let gantt = self.gantt.as_deref().map(svg_draft).transpose()?;
@@ -222,7 +232,7 @@ impl Args {
     fn inaccurate(&self, residual: f64) -> Error {
         let advice = match &self.net {
             Some(net) => format!("check the operands and the order of {}", net.display()),
-            None => "scale the matrix, or use --precision double or QR".into(),
+            None => "scale the matrix, or use --precision double".into(),
         };
         Error::program(format!(
             "the scaled residual is {residual:.3e}, not under {BOUND}; {advice}"

@@ -75,7 +75,7 @@ impl Outcome {
         let Self { machine, node, report, .. } = self;
         let total = |name| report.counters().get(name);
         let which = match (node.is_real(), machine.ranks()) {
-            (true, _) => format!(", {}", output::count(node.cores() as u64, "pinned core")),
+            (true, _) => format!(", {}", output::count(node.cores() as u64, "pinned thread")),
             (false, 1) => String::new(),
             (false, _) => ", one node of it".into(),
         };

@@ -1,11 +1,12 @@
 //! `midplane jobs`.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use midplane::system::{
     Attempt, Floor, Job, JobEntry, JobRecord, JobsFile, Launch, Queue, Schedule,
 };
-use midplane::{Duration, Error, Fault, Result, Watch};
+use midplane::{Carrier, Duration, Error, Fault, Result, Watch};
 use serde_json::{Value, json};
 
 use super::nested::{self, Nested, Setting};
@@ -56,6 +57,18 @@ pub struct Args {
     /// Show the floor plan at these times [default: when it is fullest]
     #[arg(long, value_name = "TIMES", value_delimiter = ',')]
     plan_at: Vec<Duration>,
+    /// For every job whose command has no --seed of its own
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Likewise: where ranks sit
+    #[arg(long, value_name = "ORDER|FILE")]
+    map: Option<String>,
+    /// Likewise: auto, threads or fibers
+    #[arg(long)]
+    carrier: Option<Carrier>,
+    /// Likewise: host cores
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -64,7 +77,8 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<String> {
         let Some(path) = &self.file else { return Ok(EXAMPLE.to_owned()) };
-        let JobsFile { machine, policy, faults, jobs, .. } = JobsFile::read(path)?;
+        let JobsFile { machine, policy, faults, mut jobs, .. } = JobsFile::read(path)?;
+        jobs.iter_mut().for_each(|entry| self.add_defaults(entry));
         let (floor, watch) = (Floor::new(machine.clone())?, Watch::new());
         let faults = faults.into_iter().chain(self.fault.iter().cloned());
         let mut queue = faults.fold(Queue::new(machine)?.policy(policy), Queue::fault);
@@ -88,6 +102,20 @@ impl Args {
         super::print(&text)?;
         let count = output::count(failed.len() as u64, "job");
         Err(Error::program(format!("{count} of {} failed; {name}: {error}", jobs.len())))
+    }
+
+    fn add_defaults(&self, entry: &mut JobEntry) {
+        let defaults = [
+            ("--seed", self.seed.map(|seed| seed.to_string())),
+            ("--map", self.map.clone()),
+            ("--carrier", self.carrier.map(|carrier| carrier.to_string())),
+            ("--jobs", self.jobs.map(|jobs| jobs.to_string())),
+        ];
+        for (flag, value) in defaults {
+            if !has_flag(entry, flag) {
+                entry.command.extend(value.map(|value| format!("{flag}={value}")));
+            }
+        }
     }
 
     fn text(&self, floor: &Floor, schedule: &Schedule<String>) -> String {
@@ -143,9 +171,13 @@ impl Args {
     }
 }
 
+fn has_flag(entry: &JobEntry, flag: &str) -> bool {
+    entry.command.iter().any(|word| word.split('=').next() == Some(flag))
+}
+
 /// Finds a bad command before any job runs.
 fn check(entry: &JobEntry, path: &Path) -> Result<()> {
-    let problem = if entry.command.iter().any(|word| word.split('=').next() == Some("--machine")) {
+    let problem = if has_flag(entry, "--machine") {
         Some("a job runs on its partition; leave --machine out".to_owned())
     } else {
         Nested::parse(&entry.command).err().map(|error| error.to_string())

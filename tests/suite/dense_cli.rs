@@ -165,3 +165,10 @@ fn validate_has_the_studys_rows_within_ten_per_cent() {
     let times = rows.iter().filter(|row| row["unit"] == "s");
     assert_eq!((times.clone().count(), times.filter(close).count()), (12, 11));
 }
+
+#[test]
+fn a_split_for_one_gpu_gets_a_node_with_one_unless_a_machine_is_named() {
+    let gemm = "gemm --n 16800 --split f=25,nb=30,na=4 --timing-only";
+    assert_eq!(json(gemm)["machine"], "hybrid:cores=6,gpus=1");
+    fails(&format!("{gemm} --machine hybrid"), 2, "nb must be 54");
+}

@@ -127,3 +127,10 @@ fn bench_io_scales_with_the_io_nodes() {
     fails("bench io --machine hybrid", 2, "no I/O nodes");
     fails("bench io --machine bgl:rack,io.ratio=24", 2, "a power of two");
 }
+
+#[test]
+fn the_queue_s_flags_reach_its_jobs() {
+    let output = run_file(FIXTURE, "--json --carrier fibers --jobs 1");
+    let queue: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(queue["jobs"][1]["result"]["host"]["carrier"], "fibers");
+}

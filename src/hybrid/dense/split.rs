@@ -42,6 +42,14 @@ impl Split {
         Self { f, nb, na }
     }
 
+    /// Whether it deals out all its bands on a node of that many cores and GPUs: `f` to each GPU,
+    /// and one or none to each of the other cores.
+    pub fn is_for(self, cores: usize, gpus: usize) -> bool {
+        let (left, others) =
+            (self.nb.checked_sub(gpus.saturating_mul(self.f)), cores.saturating_sub(gpus));
+        gpus == 0 || others == 0 || left == Some(others) || left == Some(0)
+    }
+
     /// The largest bands' sides: the rows of A's, the inner side, the columns of B's.
     fn band(self, [rows, inner, columns]: [usize; 3]) -> [usize; 3] {
         [rows.div_ceil(self.na), inner, columns.div_ceil(self.nb)]
@@ -62,8 +70,7 @@ impl Split {
         if nb.saturating_mul(na) > MOST_TASKS {
             return Err(format!("it makes more than {MOST_TASKS} tasks, which is the limit"));
         }
-        let left = nb.checked_sub(gpus.saturating_mul(f));
-        if gpus > 0 && cores > 0 && left != Some(cores) && left != Some(0) {
+        if !self.is_for(node.cores(), gpus) {
             return Err(format!(
                 "{gpus} GPUs take f bands each and {cores} cores one each, so nb must be {}",
                 gpus.saturating_mul(f).saturating_add(cores)

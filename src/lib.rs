@@ -9,7 +9,7 @@
 //!
 //! let run = "bgl:8x1x1".parse::<Machine>()?.run(|world| {
 //!     let (rank, size) = (world.rank(), world.size());
-//!     let mut left = [0];
+//!     let mut left = [0usize];
 //!     world.sendrecv(&[rank], (rank + 1) % size, 0, &mut left, (rank + size - 1) % size, 0)?;
 //!     Ok(left[0])
 //! })?;

@@ -23,7 +23,8 @@ static EXAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["build", "--examples", "--offline", "--message-format=json-render-diagnostics"])
         .args((!cfg!(debug_assertions)).then_some("--release"))
-        .arg("--no-default-features")
+        // The same set of features, or the library would be built a second time.
+        .args((!cfg!(feature = "default")).then_some("--no-default-features"))
         .args(cfg!(feature = "cli").then_some("--features=cli"))
         .args(cfg!(feature = "hybrid").then_some("--features=hybrid"))
         .output()

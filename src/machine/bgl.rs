@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::Provenance::{Assumed, Fitted, Published, Unconfirmed};
 use super::settings::{Settings, Spec};
+use super::software::{self, cycles};
 use super::units::Unit::{
     Bytes, Count, Cycles, Gigaflops, Kilowatts, MegabytesASecond, Megahertz, Nanoseconds,
 };
@@ -275,27 +276,12 @@ fn parse_shape(size: &str) -> Result<[u32; 3], Problem> {
 
 /// With a rank on each core, a rank prepares its own messages, and has half of the memory's rate.
 fn costs(settings: &Settings, cores: u32) -> Costs {
-    let shares_core = cores > 1;
-    let preparing = cycles(settings, "software.mover_send") * shares_core.into();
+    let (alone, shares_core) = (software::costs(settings), cores > 1);
     Costs {
         shares_core,
-        send_call: cycles(settings, "software.send_call") + preparing,
-        receive_call: cycles(settings, "software.receive_call"),
-        offload_call: cycles(settings, "software.offload_call"),
+        send_call: alone.send_call + alone.mover_send * shares_core.into(),
         alltoall_call: cycles(settings, "software.alltoall_call"),
-        finish: cycles(settings, "software.finish"),
-        poll: cycles(settings, "software.poll"),
-        mover_send: cycles(settings, "software.mover_send"),
-        mover_receive: cycles(settings, "software.mover_receive"),
-        eager_limit: settings.value("software.eager_limit") as usize,
-        envelope: settings.value("software.envelope") as usize,
-        clock: Rate::per_second(settings.value("node.clock") * 1e6),
-        twin_memory: 0,
-        flops: Rate::per_second(settings.value("node.flops") * 1e9),
         memory: Rate::per_second(settings.value("node.memory_bandwidth") * 1e6 / f64::from(cores)),
+        ..alone
     }
-}
-
-pub(super) fn cycles(settings: &Settings, name: &str) -> Duration {
-    Duration::from_secs_f64(settings.value(name) / (settings.value("node.clock") * 1e6))
 }

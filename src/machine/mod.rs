@@ -10,6 +10,7 @@ mod parameter;
 mod rhinet;
 mod search;
 mod settings;
+mod software;
 mod units;
 
 use std::fmt;

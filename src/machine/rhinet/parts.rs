@@ -6,8 +6,8 @@ use super::Rhinet;
 use crate::engine::{Duration, Rate};
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Incident, Layout, Noise};
-use crate::machine::bgl::cycles;
 use crate::machine::settings::Settings;
+use crate::machine::software::{self, cycles};
 use crate::machine::{Map, Parts, Problem, quoted};
 use crate::rhinet::{
     CacheConfig, Change, Config, Generation, HostConfig, InterfaceConfig, Network, TlbConfig,
@@ -133,23 +133,7 @@ impl Rhinet {
 }
 
 fn costs(settings: &Settings) -> Costs {
-    Costs {
-        alltoall_call: Duration::ZERO,
-        shares_core: false,
-        send_call: cycles(settings, "software.send_call"),
-        receive_call: cycles(settings, "software.receive_call"),
-        offload_call: cycles(settings, "software.offload_call"),
-        finish: cycles(settings, "software.finish"),
-        poll: cycles(settings, "software.poll"),
-        mover_send: cycles(settings, "software.mover_send"),
-        mover_receive: cycles(settings, "software.mover_receive"),
-        eager_limit: settings.value("software.eager_limit") as usize,
-        envelope: settings.value("software.envelope") as usize,
-        clock: Rate::per_second(settings.value("node.clock") * 1e6),
-        twin_memory: settings.value("interface.sdram") as usize,
-        flops: Rate::per_second(settings.value("node.flops") * 1e9),
-        memory: settings.bandwidth("node.memory_bandwidth"),
-    }
+    Costs { twin_memory: settings.value("interface.sdram") as usize, ..software::costs(settings) }
 }
 
 /// Refuses parameters that do not fit each other.

@@ -14,12 +14,16 @@ impl Comm {
     /// longer one waits for its receive, so two ranks that both send first will deadlock: use
     /// [`sendrecv`](Self::sendrecv) or a [`scope`](Self::scope).
     #[inline]
+    #[track_caller]
     pub fn send<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        let _call = self.enter("send");
         self.send_and_wait("send", data, to, tag, false)
     }
 
     /// Sends, and returns only once the matching receive has been posted.
+    #[track_caller]
     pub fn ssend<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        let _call = self.enter("ssend");
         self.send_and_wait("ssend", data, to, tag, true)
     }
 
@@ -45,28 +49,33 @@ impl Comm {
     /// [`Error::Truncated`] if the message is longer, and [`Error::TypeMismatch`] if it has another
     /// element type. Either way the message is consumed, and the buffer is left alone.
     #[inline]
+    #[track_caller]
     pub fn recv<T: Element>(
         &self,
         buffer: &mut [T],
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Status> {
+        let _call = self.enter("recv");
         let pattern = self.pattern("recv", from.into(), tag.into())?;
         Ok(Status::of(&Pending::receive(self, pattern, buffer).wait("recv")?.header))
     }
 
     /// Receives a message of any length into a new vector.
+    #[track_caller]
     pub fn recv_vec<T: Element>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
+        let _call = self.enter("recv_vec");
         let pattern = self.pattern("recv_vec", from.into(), tag.into())?;
         let outcome = Pending::receive_shared::<T>(self, pattern).wait("recv_vec")?;
         Ok((to_vec(&outcome.data.unwrap_or_default()), Status::of(&outcome.header)))
     }
 
     /// Sends and receives at once, so that a ring of ranks that all do this cannot deadlock.
+    #[track_caller]
     pub fn sendrecv<T: Element, U: Element>(
         &self,
         data: &[T],
@@ -76,6 +85,7 @@ impl Comm {
         from: impl Into<Source>,
         recv_tag: impl Into<Tag>,
     ) -> Result<Status> {
+        let _call = self.enter("sendrecv");
         let call = "sendrecv";
         let envelope = self.envelope(call, to, send_tag)?;
         let receive =
@@ -87,14 +97,18 @@ impl Comm {
     }
 
     /// Waits for a message that matches, and describes it without receiving it.
+    #[track_caller]
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
+        let _call = self.enter("probe");
         let pattern = self.pattern("probe", from.into(), tag.into())?;
         Ok(Status::of(&Pending::probe(self, pattern).wait("probe")?.header))
     }
 
     /// Describes a message that matches, if one has come by now. Each call takes a little
     /// virtual time, so a loop that polls will see its message arrive.
+    #[track_caller]
     pub fn iprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
+        let _call = self.enter("iprobe");
         let pattern = self.pattern("iprobe", from.into(), tag.into())?;
         self.process.poll("iprobe")?;
         Ok(self.process.endpoint().peek(pattern).as_ref().map(Status::of))

@@ -7,6 +7,7 @@ use super::{Process, Status};
 use crate::engine::Instant;
 use crate::error::{Error, Result};
 use crate::fabric::Payload;
+use crate::observe::Site;
 
 /// A non-blocking operation, which gives a `T` when it is waited for.
 ///
@@ -40,14 +41,18 @@ impl<'scope, T> Request<'scope, T> {
     }
 
     /// Blocks until the operation is complete.
+    #[track_caller]
     pub fn wait(self) -> Result<T> {
+        let _call = self.operations.comm.enter("wait");
         wait_for(self.process(), "wait", self.handle().into_iter())?;
         self.finish()
     }
 
     /// The status, if the operation is complete by now; [`wait`](Self::wait) then returns at once.
     /// Each call takes a little virtual time, so a loop that polls ends.
+    #[track_caller]
     pub fn test(&mut self) -> Result<Option<Status>> {
+        let _call = self.operations.comm.enter("test");
         let process = self.process();
         process.poll("test")?;
         if let State::Open(index) = self.state {
@@ -100,10 +105,13 @@ impl<T> fmt::Debug for Request<'_, T> {
 }
 
 /// Blocks until all the operations are complete, and gives their results in the same order.
+#[track_caller]
 pub fn wait_all<'scope, T>(
     requests: impl IntoIterator<Item = Request<'scope, T>>,
 ) -> Result<Vec<T>> {
     let requests: Vec<_> = requests.into_iter().collect();
+    let (comm, site) = (requests.first().map(|first| first.operations.comm), Site::caller());
+    let _call = comm.map(|comm| comm.enter_at("wait_all", site));
     if let Some(first) = requests.first() {
         wait_for(first.process(), "wait_all", requests.iter().filter_map(Request::handle))?;
     }
@@ -132,12 +140,14 @@ pub fn wait_all<'scope, T>(
 /// })?;
 /// # Ok::<(), midplane::Error>(())
 /// ```
+#[track_caller]
 pub fn wait_any<T>(requests: &mut Vec<Request<'_, T>>) -> Result<(usize, T)> {
     let call = "wait_any";
     let Some(process) = requests.first().map(Request::process) else {
         let problem = "there is no request to wait for; check for an empty list first".to_owned();
         return Err(Error::InvalidCount { call, problem });
     };
+    let _call = process.enter(call, Site::caller());
     let first = || requests.iter().map(Request::done_at).zip(0..).min().unwrap_or_default();
     process.wait_until(call, |ids| {
         ids.extend(requests.iter().filter_map(|request| request.handle()?.request()));

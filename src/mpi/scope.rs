@@ -77,6 +77,7 @@ impl Comm {
     ///     })
     /// });
     /// ```
+    #[track_caller]
     pub fn scope<'env, R>(
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
@@ -85,6 +86,7 @@ impl Comm {
         let scope = Scope { comm: self, entries, scope: PhantomData, env: PhantomData };
         let ending = Ending(scope.operations());
         let result = body(&scope)?;
+        let _call = self.enter("the end of a scope");
         let left = ending.0.open();
         ending.0.wait("the end of a scope", &left)?;
         left.into_iter().try_for_each(|entry| ending.0.retire(entry).map(drop))?;
@@ -110,32 +112,38 @@ impl Drop for Ending<'_> {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts a [`send`](Comm::send).
+    #[track_caller]
     pub fn isend<T: Element>(
         &'scope self,
         data: &'scope [T],
         to: usize,
         tag: i32,
     ) -> Result<Request<'scope>> {
+        let _call = self.comm.enter("isend");
         self.start_send("isend", data, to, tag, false)
     }
 
     /// Starts an [`ssend`](Comm::ssend).
+    #[track_caller]
     pub fn issend<T: Element>(
         &'scope self,
         data: &'scope [T],
         to: usize,
         tag: i32,
     ) -> Result<Request<'scope>> {
+        let _call = self.comm.enter("issend");
         self.start_send("issend", data, to, tag, true)
     }
 
     /// Starts a [`recv`](Comm::recv).
+    #[track_caller]
     pub fn irecv<T: Element>(
         &'scope self,
         buffer: &'scope mut [T],
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Request<'scope>> {
+        let _call = self.comm.enter("irecv");
         let pattern = self.comm.pattern("irecv", from.into(), tag.into())?;
         let index = self.keep(Pending::receive(self.comm, pattern, buffer));
         Ok(Request::open(self.operations(), index, |status, _| status))
@@ -143,11 +151,13 @@ impl<'scope> Scope<'scope, '_> {
 
     /// Starts a [`recv_vec`](Comm::recv_vec). Its data can be used as soon as it has been waited
     /// for, while the scope goes on.
+    #[track_caller]
     pub fn irecv_vec<T: Element>(
         &'scope self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Request<'scope, (Vec<T>, Status)>> {
+        let _call = self.comm.enter("irecv_vec");
         let pattern = self.comm.pattern("irecv_vec", from.into(), tag.into())?;
         let index = self.keep(Pending::receive_shared::<T>(self.comm, pattern));
         Ok(Request::open(self.operations(), index, |status, data| (to_vec(data), status)))

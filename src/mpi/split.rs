@@ -56,7 +56,9 @@ impl Comm {
     }
 
     /// A communicator with the same ranks.
+    #[track_caller]
     pub fn dup(&self) -> Result<Comm> {
+        let _call = self.enter("dup");
         let round = self.round("dup");
         self.block_on(async {
             let mut team = Team::default();
@@ -84,14 +86,18 @@ impl Comm {
     /// assert_eq!(run.results(), [3, 3, 3, 12, 12, 12]);
     /// # Ok::<(), midplane::Error>(())
     /// ```
+    #[track_caller]
     pub fn split(&self, colour: Option<u32>, key: i64) -> Result<Option<Comm>> {
+        let _call = self.enter("split");
         let wish = Wish { colour: colour.map_or(NO_COLOUR, u64::from), key };
         self.regroup("split", wish, |wishes| Ok(by_colour(wishes)))
     }
 
     /// A communicator of `group`, for its members; the other ranks get none. All members must
     /// give the same group, but ranks may give different groups that do not overlap.
+    #[track_caller]
     pub fn create(&self, group: &Group) -> Result<Option<Comm>> {
+        let _call = self.enter("create");
         // The colour has the group's size and its first member, and the key is the rank in it.
         let wish = match group.rank_of(self.group.world_rank(self.rank()) as usize) {
             Some(rank) => {

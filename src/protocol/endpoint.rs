@@ -10,7 +10,7 @@ use super::{ElementType, Envelope, Header};
 use crate::engine::{Duration, Instant, NONE, Seat};
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Join, Team};
-use crate::observe::Activity;
+use crate::observe::{Activity, UserCall};
 
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the marks for one of them.
@@ -77,6 +77,30 @@ impl Endpoint {
     #[inline]
     pub(crate) fn clock(&mut self) -> Instant {
         self.mail().clock
+    }
+
+    /// Notes the user's call, and says so, unless the rank is in one already.
+    #[inline]
+    pub(crate) fn enter(&mut self, call: UserCall) -> bool {
+        let mail = self.mail();
+        let is_outermost = mail.entered.name.is_empty();
+        if is_outermost {
+            mail.entered = call;
+        }
+        is_outermost
+    }
+
+    /// Ends the call that [`Self::enter`] has noted.
+    #[inline]
+    pub(crate) fn leave(&mut self) {
+        if let Some(mail) = &mut self.mail {
+            mail.entered = UserCall::default();
+        }
+    }
+
+    /// The user's outermost call.
+    pub(crate) fn entered(&mut self) -> UserCall {
+        self.mail().entered
     }
 
     #[inline]

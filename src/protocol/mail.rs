@@ -11,7 +11,7 @@ use super::request::Request;
 use crate::engine::{Duration, Instant, NONE, Slab};
 use crate::error::Error;
 use crate::fabric::{Join, Payload};
-use crate::observe::Activity;
+use crate::observe::{Activity, UserCall};
 
 /// The host memory that the records of one waiting message take, at most.
 pub(super) const RECORDS: usize = 400;
@@ -36,6 +36,8 @@ pub(crate) struct Mail {
     /// The call that it is in.
     pub(super) call: &'static str,
     pub(super) computing: Duration,
+    /// The user's outermost call, of which `call` is a step.
+    pub(super) entered: UserCall,
     /// Kept while the service node has readings to take.
     pub(super) diary: Option<Box<Diary>>,
     /// The address of the rank's own records, to fetch them into the cache.
@@ -155,6 +157,7 @@ impl Mail {
             released: 0,
             call: "",
             computing: Duration::ZERO,
+            entered: UserCall::default(),
         }
     }
 }

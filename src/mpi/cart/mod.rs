@@ -75,7 +75,9 @@ impl Comm {
     /// With `reorder`, the ranks are renumbered so that neighbours in the grid are near on the
     /// machine: one hop apart wherever the grid can be laid or folded on it. Without, they keep
     /// their numbers.
+    #[track_caller]
     pub fn cart(&self, dims: &[usize], periodic: &[bool], reorder: bool) -> Result<Option<Cart>> {
+        let _call = self.enter("cart");
         let refuse = |problem| Err(Error::InvalidArgument { call: "cart", problem });
         let (axes, flags, ranks) = (dims.len(), periodic.len(), self.size());
         if axes != flags {
@@ -158,7 +160,9 @@ impl Cart {
 
     /// The line, plane or block through this rank that has the axes to `keep`. This is a
     /// collective call.
+    #[track_caller]
     pub fn sub(&self, keep: &[bool]) -> Result<Cart> {
+        let _call = self.enter("sub");
         let (axes, flags) = (self.coords.len(), keep.len());
         if axes != flags {
             let problem = format!("{axes} axes have {flags} flags; give one for each");

@@ -15,32 +15,42 @@ impl Comm {
     }
 
     /// Waits until every rank has called it.
+    #[track_caller]
     pub fn barrier(&self) -> Result<()> {
+        let _call = self.enter("barrier");
         self.block_on(self.call("barrier").barrier(None)?).map(drop)
     }
 
     /// A barrier that tells whether any rank gave `true`.
+    #[track_caller]
     pub fn any(&self, flag: bool) -> Result<bool> {
+        let _call = self.enter("any");
         self.block_on(self.call("any").barrier(Some(flag))?)
     }
 
     /// A barrier that tells whether every rank gave `true`.
+    #[track_caller]
     pub fn all(&self, flag: bool) -> Result<bool> {
+        let _call = self.enter("all");
         Ok(!self.block_on(self.call("all").barrier(Some(!flag))?)?)
     }
 
     /// Copies the root's `data` to every other rank's.
+    #[track_caller]
     pub fn bcast<T: Element>(&self, data: &mut [T], root: usize) -> Result<()> {
+        let _call = self.enter("bcast");
         self.block_on(self.call("bcast").bcast(data, root)?)
     }
 
     /// Combines all ranks' `data`, element by element, into the root's. The others' is unchanged.
+    #[track_caller]
     pub fn reduce<T: Element>(
         &self,
         data: &mut [T],
         op: impl Operation<T>,
         root: usize,
     ) -> Result<()> {
+        let _call = self.enter("reduce");
         self.block_on(self.call("reduce").reduce(data, op, root)?)
     }
 
@@ -57,27 +67,36 @@ impl Comm {
     /// assert_eq!(run.results(), [[4.0, 6.0]; 4]);
     /// # Ok::<(), midplane::Error>(())
     /// ```
+    #[track_caller]
     pub fn allreduce<T: Element>(&self, data: &mut [T], op: impl Operation<T>) -> Result<()> {
+        let _call = self.enter("allreduce");
         self.block_on(self.call("allreduce").allreduce(data, op)?)
     }
 
     /// Replaces `data` by that of ranks 0 to this one, combined.
+    #[track_caller]
     pub fn scan<T: Element>(&self, data: &mut [T], op: impl Operation<T>) -> Result<()> {
+        let _call = self.enter("scan");
         self.block_on(self.call("scan").scan(data, op, true)?)
     }
 
     /// Replaces `data` by that of the lower ranks, combined. Rank 0's is unchanged.
+    #[track_caller]
     pub fn exscan<T: Element>(&self, data: &mut [T], op: impl Operation<T>) -> Result<()> {
+        let _call = self.enter("exscan");
         self.block_on(self.call("exscan").scan(data, op, false)?)
     }
 
     /// Puts every rank's `send` in the root's `recv`. The others' `recv` is ignored.
+    #[track_caller]
     pub fn gather<T: Element>(&self, send: &[T], recv: &mut [T], root: usize) -> Result<()> {
+        let _call = self.enter("gather");
         self.block_on(self.call("gather").gather(send, recv, root)?)
     }
 
     /// A [`gather`](Self::gather) of `counts[r]` elements from rank `r`. Only the root's `recv`
     /// and `counts` are used.
+    #[track_caller]
     pub fn gatherv<T: Element>(
         &self,
         send: &[T],
@@ -85,16 +104,20 @@ impl Comm {
         counts: &[usize],
         root: usize,
     ) -> Result<()> {
+        let _call = self.enter("gatherv");
         self.block_on(self.call("gatherv").gatherv(send, recv, counts, root)?)
     }
 
     /// Deals the root's `send` out in equal blocks. The others' `send` is ignored.
+    #[track_caller]
     pub fn scatter<T: Element>(&self, send: &[T], recv: &mut [T], root: usize) -> Result<()> {
+        let _call = self.enter("scatter");
         self.block_on(self.call("scatter").scatter(send, recv, root)?)
     }
 
     /// A [`scatter`](Self::scatter) of `counts[r]` elements to rank `r`. Only the root's `send`
     /// and `counts` are used.
+    #[track_caller]
     pub fn scatterv<T: Element>(
         &self,
         send: &[T],
@@ -102,21 +125,26 @@ impl Comm {
         recv: &mut [T],
         root: usize,
     ) -> Result<()> {
+        let _call = self.enter("scatterv");
         self.block_on(self.call("scatterv").scatterv(send, counts, recv, root)?)
     }
 
     /// Puts every rank's `send` in every rank's `recv`.
+    #[track_caller]
     pub fn allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("allgather");
         self.block_on(self.call("allgather").allgather(send, recv, None)?)
     }
 
     /// An [`allgather`](Self::allgather) of `counts[r]` elements from rank `r`.
+    #[track_caller]
     pub fn allgatherv<T: Element>(
         &self,
         send: &[T],
         recv: &mut [T],
         counts: &[usize],
     ) -> Result<()> {
+        let _call = self.enter("allgatherv");
         self.block_on(self.call("allgatherv").allgather(send, recv, Some(counts))?)
     }
 
@@ -132,12 +160,15 @@ impl Comm {
     /// assert_eq!(run.results()[1], [1, 11, 21]);
     /// # Ok::<(), midplane::Error>(())
     /// ```
+    #[track_caller]
     pub fn alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("alltoall");
         self.block_on(self.call("alltoall").alltoall(send, recv)?)
     }
 
     /// An [`alltoall`](Self::alltoall) of `send_counts[r]` elements to rank `r` and
     /// `recv_counts[r]` from it. An empty block takes no message.
+    #[track_caller]
     pub fn alltoallv<T: Element>(
         &self,
         send: &[T],
@@ -145,20 +176,24 @@ impl Comm {
         recv: &mut [T],
         recv_counts: &[usize],
     ) -> Result<()> {
+        let _call = self.enter("alltoallv");
         self.block_on(self.call("alltoallv").alltoallv(send, send_counts, recv, recv_counts)?)
     }
 
     /// Combines all ranks' `send`, and deals the result out in equal blocks.
+    #[track_caller]
     pub fn reduce_scatter<T: Element>(
         &self,
         send: &[T],
         recv: &mut [T],
         op: impl Operation<T>,
     ) -> Result<()> {
+        let _call = self.enter("reduce_scatter");
         self.block_on(self.call("reduce_scatter").reduce_scatter(send, None, recv, op)?)
     }
 
     /// A [`reduce_scatter`](Self::reduce_scatter) that gives `counts[r]` elements to rank `r`.
+    #[track_caller]
     pub fn reduce_scatterv<T: Element>(
         &self,
         send: &[T],
@@ -166,6 +201,7 @@ impl Comm {
         recv: &mut [T],
         op: impl Operation<T>,
     ) -> Result<()> {
+        let _call = self.enter("reduce_scatterv");
         self.block_on(self.call("reduce_scatterv").reduce_scatter(send, Some(counts), recv, op)?)
     }
 }

@@ -25,6 +25,10 @@ use crate::fabric::{Costs, Layout, Team};
 pub struct Comm {
     pub(super) process: Rc<Process>,
     pub(super) group: Group,
+    /// Whom its sends and receives name: its own group, unless it is an intercommunicator.
+    pub(super) peers: Group,
+    /// Of an intercommunicator, the caller's side as a communicator of its own.
+    pub(super) side: Option<Box<Comm>>,
     pub(super) rank: usize,
     /// The same on all members, and on no other communicator.
     pub(super) context: u64,
@@ -49,7 +53,8 @@ impl Comm {
 
     fn new(process: Rc<Process>, group: Group, rank: usize, context: u64, team: Team) -> Self {
         let (sequence, choices) = Default::default();
-        Self { process, group, rank, context, team, sequence, choices }
+        let (peers, side) = (group.clone(), None);
+        Self { process, group, peers, side, rank, context, team, sequence, choices }
     }
 
     /// The caller's number in this communicator, from 0.
@@ -62,6 +67,19 @@ impl Comm {
     #[inline]
     pub fn size(&self) -> usize {
         self.group.size()
+    }
+
+    /// The ranks that sends and receives name: the other side of an intercommunicator, and else
+    /// this communicator's own.
+    #[inline]
+    pub fn peers(&self) -> &Group {
+        &self.peers
+    }
+
+    /// Whether this is an intercommunicator, which joins two groups that have no rank in common.
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.side.is_some()
     }
 
     /// The rank's clock, like `MPI_Wtime`. Reading it takes a little virtual time, so that a loop

@@ -68,7 +68,7 @@ impl<'a> Pending<'a> {
         synchronous: bool,
     ) -> Result<Option<Self>> {
         let id =
-            comm.process.endpoint().send(header, comm.group.world_rank(to), data, synchronous)?;
+            comm.process.endpoint().send(header, comm.peers.world_rank(to), data, synchronous)?;
         Ok(id.map(|id| Self::new(&comm.process, id)))
     }
 
@@ -136,6 +136,6 @@ pub(super) fn header<T: Element>(envelope: Envelope, length: usize) -> Header {
 fn world_source(comm: &Comm, pattern: Envelope) -> u32 {
     match pattern.source {
         ANY_SOURCE => ANY_SOURCE,
-        source => comm.group.world_rank(source as usize),
+        source => comm.peers.world_rank(source as usize),
     }
 }

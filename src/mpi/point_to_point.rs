@@ -140,8 +140,8 @@ impl Comm {
     #[inline]
     pub(super) fn pattern(&self, call: &'static str, from: Source, tag: Tag) -> Result<Envelope> {
         match (from.0, tag.0) {
-            (Some(rank), _) if rank >= self.size() => {
-                Err(Error::InvalidRank { call, rank, size: self.size() })
+            (Some(rank), _) if rank >= self.peers.size() => {
+                Err(Error::InvalidRank { call, rank, size: self.peers.size() })
             }
             (_, Some(tag)) if tag < 0 => Err(Error::InvalidTag { call, tag }),
             (rank, tag) => Ok(Envelope {

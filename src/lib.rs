@@ -33,6 +33,8 @@
 //! - [`system`]: partitions of one machine, and a queue of jobs.
 
 mod bgl;
+#[cfg(feature = "cli")]
+mod capi;
 mod engine;
 mod error;
 mod fabric;

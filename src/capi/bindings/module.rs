@@ -1,0 +1,81 @@
+//! `mpif.h` and the module `mpi`.
+
+use super::table::{Constant, Function, Parameter, is_handle};
+
+/// Holds for fixed and free form alike: statements in columns 7 to 72, never continued.
+pub(super) fn header(constants: &[Constant]) -> String {
+    let mut text = String::new();
+    for constant in constants.iter().filter(|constant| !constant.c_only) {
+        let Constant { name, kind, value, .. } = *constant;
+        let value = value - i32::from(kind == "length");
+        text += &format!("      {} MPI_{name}\n", scalar(kind).to_uppercase());
+        text += &format!("      PARAMETER (MPI_{name}={value})\n");
+    }
+    include_str!("mpif.h.in")
+        .replace("@ADDRESS_KIND@", &size_of::<usize>().to_string())
+        .replace("@TABLES@\n", &text)
+}
+
+pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
+    let mut interfaces = String::new();
+    // Those with a result are declared by the header.
+    for function in functions.iter().filter(|f| !f.c_only && f.result.is_none()) {
+        let parameters = || function.parameters.iter().filter(|parameter| !parameter.c_only);
+        let names: String = parameters().map(|p| format!("{}, &\n      ", p.name)).collect();
+        let declarations: String = parameters().map(declaration).collect();
+        for prefix in ["MPI", "PMPI"] {
+            interfaces += &format!(
+                "  subroutine {prefix}_{}({names}ierror)\n    import\n{declarations}    \
+                 integer :: ierror\n  end subroutine\n",
+                function.name
+            );
+        }
+    }
+    let (mut names, mut sizes) = (String::new(), String::new());
+    let types = ["integer(1)", "integer(2)", "integer(4)", "integer(8)", "logical", "character"];
+    let reals = ["(4)", "(8)", "(max(selected_real_kind(30), 8))"];
+    let reals = ["real", "complex"].into_iter().flat_map(|t| reals.map(|kind| t.to_owned() + kind));
+    for (index, kind) in types.map(String::from).into_iter().chain(reals).enumerate() {
+        names += &format!("  module procedure mpi_sizeof_{index}\n");
+        sizes += &format!(
+            "subroutine mpi_sizeof_{index}(x, size, ierror)\n  {kind} :: x(..)\n  \
+             integer :: size, ierror\n  size = storage_size(x) / 8\n  ierror = 0\nend subroutine\n"
+        );
+    }
+    format!(
+        "module mpi\nimplicit none\n{}interface\n{interfaces}end interface\n\
+         interface MPI_Sizeof\n{names}end interface\ncontains\n{sizes}end module\n",
+        header(constants)
+    )
+}
+
+fn declaration(parameter: &Parameter) -> String {
+    let Parameter { name, kind, shape, .. } = *parameter;
+    let bounds = match (kind, shape) {
+        _ if kind.ends_with("_function") => return format!("    external :: {name}\n"),
+        ("void" | "unused", _) | ("char", "*[]" | "**[]") => {
+            return format!(
+                "    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)\n"
+            );
+        }
+        ("Status", "*") => "(MPI_STATUS_SIZE)",
+        ("Status", _) => "(MPI_STATUS_SIZE, *)",
+        (_, "" | "*") => "",
+        (_, "[][3]") => "(3, *)",
+        _ => "(*)",
+    };
+    format!("    {} :: {name}{bounds}\n", scalar(kind))
+}
+
+fn scalar(kind: &str) -> &'static str {
+    match kind {
+        "bool" => "logical",
+        "char" | "word" => "character(len=*)",
+        "Aint" | "attr" => "integer(kind=MPI_ADDRESS_KIND)",
+        "Count" => "integer(kind=MPI_COUNT_KIND)",
+        "Offset" => "integer(kind=MPI_OFFSET_KIND)",
+        "int" | "index" | "length" | "weight" | "Aint1" | "attr1" | "Status" => "integer",
+        _ if is_handle(kind) => "integer",
+        _ => panic!("Fortran has no type for the table's `{kind}`"),
+    }
+}

@@ -1,0 +1,4 @@
+//! The C interface.
+
+#[allow(dead_code)]
+pub(crate) mod bindings;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::engine::{Duration, Instant};
+use crate::observe::Finding;
 
 /// `Result` with midplane's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -103,9 +104,14 @@ pub enum Error {
     Panic { rank: usize, at: Instant, message: String },
 
     /// Ranks wait for things that can never happen.
-    #[error("deadlock at {at}: nothing is in flight, and {}", Waits(waiting))]
+    #[error("deadlock at {at}: nothing is in flight, and {}", Waits(waiting, findings))]
     #[non_exhaustive]
-    Deadlock { at: Instant, waiting: Vec<Waiting> },
+    Deadlock { at: Instant, waiting: Vec<Waiting>, findings: Vec<Finding> },
+
+    /// [`launch`](crate::launch) was told to check the program, and has shown errors in it.
+    #[error("the checks found {errors} error{}", if *errors == 1 { "" } else { "s" })]
+    #[non_exhaustive]
+    Checked { errors: usize },
 
     /// Messages that nobody has received take more of the host's memory than the run allows.
     #[error(
@@ -201,27 +207,15 @@ pub struct Waiting {
     pub what: String,
 }
 
-/// Lists waits so that they fit a screen: neighbours that wait alike share a line.
-struct Waits<'a>(&'a [Waiting]);
+/// Counts the ranks that wait, and lists the findings, which have grouped them to fit a screen.
+struct Waits<'a>(&'a [Waiting], &'a [Finding]);
 
 impl fmt::Display for Waits<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const LINES: usize = 32;
         match self.0.len() {
             1 => write!(f, "1 rank still waits")?,
             count => write!(f, "{count} ranks still wait")?,
         }
-        let mut runs = self.0.chunk_by(|a, b| a.rank + 1 == b.rank && a.what == b.what);
-        for run in runs.by_ref().take(LINES) {
-            match run {
-                [first, .., last] => write!(f, "\n  ranks {} to {}", first.rank, last.rank)?,
-                _ => write!(f, "\n  rank {}", run[0].rank)?,
-            }
-            write!(f, " in {}", run[0].what)?;
-        }
-        match runs.map(<[Waiting]>::len).sum() {
-            0usize => Ok(()),
-            more => write!(f, "\n  and {more} more"),
-        }
+        self.1.iter().try_for_each(|finding| write!(f, "\n  {finding}"))
     }
 }

@@ -28,13 +28,14 @@
 //! - `machine`: machine texts and files, and where ranks sit.
 //! - `protocol`: matching, eager and rendezvous transfer, and ordering.
 //! - `mpi`: communicators, requests and collective algorithms.
-//! - `shared`: memory with several writers.
+//! - `shared` and `check`: memory with several writers, and the diagnosis of programs.
 //! - `runtime`: building a machine, starting its ranks and gathering the outcome.
 //! - [`system`]: partitions of one machine, and a queue of jobs.
 
 mod bgl;
 #[cfg(feature = "cli")]
 mod capi;
+mod check;
 mod engine;
 mod error;
 mod fabric;
@@ -57,7 +58,7 @@ pub use mpi::{
     Operation, Request, Scope, Source, Status, Tag, UserOp, Window, Work, dims_create, wait_all,
     wait_any,
 };
-pub use observe::{Counters, RankTime, Watch};
+pub use observe::{Counters, Finding, FindingKind, Findings, RankTime, Watch};
 pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
 pub use shared::{Shared, Sharing};
 

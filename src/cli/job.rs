@@ -2,11 +2,14 @@
 
 use std::num::NonZeroUsize;
 
-use midplane::{Carrier, Comm, Duration, Fault, Machine, Map, Options, Result, Run, parse_bytes};
+use clap::builder::FalseyValueParser;
+use midplane::{
+    Carrier, Comm, Duration, Fault, Findings, Machine, Map, Options, Result, Run, parse_bytes,
+};
 use serde_json::{Value, json};
 
 use super::nested::Setting;
-use super::{monitor, output};
+use super::{findings, monitor, output};
 use crate::apps::Progress;
 
 #[derive(clap::Args)]
@@ -39,6 +42,9 @@ pub struct Flags {
     /// Fail when messages that nobody has received take more host memory than this
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     buffer_limit: Option<usize>,
+    /// Make every check of the program, and fail if one finds an error
+    #[arg(long, env = "MIDPLANE_CHECK", hide_env_values = true, value_parser = FalseyValueParser::new())]
+    pub check: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -70,13 +76,16 @@ impl Flags {
         program: impl Fn(&Comm) -> Result<T> + Sync,
     ) -> Result<Run<T>> {
         let Setting { launch, service, watch, study } = &self.setting;
-        let options = self.options().watch(watch.clone());
+        let found = Findings::new();
+        let options = self.options().watch(watch.clone()).findings(found.clone());
         let options = service.iter().cloned().fold(options, Options::service_node);
-        monitor::attend(watch, progress, unit, || match (launch, study) {
+        let run = monitor::attend(watch, progress, unit, || match (launch, study) {
             (Some(launch), _) => launch.run(&options, program),
             (_, Some(study)) => study.run(machine, options, progress, program),
             _ => machine.run_with(&options, program),
-        })
+        });
+        findings::show(&found.take(), run.as_ref().err());
+        run
     }
 
     pub fn seed(&self) -> u64 {
@@ -87,7 +96,7 @@ impl Flags {
         fn set<T>(options: Options, value: Option<T>, with: fn(Options, T) -> Options) -> Options {
             value.into_iter().fold(options, with)
         }
-        let mut options = Options::new().stack_size(self.stack_size);
+        let mut options = Options::new().stack_size(self.stack_size).check(self.check);
         options = set(options, self.map.clone(), Options::map);
         options = set(options, self.seed, Options::seed);
         options = set(options, self.carrier, Options::carrier);
@@ -131,6 +140,7 @@ pub fn json<T>(machine: &Machine, run: &Run<T>, own: Value) -> String {
         "simulated_us": run.elapsed().as_micros_f64(),
         "digest": format!("{:016x}", run.digest()),
         "counters": Value::Object(counters.collect()),
+        "findings": findings::json(run.findings()),
         "host": { "carrier": run.carrier().to_string(), "seconds": run.host_time().as_secs_f64() },
     });
     output::json([head, own, tail])

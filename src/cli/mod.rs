@@ -8,6 +8,7 @@ mod dense;
 #[cfg(feature = "hybrid")]
 mod dense_output;
 mod draft;
+mod findings;
 mod floor;
 mod job;
 mod jobs;
@@ -115,7 +116,8 @@ impl Command {
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
     let text = Cli::parse().command.run();
-    let Err(error) = text.and_then(|text| print(&text)) else { return ExitCode::SUCCESS };
+    let outcome = text.and_then(|text| print(&text)).and_then(|()| findings::verdict());
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
     let (code, shown) = match error.cause() {
         cause @ Error::Config(_) => (2, cause),
         Error::Interrupted { .. } => (INTERRUPTED, &error),

@@ -1,6 +1,7 @@
 //! MPI's meaning: communicators, requests and collective algorithms. Names no machine.
 
 mod address;
+mod audit;
 mod cart;
 mod collective;
 mod comm;
@@ -21,6 +22,7 @@ mod window;
 mod work;
 
 pub use address::{Any, Source, Tag};
+pub(crate) use audit::{Amount, Audit, Auditor, Declared, Moment, Share, Terms};
 pub use cart::{Cart, dims_create};
 pub use collective::{Algorithm, Collective};
 pub use comm::Comm;

@@ -100,6 +100,11 @@ pub trait Fold<T> {
     /// Whether the operands may be swapped.
     fn commutes(&self) -> bool;
 
+    /// What a report calls it. The ranks of a collective must agree on this.
+    fn name(&self) -> String {
+        "one of the program's own".to_owned()
+    }
+
     /// Why this operation is not defined on `T`.
     fn fault(&self) -> Option<String> {
         None
@@ -126,6 +131,10 @@ impl<T: Numeric> Fold<T> for Op {
 
     fn commutes(&self) -> bool {
         true
+    }
+
+    fn name(&self) -> String {
+        format!("{self:?}")
     }
 
     fn fault(&self) -> Option<String> {

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use super::Audit;
 use crate::engine::{Instant, Slab};
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Layout, Processors};
@@ -31,6 +32,7 @@ pub(crate) struct Process {
     /// Those of its node, if that is hybrid.
     #[cfg_attr(not(feature = "hybrid"), allow(dead_code))]
     pub(super) processors: Option<Arc<Processors>>,
+    pub(super) audit: Audit,
     tasks: RefCell<Slab<Task>>,
     /// The tasks that are not over, oldest first.
     running: RefCell<Vec<u32>>,
@@ -46,6 +48,7 @@ impl Process {
             costs,
             layout,
             processors: None,
+            audit: Audit::default(),
             twins,
             tasks,
             running,
@@ -55,6 +58,10 @@ impl Process {
 
     pub(crate) fn with_processors(self, processors: Option<Arc<Processors>>) -> Self {
         Self { processors, ..self }
+    }
+
+    pub(crate) fn with_audit(self, audit: Audit) -> Self {
+        Self { audit, ..self }
     }
 
     #[inline]

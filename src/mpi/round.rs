@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 use super::element::Element;
 use super::pending::Pending;
-use super::{Comm, Work};
+use super::{Comm, Terms, Work};
 use crate::engine::draw;
 use crate::error::{Error, Result};
 use crate::fabric::{Join, Offload, Payload, Team};
@@ -39,6 +39,7 @@ impl Comm {
     /// Starts a blocking collective.
     #[inline]
     pub(super) fn round(&self, call: &'static str) -> Round<'_> {
+        self.declare(call, Terms::default);
         Round::new(self, call, true)
     }
 

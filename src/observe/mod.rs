@@ -1,6 +1,9 @@
 //! What a run records about itself.
 
 mod counters;
+mod finding;
+mod lines;
+mod note;
 mod rank_time;
 mod reading;
 mod site;
@@ -8,6 +11,10 @@ mod traffic;
 mod watch;
 
 pub use counters::Counters;
+pub(crate) use finding::Ranks;
+pub use finding::{Finding, FindingKind, Findings};
+pub(crate) use lines::Lines;
+pub(crate) use note::{Note, Notebook, Part, Text};
 pub use rank_time::RankTime;
 pub use reading::{Activity, RankState, Reading};
 pub(crate) use site::{Site, UserCall};

@@ -4,7 +4,7 @@ use super::exchange::{Exchange, Station};
 use super::mail::{Mail, Pause};
 use crate::engine::{Duration, Instant, Turn};
 use crate::error::Error;
-use crate::observe::{Counters, RankTime, Traffic};
+use crate::observe::{Counters, Finding, RankTime, Traffic};
 
 /// What is known of a run that ended well.
 #[derive(Clone, Debug)]
@@ -14,6 +14,7 @@ pub(crate) struct Summary {
     pub counters: Counters,
     pub times: Vec<RankTime>,
     pub traffic: Option<Traffic>,
+    pub findings: Vec<Finding>,
 }
 
 impl Exchange {
@@ -67,7 +68,7 @@ impl Exchange {
         };
         let times = self.stations.iter_mut().map(time).collect();
         let traffic = self.ledger.map(|ledger| ledger.close(self.stations.len()));
-        Ok(Summary { elapsed, digest: self.digest, counters, times, traffic })
+        Ok(Summary { elapsed, digest: self.digest, counters, times, traffic, findings: Vec::new() })
     }
 
     pub(super) fn counters(&self) -> Counters {

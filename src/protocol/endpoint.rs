@@ -85,7 +85,7 @@ impl Endpoint {
         let mail = self.mail();
         let is_outermost = mail.entered.name.is_empty();
         if is_outermost {
-            mail.entered = call;
+            (mail.entered, mail.declared) = (call, false);
         }
         is_outermost
     }
@@ -98,7 +98,13 @@ impl Endpoint {
         }
     }
 
+    /// Says whether this is the first time in the user's call.
+    pub(crate) fn declare(&mut self) -> bool {
+        !std::mem::replace(&mut self.mail().declared, true)
+    }
+
     /// The user's outermost call.
+    #[inline]
     pub(crate) fn entered(&mut self) -> UserCall {
         self.mail().entered
     }
@@ -159,6 +165,9 @@ impl Endpoint {
             self.catch_up("send")?;
         }
         self.uncounted += RECORDS;
+        if self.mail().origins.is_some() {
+            self.mail().note_send(to, header.envelope);
+        }
         if synchronous || header.length > self.costs.eager_limit {
             let at = self.spend(self.costs.send_call);
             let mail = self.mail();
@@ -202,6 +211,9 @@ impl Endpoint {
         let at = self.spend(self.costs.receive_call);
         let answer_at = at + self.costs.send_call;
         let mail = self.mail();
+        if mail.origins.is_some() {
+            mail.note_request();
+        }
         let id = mail.requests.insert(Request::new(Kind::Receive, at, from, wanted, room));
         let Some(arrival) = mail.unexpected.take(&wanted.envelope) else {
             mail.posted.push(wanted.envelope, id);

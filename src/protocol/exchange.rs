@@ -15,6 +15,7 @@ use super::files::Files;
 use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
 use super::order::InFlight;
+use super::remains::Remains;
 use super::remote::{self, Remote};
 use super::request::Buffer;
 use super::transfer::Message;
@@ -85,6 +86,7 @@ pub(crate) struct Exchange {
     /// The failure with the least time and rank so far.
     pub(super) failure: Option<(Instant, u32, Error)>,
     pub(super) stopped: bool,
+    pub(super) remains: Vec<Remains>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -134,6 +136,7 @@ impl Exchange {
             limits,
             failure: None,
             stopped: false,
+            remains: Vec::new(),
         }
     }
 

@@ -6,6 +6,7 @@ use super::Header;
 use super::control::Diary;
 use super::files::Trip;
 use super::matching::{Posted, Unexpected};
+use super::remains::Origins;
 use super::remote::Stage;
 use super::request::Request;
 use crate::engine::{Duration, Instant, NONE, Slab};
@@ -38,6 +39,10 @@ pub(crate) struct Mail {
     pub(super) computing: Duration,
     /// The user's outermost call, of which `call` is a step.
     pub(super) entered: UserCall,
+    /// Kept in a run that is checked.
+    pub(super) origins: Option<Box<Origins>>,
+    /// That call has declared a collective.
+    pub(super) declared: bool,
     /// Kept while the service node has readings to take.
     pub(super) diary: Option<Box<Diary>>,
     /// The address of the rank's own records, to fetch them into the cache.
@@ -104,6 +109,8 @@ pub(super) enum Offloading {
 #[derive(Debug)]
 pub(super) struct Arrival {
     pub header: Header,
+    /// The sender's rank in the world.
+    pub from: u32,
     /// When the receiver can see it.
     pub at: Instant,
     pub body: Body,
@@ -158,6 +165,8 @@ impl Mail {
             call: "",
             computing: Duration::ZERO,
             entered: UserCall::default(),
+            origins: None,
+            declared: false,
         }
     }
 }

@@ -55,6 +55,12 @@ impl<T, const PATTERNS: bool> Queue<T, PATTERNS> {
         self.oldest.front()
     }
 
+    /// All entries, oldest first.
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        let rest = self.rest.iter().flat_map(|index| index.entries.values());
+        self.oldest.iter().chain(rest).map(|entry| &entry.1)
+    }
+
     /// The oldest entry that pairs with `key`.
     pub(super) fn find(&self, key: &Envelope) -> Option<&T> {
         match self.position(key) {

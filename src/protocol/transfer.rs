@@ -241,7 +241,7 @@ impl Exchange {
             self.messages.free(id);
             Body::Eager(data)
         });
-        let arrival = Arrival { header, at, body };
+        let arrival = Arrival { header, from: origin.rank(), at, body };
 
         let mail = self.stations[to as usize].mail();
         let Some(receive) = mail.posted.take(&header.envelope) else {

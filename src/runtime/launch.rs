@@ -1,12 +1,14 @@
 //! Running on whatever machine the environment names.
 
 use std::env::{self, VarError};
+use std::io::Write;
 
 use super::{Options, Run};
 use crate::engine::Duration;
 use crate::error::{Error, Result};
 use crate::machine::{Machine, parse_bytes};
 use crate::mpi::Comm;
+use crate::observe::Findings;
 
 /// What [`launch`] gives: the results of this process's ranks.
 #[derive(Clone, Debug)]
@@ -43,6 +45,9 @@ impl<T> Launched<T> {
 /// | `MIDPLANE_STACK_SIZE` | [`Options::stack_size`] | `4M` |
 /// | `MIDPLANE_TIME_LIMIT` | [`Options::time_limit`], such as `10ms` | 200 days |
 /// | `MIDPLANE_BUFFER_LIMIT` | [`Options::buffer_limit`] | `1G` |
+/// | `MIDPLANE_CHECK` | [`Options::check`], `1` or `0` | `0` |
+///
+/// Findings go to standard error. If the checks find an error, the result is [`Error::Checked`].
 ///
 /// ```
 /// let launched = midplane::launch(|world| Ok(world.size()))?;
@@ -53,13 +58,30 @@ impl<T> Launched<T> {
 /// ```
 pub fn launch<T: Send>(program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Launched<T>> {
     let machine: Machine = variable("MIDPLANE_MACHINE", str::parse)?.unwrap_or_default();
-    machine.run_with(&options()?, program).map(Launched)
+    let findings = Findings::new();
+    let run = machine.run_with(&options()?.findings(findings.clone()), program);
+    report(run, &findings).map(Launched)
+}
+
+fn report<T>(run: Result<T>, findings: &Findings) -> Result<T> {
+    // A deadlock's message has them already.
+    let mut findings = findings.take();
+    findings.retain(|_| !matches!(run, Err(Error::Deadlock { .. })));
+    for finding in &findings {
+        let severity = if finding.is_error { "error" } else { "warning" };
+        let _ = writeln!(std::io::stderr(), "{severity}: {finding}");
+    }
+    match findings.iter().filter(|finding| finding.is_error).count() {
+        0 => run,
+        errors => run.and(Err(Error::Checked { errors })),
+    }
 }
 
 fn options() -> Result<Options> {
     type Setter = fn(Options, &str) -> Result<Options>;
-    let setters: [(&str, Setter); 8] = [
+    let setters: [(&str, Setter); _] = [
         ("MIDPLANE_MAP", |options, text| Ok(options.map(text.parse()?))),
+        ("MIDPLANE_CHECK", |options, text| Ok(options.check(switch(text)?))),
         ("MIDPLANE_SEED", |options, text| Ok(options.seed(whole(text)?))),
         ("MIDPLANE_FAULT", |options, text| Ok(options.fault(text.parse()?))),
         ("MIDPLANE_CARRIER", |options, text| Ok(options.carrier(text.parse()?))),
@@ -81,6 +103,14 @@ fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Opti
         }
         Err(VarError::NotUnicode(_)) => Err(Error::Config(format!("{name} is not valid UTF-8"))),
         _ => Ok(None),
+    }
+}
+
+fn switch(text: &str) -> Result<bool> {
+    match text {
+        "1" | "true" => Ok(true),
+        "0" | "false" => Ok(false),
+        _ => Err(Error::Config(format!("{text:?} is neither 1 nor 0"))),
     }
 }
 

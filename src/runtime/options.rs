@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::Write;
 use std::num::NonZero;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +11,7 @@ use super::{Fault, ServiceNode};
 use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::machine::Map;
-use crate::observe::Watch;
+use crate::observe::{Findings, Watch};
 use crate::protocol::Sink;
 
 /// [`Carrier::Auto`] gives up to this many ranks a thread each.
@@ -89,6 +90,10 @@ pub struct Options {
     pub(super) faults: Vec<Fault>,
     pub(super) map: Map,
     pub(super) record_traffic: bool,
+    pub(crate) is_checked: bool,
+    pub(super) findings: Option<Findings>,
+    /// The file of a C or Fortran program, whose debug information has the lines of its calls.
+    pub(crate) program_file: Option<PathBuf>,
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
@@ -109,6 +114,9 @@ impl Default for Options {
             faults: Vec::new(),
             map: Map::default(),
             record_traffic: false,
+            is_checked: false,
+            findings: None,
+            program_file: None,
             time_limit: LONGEST,
             buffer_limit: 1 << 30,
             packet_runs: true,
@@ -164,6 +172,17 @@ impl Options {
         Self { record_traffic, ..self }
     }
 
+    /// Whether to make the checks that cost host time, and to count every finding as an error:
+    /// see [`Run::findings`](crate::Run::findings). It changes no time and no digest. Default: off.
+    pub fn check(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
+    }
+
+    /// Where to put the run's findings, so that those of a failed run can be read too.
+    pub fn findings(self, findings: Findings) -> Self {
+        Self { findings: Some(findings), ..self }
+    }
+
     /// Ends the run with [`Error::TimeLimit`] when a rank's clock passes this. Default, and at
     /// most: 200 days.
     pub fn time_limit(self, limit: Duration) -> Self {
@@ -198,7 +217,7 @@ impl Options {
     }
 
     /// Refuses what cannot work, and gives the number of host cores to use.
-    pub(super) fn check(&self) -> Result<usize> {
+    pub(super) fn validate(&self) -> Result<usize> {
         if !STACK_SIZES.contains(&self.stack_size) {
             let size = self.stack_size;
             return Err(Error::Config(format!(

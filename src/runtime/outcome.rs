@@ -2,7 +2,7 @@
 
 use super::{Carrier, ServiceReport};
 use crate::engine::Duration;
-use crate::observe::{Counters, RankTime, Traffic};
+use crate::observe::{Counters, Finding, RankTime, Traffic};
 use crate::protocol::Summary;
 
 /// A run that ended well. All but [`host_time`](Self::host_time) and [`carrier`](Self::carrier)
@@ -46,6 +46,12 @@ impl<T> Run<T> {
     /// Totals of packets, hops, messages and more.
     pub fn counters(&self) -> &Counters {
         &self.summary.counters
+    }
+
+    /// What is wrong with the program, although it has run to its end. Some checks are always on,
+    /// and [`Options::check`](crate::Options::check) turns on the rest.
+    pub fn findings(&self) -> &[Finding] {
+        &self.summary.findings
     }
 
     /// The report of its [`ServiceNode`](crate::control::ServiceNode), if it had one.

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::panics::{Unwound, contain, forget_printed};
 use super::service::Attendance;
 use super::{Carrier, Fault, Options, Run, host};
+use crate::check::Diagnosis;
 use crate::engine::{Crew, Plan, Seat, run_on_fibers, run_on_threads};
 use crate::error::{Error, Result};
 use crate::machine::{Machine, Parts};
 use crate::mpi::{Comm, Process};
-use crate::protocol::{Endpoint, Exchange, Limits, Mail};
+use crate::observe::Lines;
+use crate::protocol::{Endpoint, Exchange, Limits, Mail, Summary};
 
 impl Machine {
     /// Runs `program` once on every rank, and gathers what each returns.
@@ -62,7 +64,7 @@ impl Machine {
         program: &(dyn Fn(&Comm) -> Result<()> + Sync),
     ) -> Result<Run<()>> {
         let started = std::time::Instant::now();
-        let (ranks, jobs) = (self.ranks(), options.check()?);
+        let (ranks, jobs) = (self.ranks(), options.validate()?);
         let carrier = options.carrier.resolve(ranks);
         host::check_room(ranks, carrier, options.stack_size, self.host_bytes())?;
 
@@ -83,6 +85,10 @@ impl Machine {
         if options.record_traffic {
             exchange.record_traffic();
         }
+        let diagnosis = Diagnosis::new(options.is_checked);
+        if options.is_checked {
+            exchange.keep_origins();
+        }
 
         forget_printed();
         let processors = self.processors().map(Arc::new);
@@ -90,6 +96,7 @@ impl Machine {
             let rank = rank as usize;
             let endpoint = Endpoint::new(mail, seat, costs.clone(), options.buffer_limit / ranks);
             let process = Process::new(endpoint, costs.clone(), layout.clone());
+            let process = process.with_audit(diagnosis.audit(rank as u32));
             let process = Rc::new(process.with_processors(processors.clone()));
             let end = contain(|| program(&Comm::world(process.clone(), rank, team)));
             process.endpoint().exit(|at| match end {
@@ -104,7 +111,14 @@ impl Machine {
         };
         let mut exchange = exchange.map_err(|error| Error::Config(error.to_string()))?;
         let readings = exchange.take_readings();
-        let summary = exchange.finish();
+        let remains = exchange.take_remains();
+        let mut summary = exchange.finish();
+        let lines = Lines::new(options.program_file.as_deref());
+        let found = diagnosis.conclude(&remains, summary.is_ok(), &lines);
+        options.findings.iter().for_each(|findings| findings.add(&found));
+        if let Ok(Summary { findings, .. }) | Err(Error::Deadlock { findings, .. }) = &mut summary {
+            *findings = found;
+        }
         let service = attendance.report(readings, &layout, summary.as_ref().err());
         let summary = summary?;
         Ok(Run { results: Vec::new(), summary, service, carrier, host_time: started.elapsed() })

@@ -3,7 +3,7 @@
 use super::blocks::Blocks;
 use crate::error::{Error, Result};
 use crate::mpi::op::Fold;
-use crate::mpi::{Comm, Round};
+use crate::mpi::{Comm, Round, Terms};
 
 /// A call that fails its checks takes no round, so the rank stays in step and may call again.
 #[derive(Clone, Copy)]
@@ -17,6 +17,12 @@ impl<'a> Call<'a> {
     #[inline]
     pub(super) fn round(&self) -> Round<'a> {
         Round::new(self.comm, self.name, self.blocking)
+    }
+
+    /// See [`Comm::declare`].
+    #[inline]
+    pub(super) fn declare(&self, terms: impl FnOnce() -> Terms) {
+        self.comm.declare(self.name, terms);
     }
 
     /// Whether this rank is the root, which must exist.

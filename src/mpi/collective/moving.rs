@@ -6,7 +6,7 @@ use super::blocks::Blocks;
 use super::choice::{Job, Model};
 use super::{Algorithm, Call, Collective, binomial, bruck, direct, hardware, local, ring};
 use crate::error::Result;
-use crate::mpi::{Element, Round};
+use crate::mpi::{Element, Round, Share, Terms};
 
 impl<'a> Call<'a> {
     /// A barrier, which also gives the OR of the ranks' flags.
@@ -16,6 +16,7 @@ impl<'a> Call<'a> {
         flag: Option<bool>,
     ) -> Result<impl Future<Output = Result<bool>> + 'a> {
         let algorithm = self.choose(Job::moving(Collective::Barrier, 0))?;
+        self.declare(Terms::default);
         let round = self.round();
         Ok(async move { barrier(&round, algorithm, flag).await })
     }
@@ -27,6 +28,7 @@ impl<'a> Call<'a> {
     ) -> Result<impl Future<Output = Result<()>> + 'a> {
         self.is_root(root)?;
         let algorithm = self.choose(Job::moving(Collective::Bcast, size_of_val(data)))?;
+        self.declare(|| Terms::equal::<T>(data.len()).root(root));
         let round = self.round();
         Ok(async move {
             match algorithm {
@@ -47,6 +49,7 @@ impl<'a> Call<'a> {
         }
         let bytes = size_of_val(send).saturating_mul(self.comm.size());
         let algorithm = self.choose(Job::moving(Collective::Gather, bytes))?;
+        self.declare(|| Terms::equal::<T>(send.len()).root(root));
         let (round, blocks) = (self.round(), Blocks::equal(send.len()));
         Ok(async move {
             match algorithm {
@@ -68,6 +71,11 @@ impl<'a> Call<'a> {
             false => Blocks::equal(0),
         };
         self.choose(Job::moving(Collective::Gatherv, 0))?;
+        self.declare(|| {
+            let receives =
+                if self.comm.rank() == root { Share::listed::<T>(counts) } else { Share::Nothing };
+            Terms::moving(Share::each::<T>(send.len()), receives).root(root)
+        });
         let round = self.round();
         Ok(async move { direct::gather(&round, send, recv, &blocks, root).await })
     }
@@ -83,6 +91,7 @@ impl<'a> Call<'a> {
         }
         let bytes = size_of_val(recv).saturating_mul(self.comm.size());
         let algorithm = self.choose(Job::moving(Collective::Scatter, bytes))?;
+        self.declare(|| Terms::equal::<T>(recv.len()).root(root));
         let (round, blocks) = (self.round(), Blocks::equal(recv.len()));
         Ok(async move {
             match algorithm {
@@ -104,6 +113,11 @@ impl<'a> Call<'a> {
             false => Blocks::equal(0),
         };
         self.choose(Job::moving(Collective::Scatterv, 0))?;
+        self.declare(|| {
+            let sends =
+                if self.comm.rank() == root { Share::listed::<T>(counts) } else { Share::Nothing };
+            Terms::moving(sends, Share::each::<T>(recv.len())).root(root)
+        });
         let round = self.round();
         Ok(async move { direct::scatter(&round, send, &blocks, recv, root).await })
     }
@@ -117,6 +131,12 @@ impl<'a> Call<'a> {
     ) -> Result<impl Future<Output = Result<()>> + use<'a, T>> {
         let blocks = self.blocks("receive", recv.len(), counts, "send", send.len())?;
         let algorithm = self.choose(Job::moving(Collective::Allgather, size_of_val(recv)))?;
+        self.declare(|| {
+            Terms::moving(
+                Share::each::<T>(send.len()),
+                counts.map_or(Share::Nothing, Share::listed::<T>),
+            )
+        });
         let round = self.round();
         Ok(async move {
             match algorithm {
@@ -146,6 +166,7 @@ impl<'a> Call<'a> {
         }
         self.check_equal("receive", recv.len(), length / size)?;
         let algorithm = self.choose(Job::moving(Collective::Alltoall, size_of_val(send)))?;
+        self.declare(|| Terms::equal::<T>(length / size));
         let (round, blocks) = (self.round(), Blocks::equal(length / size));
         round.charge(self.comm.costs().alltoall_call.into());
         Ok(async move {
@@ -172,6 +193,9 @@ impl<'a> Call<'a> {
             ));
         }
         self.choose(Job::moving(Collective::Alltoallv, 0))?;
+        self.declare(|| {
+            Terms::moving(Share::listed::<T>(send_counts), Share::listed::<T>(recv_counts))
+        });
         let round = self.round();
         round.charge(self.comm.costs().alltoall_call.into());
         Ok(

@@ -5,7 +5,7 @@ use super::choice::Job;
 use super::{Algorithm, Call, Collective, binomial, bruck, butterfly, hardware, local, ring};
 use crate::error::Result;
 use crate::mpi::op::Fold;
-use crate::mpi::{Element, Round};
+use crate::mpi::{Element, Round, Share, Terms};
 
 impl<'a> Call<'a> {
     pub(super) fn reduce<T: Element>(
@@ -17,6 +17,7 @@ impl<'a> Call<'a> {
         let is_root = self.is_root(root)?;
         self.check_op(&op)?;
         let algorithm = self.choose(Job::reducing(Collective::Reduce, data, &op))?;
+        self.declare(|| Terms::equal::<T>(data.len()).root(root).operation(op.name()));
         let round = self.round();
         Ok(async move {
             if algorithm == Algorithm::Tree {
@@ -41,6 +42,7 @@ impl<'a> Call<'a> {
     ) -> Result<impl Future<Output = Result<()>> + 'a> {
         self.check_op(&op)?;
         let algorithm = self.choose(Job::reducing(Collective::Allreduce, data, &op))?;
+        self.declare(|| Terms::equal::<T>(data.len()).operation(op.name()));
         let round = self.round();
         Ok(async move {
             if algorithm != Algorithm::Tree {
@@ -60,6 +62,7 @@ impl<'a> Call<'a> {
     ) -> Result<impl Future<Output = Result<()>> + 'a> {
         self.check_op(&op)?;
         self.choose(Job::reducing(Collective::Scan, data, &op))?;
+        self.declare(|| Terms::equal::<T>(data.len()).operation(op.name()));
         let round = self.round();
         Ok(async move { bruck::scan(&round, data, &op, inclusive).await })
     }
@@ -75,6 +78,13 @@ impl<'a> Call<'a> {
         let blocks = self.blocks("send", send.len(), counts, "receive", recv.len())?;
         self.check_op(&op)?;
         let algorithm = self.choose(Job::reducing(Collective::ReduceScatter, send, &op))?;
+        self.declare(|| {
+            Terms::moving(
+                counts.map_or(Share::Nothing, Share::listed::<T>),
+                Share::each::<T>(recv.len()),
+            )
+            .operation(op.name())
+        });
         let round = self.round();
         Ok(async move {
             let own = blocks.of(round.rank());

@@ -1,0 +1,118 @@
+//! Explaining a deadlock: the waits, their cycle, and what nearly ended them.
+
+use super::collectives::Absence;
+use crate::observe::{FindingKind, Note, Text, UserCall};
+use crate::protocol::{ANY_SOURCE, ANY_TAG, Remains, Stray, Wait};
+
+/// A longer cycle is shown by its start and its end.
+const LONGEST_CYCLE: usize = 5;
+/// This many waits of a rank are searched for a near miss.
+const MOST_WAITS: usize = 16;
+
+pub(super) fn explain(all: &[Remains], absences: &[Absence], notes: &mut Vec<Note>) {
+    let mut awaits: Vec<Vec<u32>> =
+        all.iter().map(|own| own.waits.iter().filter_map(Wait::peer).collect()).collect();
+    let mut is_explained = vec![false; all.len()];
+    for absence in absences {
+        for (rank, ..) in absence.present.iter().filter(|it| all[it.0 as usize].call == Some(it.1))
+        {
+            awaits[*rank as usize].extend(absence.missing.first().map(|&rank| rank as u32));
+            is_explained[*rank as usize] = true;
+        }
+        absence.note(FindingKind::NearMiss, notes);
+    }
+    for (rank, own) in (0..).zip(all) {
+        let Some(call) = own.call else { continue };
+        let mut note = |kind, text| notes.push(Note { kind, rank, call, at: own.clock, text });
+        note(FindingKind::Deadlock, own.awaited());
+        let mut waits = own.waits.iter().take(MOST_WAITS);
+        if !is_explained[rank as usize]
+            && let Some(text) = waits.find_map(|wait| near_miss(all, own, wait))
+        {
+            note(FindingKind::NearMiss, text);
+        }
+    }
+    if let Some(cycle) = find_cycle(&awaits) {
+        notes.push(describe_cycle(all, &cycle));
+    }
+}
+
+fn near_miss(all: &[Remains], own: &Remains, wait: &Wait) -> Option<Text> {
+    if wait.is_receive()
+        && let Some(text) = own.strays.iter().find_map(|stray| nearly_matches(wait, stray))
+    {
+        return Some(text);
+    }
+    let rank = wait.peer()?;
+    let (peer, text) = (&all[rank as usize], Text::default().rank(rank));
+    let Some(theirs) = peer.call else { return Some(text.words(" has returned")) };
+    let round = |wait: &Wait| (wait.header.envelope.context, wait.header.envelope.tag);
+    let is_elsewhere = wait.is_collective()
+        && peer.waits.iter().all(|other| other.is_collective() && round(other) != round(wait));
+    is_elsewhere.then(|| text.words(" is in another collective, ").call(theirs))
+}
+
+/// Says so if a message differs from what a receive asks for in just one thing.
+fn nearly_matches(wait: &Wait, stray: &Stray) -> Option<Text> {
+    let (wanted, has) = (wait.header.envelope, stray.header.envelope);
+    let source = wanted.source == ANY_SOURCE || wait.peer() == Some(stray.from);
+    let tag = wanted.tag == ANY_TAG || wanted.tag == has.tag;
+    let how = match (wanted.context == has.context, source, tag) {
+        _ if has.tag < 0 => return None,
+        (true, true, false) => format!(" waits with tag {}, not {}", has.tag, wanted.tag),
+        (true, false, true) => " waits, and would match but for its source".to_owned(),
+        (false, true, true) => " waits on another communicator".to_owned(),
+        _ => return None,
+    };
+    let text = Text::from("a message from ").rank(stray.from).words(how);
+    Some(match stray.origin {
+        UserCall { name: "", .. } => text,
+        origin => text.words("; it comes from ").call(origin),
+    })
+}
+
+/// The first cycle that a search from rank 0 upwards meets, from its least rank on.
+fn find_cycle(awaits: &[Vec<u32>]) -> Option<Vec<u32>> {
+    // How many of each rank's edges have been followed.
+    let mut followed = vec![0; awaits.len()];
+    let mut is_on_path = vec![false; awaits.len()];
+    for start in 0..awaits.len() as u32 {
+        let mut path = vec![start];
+        while let Some(&last) = path.last() {
+            let last = last as usize;
+            let next = awaits[last].get(followed[last]).copied();
+            (followed[last], is_on_path[last]) = (followed[last] + 1, next.is_some());
+            match next {
+                None => drop(path.pop()),
+                Some(next) if is_on_path[next as usize] => {
+                    let mut cycle = path.split_off(path.iter().position(|&rank| rank == next)?);
+                    let least = (0..cycle.len()).min_by_key(|&place| cycle[place])?;
+                    cycle.rotate_left(least);
+                    return Some(cycle);
+                }
+                Some(next) => path.push(next),
+            }
+        }
+    }
+    None
+}
+
+fn describe_cycle(all: &[Remains], cycle: &[u32]) -> Note {
+    let call = |rank: u32| all[rank as usize].call.unwrap_or_default();
+    let (first, last) = (cycle[0], cycle.len() - 1);
+    let mut text = Text::from("a cycle of waits: it waits for ");
+    for (place, &rank) in cycle.iter().enumerate().skip(1) {
+        if place < LONGEST_CYCLE - 2 || place == last || cycle.len() <= LONGEST_CYCLE {
+            text = text.rank(rank);
+            if call(rank) != call(cycle[place - 1]) {
+                text = text.words(" in ").call(call(rank));
+            }
+            text = text.words(", which waits for ");
+        } else if place == last - 1 {
+            text = text
+                .words(format!("{} more in turn, the last for ", cycle.len() - LONGEST_CYCLE + 1));
+        }
+    }
+    let at = cycle.iter().map(|&rank| all[rank as usize].clock).max().unwrap_or_default();
+    Note { kind: FindingKind::Cycle, rank: first, call: call(first), at, text: text.rank(first) }
+}

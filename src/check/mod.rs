@@ -1,0 +1,81 @@
+//! Diagnosis: why a program is wrong. It only watches, so it changes no time and no digest.
+//!
+//! The layers below leave [`Note`]s, each about one rank. This layer adds those that take a view
+//! of all ranks, and groups them into [`Finding`]s.
+
+mod collectives;
+mod deadlock;
+mod grouping;
+
+use std::sync::Arc;
+
+use collectives::Ledger;
+
+use crate::mpi::{Audit, Auditor};
+use crate::observe::{Finding, FindingKind, Lines, Note, Notebook, Text};
+use crate::protocol::Remains;
+
+/// The diagnosis of one run.
+pub(crate) struct Diagnosis {
+    notebook: Arc<Notebook>,
+    /// Present if the run is checked.
+    ledger: Option<Arc<Ledger>>,
+}
+
+impl Diagnosis {
+    pub(crate) fn new(is_checked: bool) -> Self {
+        Self { notebook: Arc::default(), ledger: is_checked.then(Arc::default) }
+    }
+
+    pub(crate) fn audit(&self, rank: u32) -> Audit {
+        let auditor = self.ledger.clone().map(|ledger| ledger as Arc<dyn Auditor>);
+        Audit::new(rank, self.notebook.clone(), auditor)
+    }
+
+    /// The findings, once the run is over. If it `ran_out`, no rank could have done any more.
+    pub(crate) fn conclude(
+        self,
+        remains: &[Remains],
+        ran_out: bool,
+        lines: &Lines,
+    ) -> Vec<Finding> {
+        let is_checked = self.ledger.is_some();
+        let mut notes = Vec::new();
+        let absences = self.ledger.map(|ledger| ledger.close(&mut notes)).unwrap_or_default();
+        if remains.iter().any(|remains| remains.call.is_some()) {
+            deadlock::explain(remains, &absences, &mut notes);
+        } else if ran_out {
+            absences
+                .iter()
+                .for_each(|absence| absence.note(FindingKind::CollectiveMismatch, &mut notes));
+            never_received(remains, notes.is_empty(), &mut notes);
+        }
+        notes.into_iter().for_each(|note| self.notebook.add(note));
+        grouping::group(self.notebook.take(), is_checked, lines)
+    }
+}
+
+/// The messages that collectives have left behind count only if their cause is `unexplained`.
+fn never_received(remains: &[Remains], unexplained: bool, notes: &mut Vec<Note>) {
+    for (to, remains) in (0..).zip(remains) {
+        for stray in &remains.strays {
+            let (kind, text) = match stray.header.envelope.tag {
+                tag @ 0.. => (
+                    FindingKind::NeverReceived,
+                    Text::default()
+                        .rank(to)
+                        .words(format!(" never received its message with tag {tag}")),
+                ),
+                _ if unexplained => (
+                    FindingKind::CollectiveMismatch,
+                    Text::default().rank(to).words(
+                        " never took its part of a collective, so their calls disagree; --check \
+                         shows where",
+                    ),
+                ),
+                _ => continue,
+            };
+            notes.push(Note { kind, rank: stray.from, call: stray.origin, at: stray.at, text });
+        }
+    }
+}

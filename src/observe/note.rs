@@ -1,0 +1,92 @@
+//! What is wrong on one rank, as it is noted during a run.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+
+use super::{FindingKind, UserCall};
+use crate::engine::Instant;
+
+/// A rank keeps this many different notes of one kind.
+const MOST_OF_A_KIND: usize = 32;
+
+/// Words whose ranks and calls are kept apart, so that the report can group the ones and give
+/// the lines of the others: `Text::from("conflicts with ").call(put).words(" of ").rank(3)`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Text {
+    pub parts: Vec<Part>,
+    /// One for each [`Part::Rank`].
+    pub ranks: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Part {
+    Words(Cow<'static, str>),
+    Rank,
+    Call(UserCall),
+}
+
+impl<T: Into<Cow<'static, str>>> From<T> for Text {
+    fn from(words: T) -> Self {
+        Self::default().words(words)
+    }
+}
+
+impl Text {
+    pub(crate) fn words(mut self, words: impl Into<Cow<'static, str>>) -> Self {
+        self.parts.push(Part::Words(words.into()));
+        self
+    }
+
+    /// A rank of the world. It reads `rank 3`, or `rank+1` for a group.
+    pub(crate) fn rank(mut self, rank: u32) -> Self {
+        self.parts.push(Part::Rank);
+        self.ranks.push(rank);
+        self
+    }
+
+    /// It reads `MPI_Put at halo.c:12`.
+    pub(crate) fn call(mut self, call: UserCall) -> Self {
+        self.parts.push(Part::Call(call));
+        self
+    }
+}
+
+/// A finding of one rank.
+#[derive(Clone, Debug)]
+pub(crate) struct Note {
+    pub kind: FindingKind,
+    /// In the world.
+    pub rank: u32,
+    pub call: UserCall,
+    pub at: Instant,
+    /// It follows "rank 3 in MPI_Recv: ". Leave out what differs between ranks and is not needed.
+    pub text: Text,
+}
+
+/// The notes of a run. Any thread may add one, and what is kept does not depend on their order.
+#[derive(Debug, Default)]
+pub(crate) struct Notebook(Mutex<BTreeMap<(u32, FindingKind), Page>>);
+
+type Page = BTreeMap<(UserCall, Text), Instant>;
+
+impl Notebook {
+    /// A note that is there already keeps its earliest time.
+    #[cold]
+    pub(crate) fn add(&self, Note { kind, rank, call, at, text }: Note) {
+        let mut pages = self.0.lock();
+        let page = pages.entry((rank, kind)).or_default();
+        page.entry((call, text)).and_modify(|first| *first = at.min(*first)).or_insert(at);
+        if page.len() > MOST_OF_A_KIND {
+            page.pop_last();
+        }
+    }
+
+    pub(crate) fn take(&self) -> Vec<Note> {
+        let notes = |((rank, kind), page): (_, Page)| {
+            page.into_iter().map(move |((call, text), at)| Note { kind, rank, call, at, text })
+        };
+        std::mem::take(&mut *self.0.lock()).into_iter().flat_map(notes).collect()
+    }
+}

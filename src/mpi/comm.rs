@@ -36,6 +36,8 @@ pub struct Comm {
     /// How many collectives have started on it.
     pub(super) sequence: Cell<u64>,
     pub(super) choices: Choices,
+    /// How many communicators this rank has led its group in making out of this one.
+    pub(super) founded: Cell<u64>,
 }
 
 impl Comm {
@@ -51,10 +53,15 @@ impl Comm {
         Self::new(self.process.clone(), group, rank, context, team)
     }
 
+    /// The same with no hardware for its collectives, which takes no communication.
+    pub(super) fn derive_plain(&self, group: Group, rank: usize, context: u64) -> Self {
+        self.derive(group, rank, context, Team { direct: self.team.direct, ..Team::default() })
+    }
+
     fn new(process: Rc<Process>, group: Group, rank: usize, context: u64, team: Team) -> Self {
-        let (sequence, choices) = Default::default();
+        let (sequence, choices, founded) = Default::default();
         let (peers, side) = (group.clone(), None);
-        Self { process, group, peers, side, rank, context, team, sequence, choices }
+        Self { process, group, peers, side, rank, context, team, sequence, choices, founded }
     }
 
     /// The caller's number in this communicator, from 0.
@@ -136,6 +143,15 @@ impl Comm {
 
     pub(super) fn layout(&self) -> &Layout {
         &self.process.layout
+    }
+
+    /// Refuses an intercommunicator.
+    pub(crate) fn check_one_group(&self, call: &'static str) -> Result<()> {
+        let problem = "this call takes no intercommunicator; merge its two groups first";
+        match self.is_inter() {
+            true => Err(Error::InvalidArgument { call, problem: problem.into() }),
+            false => Ok(()),
+        }
     }
 
     #[inline]

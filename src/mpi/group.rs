@@ -52,7 +52,7 @@ impl Group {
         world_ranks.into_iter().flat_map(u32::to_ne_bytes).collect()
     }
 
-    fn listing(members: impl IntoIterator<Item = usize>) -> Self {
+    pub(super) fn listing(members: impl IntoIterator<Item = usize>) -> Self {
         let table = Self::table_of(members.into_iter().map(|member| member as u32));
         let size = (table.len() / 4) as u32;
         Self::viewing(table, 0, size)

@@ -34,6 +34,50 @@ pub enum Op {
     Xor,
 }
 
+/// Reduces pairs `[value, location]` to the least value, and the least location that has it.
+///
+/// ```
+/// let run = "bgl:4x1x1".parse::<midplane::Machine>()?.run(|world| {
+///     let mut best = [[[2.5, 0.5, 0.5, 7.0][world.rank()], world.rank() as f64]];
+///     world.allreduce(&mut best, midplane::MinLoc)?;
+///     Ok(best[0])
+/// })?;
+/// assert_eq!(run.results(), [[0.5, 1.0]; 4]);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MinLoc;
+
+/// Reduces pairs `[value, location]` to the greatest value, and the least location that has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MaxLoc;
+
+macro_rules! locating {
+    ($($name:ident: $end:ident),*) => {$(
+        impl<T: Numeric + PartialOrd> Operation<[T; 2]> for $name {}
+
+        impl<T: Numeric + PartialOrd> Fold<[T; 2]> for $name {
+            fn fold(&self, left: &mut [[T; 2]], right: &[[T; 2]]) {
+                pairwise(left, right, |a, b| match b[0].partial_cmp(&a[0]) {
+                    Some(std::cmp::Ordering::$end) => b,
+                    Some(std::cmp::Ordering::Equal) if b[1] < a[1] => b,
+                    _ => a,
+                });
+            }
+
+            fn commutes(&self) -> bool {
+                true
+            }
+
+            fn name(&self) -> String {
+                format!("{self:?}")
+            }
+        }
+    )*};
+}
+
+locating!(MinLoc: Less, MaxLoc: Greater);
+
 /// A reduction of the program's own. It must be associative, and the same on every rank.
 ///
 /// ```
@@ -103,6 +147,11 @@ pub trait Fold<T> {
     /// What a report calls it. The ranks of a collective must agree on this.
     fn name(&self) -> String {
         "one of the program's own".to_owned()
+    }
+
+    /// How many elements make one operand: more than 1 where the elements are packed bytes.
+    fn width(&self) -> usize {
+        1
     }
 
     /// Why this operation is not defined on `T`.

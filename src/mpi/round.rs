@@ -3,6 +3,7 @@
 //! An algorithm is one `async fn`. In a blocking call its waits block, so it finishes in one poll.
 //! In a non-blocking call they return to the rank, which polls it again from any later wait.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -40,7 +41,7 @@ impl Comm {
     #[inline]
     pub(super) fn round(&self, call: &'static str) -> Round<'_> {
         self.declare(call, Terms::default);
-        Round::new(self, call, true)
+        Round::new(self, call, true, &self.sequence)
     }
 
     /// Runs an algorithm whose rounds are blocking.
@@ -54,10 +55,25 @@ impl Comm {
 }
 
 impl<'c> Round<'c> {
+    /// Takes its number from `series`: the communicator's own, or a persistent collective's.
     #[inline]
-    pub(super) fn new(comm: &'c Comm, call: &'static str, blocking: bool) -> Self {
-        let sequence = comm.sequence.replace(comm.sequence.get() + 1);
-        Self { comm, call, sequence, blocking }
+    pub(super) fn new(
+        comm: &'c Comm,
+        call: &'static str,
+        blocking: bool,
+        series: &Cell<u64>,
+    ) -> Self {
+        Self { comm, call, sequence: series.replace(series.get() + 1), blocking }
+    }
+
+    /// The same round among the ranks of this side of an intercommunicator.
+    pub(super) fn on_this_side(&self) -> Self {
+        Self { comm: self.comm.side.as_deref().unwrap_or(self.comm), ..*self }
+    }
+
+    /// Refuses an intercommunicator.
+    pub(super) fn check_one_group(&self) -> Result<()> {
+        self.comm.check_one_group(self.call)
     }
 
     pub(super) fn comm(&self) -> &'c Comm {
@@ -168,12 +184,14 @@ impl<'c> Round<'c> {
     }
 
     /// The call's name is part of the context, so that two different collectives never match.
+    /// So is the series, in the upper half of the sequence.
     #[inline]
     fn envelope(&self, source: usize) -> Envelope {
         let name =
             self.call.bytes().fold(0, |word: u64, letter| word.rotate_left(5) ^ u64::from(letter));
         let tag = -1 - (self.sequence % i32::MAX as u64) as i32;
-        Envelope { context: draw(self.comm.context, [name]), source: source as u32, tag }
+        let context = draw(self.comm.context, [name.wrapping_add(self.sequence >> 32)]);
+        Envelope { context, source: source as u32, tag }
     }
 
     #[inline]
@@ -200,17 +218,19 @@ impl<'c> Round<'c> {
 
     #[inline]
     fn retire_exact(&self, receive: Pending<'_>, length: usize) -> Result<()> {
+        // The C interface moves every datatype as bytes.
+        let unit = || if self.call.starts_with("MPI_") { "bytes" } else { "elements" };
         let (from, how) = match receive.retire() {
             Ok(outcome) if outcome.header.length == length => return Ok(()),
             Ok(outcome) => {
                 let (sent, size) = (outcome.header.count(), outcome.header.element.size.max(1));
                 (
                     outcome.header.envelope.source as usize,
-                    format!("{sent} elements, not {}", length / size),
+                    format!("{sent} {}, not {}", unit(), length / size),
                 )
             }
             Err(Error::Truncated { from, sent, capacity, .. }) => {
-                (from, format!("{sent} elements, not {capacity}"))
+                (from, format!("{sent} {}, not {capacity}", unit()))
             }
             Err(other) => return Err(other),
         };

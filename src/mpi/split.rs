@@ -22,7 +22,7 @@ pub(super) struct Wish {
 }
 
 /// The colour of a rank that joins no group.
-const NO_COLOUR: u64 = u64::MAX;
+pub(super) const NO_COLOUR: u64 = u64::MAX;
 
 /// A rank's place in a new communicator. A `size` of 0 leaves it out.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -60,6 +60,9 @@ impl Comm {
     pub fn dup(&self) -> Result<Comm> {
         let _call = self.enter("dup");
         let round = self.round("dup");
+        if self.is_inter() {
+            return self.block_on(collective::trade(&round, 0u8)).map(|_| self.twin(&round));
+        }
         self.block_on(async {
             let mut team = Team::default();
             if self.rank() == 0 {
@@ -90,6 +93,9 @@ impl Comm {
     pub fn split(&self, colour: Option<u32>, key: i64) -> Result<Option<Comm>> {
         let _call = self.enter("split");
         let wish = Wish { colour: colour.map_or(NO_COLOUR, u64::from), key };
+        if self.is_inter() {
+            return self.split_both_sides("split", wish);
+        }
         self.regroup("split", wish, |wishes| Ok(by_colour(wishes)))
     }
 
@@ -106,6 +112,10 @@ impl Comm {
             }
             None => Wish { colour: NO_COLOUR, key: 0 },
         };
+        if self.is_inter() {
+            let colour = if wish.colour == NO_COLOUR { NO_COLOUR } else { 0 };
+            return self.split_both_sides("create", Wish { colour, ..wish });
+        }
         self.regroup("create", wish, |wishes| {
             let groups = by_colour(wishes);
             for ranks in &groups {
@@ -157,6 +167,7 @@ impl Comm {
         plan: impl FnOnce() -> Vec<u32>,
     ) -> Result<Option<Comm>> {
         let (mut notice, mut table) = (Announcement::zeroed(), Bytes::new());
+        self.check_one_group(call)?;
         let round = self.round(call);
         if self.rank() == 0 {
             let ranks = plan();
@@ -191,7 +202,7 @@ impl Comm {
 }
 
 /// `leader` tells apart the groups that one call makes.
-fn context(round: &Round<'_>, leader: u32) -> u64 {
+pub(super) fn context(round: &Round<'_>, leader: u32) -> u64 {
     draw(round.comm().context, [round.sequence(), leader.into()])
 }
 

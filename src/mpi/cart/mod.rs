@@ -2,16 +2,16 @@
 
 mod dims;
 mod folding;
+mod grid;
 mod placement;
 
 use std::fmt;
 use std::ops::Deref;
 
 pub use dims::dims_create;
+pub(crate) use grid::Grid;
 
-use super::Comm;
-use super::split::{Wish, by_colour};
-use crate::engine::draw;
+use super::{Comm, Element};
 use crate::error::{Error, Result};
 
 /// A communicator whose ranks form a grid, numbered with the **first** axis fastest.
@@ -35,39 +35,6 @@ pub struct Cart {
     coords: Vec<usize>,
 }
 
-/// The lengths of a grid's axes, and which of them wrap round.
-struct Grid {
-    dims: Vec<usize>,
-    periodic: Vec<bool>,
-}
-
-impl Grid {
-    fn size(&self) -> usize {
-        self.dims.iter().product()
-    }
-
-    fn coords(&self, rank: usize) -> impl Iterator<Item = usize> {
-        self.dims.iter().scan(rank, |rest, &length| {
-            let coordinate = *rest % length;
-            *rest /= length;
-            Some(coordinate)
-        })
-    }
-
-    /// A place along an axis, brought into the grid if the axis wraps.
-    fn wrap(&self, axis: usize, place: i128) -> Option<usize> {
-        let length = self.dims[axis] as i128;
-        let inside = self.periodic[axis] || (0..length).contains(&place);
-        inside.then(|| place.rem_euclid(length) as usize)
-    }
-
-    fn neighbour(&self, rank: usize, axis: usize, by: i128) -> Option<usize> {
-        let stride: usize = self.dims[..axis].iter().product();
-        let here = rank / stride % self.dims[axis];
-        self.wrap(axis, here as i128 + by).map(|there| rank - here * stride + there * stride)
-    }
-}
-
 impl Comm {
     /// A grid with `dims` ranks along its axes, of which the `periodic` ones wrap round. This is
     /// a collective call, and ranks that the grid has no room for get `None`.
@@ -78,32 +45,8 @@ impl Comm {
     #[track_caller]
     pub fn cart(&self, dims: &[usize], periodic: &[bool], reorder: bool) -> Result<Option<Cart>> {
         let _call = self.enter("cart");
-        let refuse = |problem| Err(Error::InvalidArgument { call: "cart", problem });
-        let (axes, flags, ranks) = (dims.len(), periodic.len(), self.size());
-        if axes != flags {
-            return refuse(format!("{axes} axes have {flags} periodic flags; give one for each"));
-        }
-        match dims.iter().fold(1, |size: usize, &length| size.saturating_mul(length)) {
-            0 => {
-                return refuse(format!(
-                    "the grid {dims:?} has an empty axis; `dims_create` fills in zeros"
-                ));
-            }
-            size if size > ranks => {
-                return refuse(format!("the grid {dims:?} needs more than the {ranks} ranks here"));
-            }
-            _ => {}
-        }
-        let grid = Grid { dims: dims.to_vec(), periodic: periodic.to_vec() };
-        let arguments =
-            dims.iter().zip(periodic).fold(reorder.into(), |hash, (&length, &wraps)| {
-                draw(hash, [length as u64, wraps.into()])
-            });
-        let comm = self.reorder("cart", arguments, || match reorder {
-            true => placement::place(&grid, self.layout(), &self.group),
-            false => (0..grid.size() as u32).collect(),
-        })?;
-        Ok(comm.map(|comm| Cart::new(comm, grid)))
+        let grid = Grid::new(dims, periodic, self.size())?;
+        Ok(grid.lay(self, reorder)?.map(|comm| Cart::new(comm, grid)))
     }
 }
 
@@ -138,24 +81,13 @@ impl Cart {
     /// The rank at `coords`, which wrap round on periodic axes. There is none beyond the edge of
     /// another axis, or unless there is one coordinate for each axis.
     pub fn rank_at(&self, coords: &[isize]) -> Option<usize> {
-        if coords.len() != self.coords.len() {
-            return None;
-        }
-        coords.iter().enumerate().rev().try_fold(0, |rank, (axis, &place)| {
-            Some(rank * self.grid.dims[axis] + self.grid.wrap(axis, place as i128)?)
-        })
+        self.grid.rank_at(coords)
     }
 
     /// This rank's source and destination when data moves `by` places along `axis`. Beyond the
     /// edge of an axis that does not wrap, there is none.
     pub fn shift(&self, axis: usize, by: isize) -> Result<(Option<usize>, Option<usize>)> {
-        let axes = self.coords.len();
-        if axis >= axes {
-            let problem = format!("there is no axis {axis}; this grid has {axes}, counted from 0");
-            return Err(Error::InvalidArgument { call: "shift", problem });
-        }
-        let at = |by| self.grid.neighbour(self.rank(), axis, by);
-        Ok((at(-(by as i128)), at(by as i128)))
+        self.grid.shift(self.rank(), axis, by)
     }
 
     /// The line, plane or block through this rank that has the axes to `keep`. This is a
@@ -163,28 +95,22 @@ impl Cart {
     #[track_caller]
     pub fn sub(&self, keep: &[bool]) -> Result<Cart> {
         let _call = self.enter("sub");
-        let (axes, flags) = (self.coords.len(), keep.len());
-        if axes != flags {
-            let problem = format!("{axes} axes have {flags} flags; give one for each");
-            return Err(Error::InvalidArgument { call: "sub", problem });
-        }
-        let axes = |kept| (0..axes).filter(move |&axis| keep[axis] == kept);
-        let colour =
-            axes(false).fold(0, |colour, axis| colour * self.dims()[axis] + self.coords[axis]);
-        // Equal keys leave the ranks in order, so the key is free to show that they agree.
-        let key = keep.iter().fold(0, |hash, &kept| draw(hash, [kept.into()])) as i64;
-        let comm =
-            self.regroup("sub", Wish { colour: colour as u64, key }, |wishes| {
-                match wishes.iter().position(|wish| wish.key != key) {
-                    None => Ok(by_colour(wishes)),
-                    Some(rank) => Err(Error::CollectiveMismatch(format!(
-                        "ranks 0 and {rank} keep different axes in sub"
-                    ))),
-                }
-            })?;
-        let dims = axes(true).map(|axis| self.dims()[axis]).collect();
-        let periodic = axes(true).map(|axis| self.periodic()[axis]).collect();
-        Ok(Self::new(comm.expect("every rank has a colour"), Grid { dims, periodic }))
+        self.grid.sub(self, keep).map(|(comm, grid)| Self::new(comm, grid))
+    }
+
+    /// Sends `send` to every neighbour, and receives a block of `recv` from each. The blocks go
+    /// axis by axis, the neighbour below before the one above; one beyond an edge is left alone.
+    #[track_caller]
+    pub fn neighbour_allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("neighbour_allgather");
+        self.grid.neighbours(self.rank(), 0..self.dims().len()).allgather(self, send, recv)
+    }
+
+    /// A [`neighbour_allgather`](Self::neighbour_allgather) with a block of `send` for each.
+    #[track_caller]
+    pub fn neighbour_alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("neighbour_alltoall");
+        self.grid.neighbours(self.rank(), 0..self.dims().len()).alltoall(self, send, recv)
     }
 }
 

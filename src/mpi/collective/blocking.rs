@@ -11,7 +11,7 @@ use crate::mpi::{Comm, Element, Operation};
 impl Comm {
     #[inline]
     fn call(&self, name: &'static str) -> Call<'_> {
-        Call { comm: self, name, blocking: true }
+        Call::new(self, name, true)
     }
 
     /// Waits until every rank has called it.

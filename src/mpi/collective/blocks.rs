@@ -4,19 +4,21 @@ use std::ops::Range;
 
 /// One block for each rank, packed in rank order.
 pub(super) enum Blocks {
-    /// Every block has `each` elements, and the first `longer` have one more.
-    Even { each: usize, longer: usize },
+    /// Every block has `each` elements, and the first `longer` have `by` more.
+    Even { each: usize, longer: usize, by: usize },
     /// Where each block starts, then where the last one ends.
     Listed(Vec<usize>),
 }
 
 impl Blocks {
     pub(super) fn equal(each: usize) -> Self {
-        Self::Even { each, longer: 0 }
+        Self::Even { each, longer: 0, by: 0 }
     }
 
-    pub(super) fn sharing(elements: usize, parts: usize) -> Self {
-        Self::Even { each: elements / parts, longer: elements % parts }
+    /// Nearly equal blocks, cut only between operands of `width` elements.
+    pub(super) fn sharing(elements: usize, parts: usize, width: usize) -> Self {
+        let operands = elements / width;
+        Self::Even { each: operands / parts * width, longer: operands % parts, by: width }
     }
 
     /// The counts must have a sum that fits.
@@ -30,7 +32,7 @@ impl Blocks {
 
     pub(super) fn start(&self, rank: usize) -> usize {
         match self {
-            Self::Even { each, longer } => rank * each + rank.min(*longer),
+            Self::Even { each, longer, by } => rank * each + rank.min(*longer) * by,
             Self::Listed(starts) => starts[rank],
         }
     }

@@ -129,7 +129,8 @@ pub(super) async fn allreduce<T: Element>(
     data: &mut [T],
     op: &dyn Fold<T>,
 ) -> Result<()> {
-    let (seats, blocks) = (Seats::new(round), Blocks::sharing(data.len(), round.size()));
+    let (seats, blocks) =
+        (Seats::new(round), Blocks::sharing(data.len(), round.size(), op.width()));
     if let Some(seat) = seats.enter(round, data, op).await? {
         seats.halve(round, seat, data, &blocks, op).await?;
         for bit in seats.bits().rev() {

@@ -1,5 +1,7 @@
 //! One call of a collective, before it starts: the checks of its arguments.
 
+use std::cell::Cell;
+
 use super::blocks::Blocks;
 use crate::error::{Error, Result};
 use crate::mpi::op::Fold;
@@ -11,18 +13,27 @@ pub(super) struct Call<'a> {
     pub comm: &'a Comm,
     pub name: &'static str,
     pub blocking: bool,
+    /// What numbers its round.
+    pub series: &'a Cell<u64>,
 }
 
 impl<'a> Call<'a> {
     #[inline]
-    pub(super) fn round(&self) -> Round<'a> {
-        Round::new(self.comm, self.name, self.blocking)
+    pub(super) fn new(comm: &'a Comm, name: &'static str, blocking: bool) -> Self {
+        Self { comm, name, blocking, series: &comm.sequence }
     }
 
-    /// See [`Comm::declare`].
+    #[inline]
+    pub(super) fn round(&self) -> Round<'a> {
+        Round::new(self.comm, self.name, self.blocking, self.series)
+    }
+
+    /// See [`Comm::declare`]. A persistent collective is declared once, when it is made.
     #[inline]
     pub(super) fn declare(&self, terms: impl FnOnce() -> Terms) {
-        self.comm.declare(self.name, terms);
+        if self.comm.is_checked() && std::ptr::eq(self.series, &self.comm.sequence) {
+            self.comm.declare(self.name, terms);
+        }
     }
 
     /// Whether this rank is the root, which must exist.
@@ -51,6 +62,17 @@ impl<'a> Call<'a> {
         }
         self.bad_count(format!(
             "the {side} buffer has {length} elements; {size} ranks with {each} each need {needed}"
+        ))
+    }
+
+    /// The `side` buffer as equal blocks for some `ranks`.
+    pub(super) fn equal_parts(&self, side: &str, length: usize, ranks: usize) -> Result<Blocks> {
+        if length.is_multiple_of(ranks) {
+            return Ok(Blocks::equal(length / ranks.max(1)));
+        }
+        self.bad_count(format!(
+            "the {side} buffer has {length} elements, which {ranks} ranks cannot share equally; \
+             pass a multiple of {ranks}"
         ))
     }
 

@@ -87,18 +87,20 @@ impl Call<'_> {
     /// The algorithm that is forced, or else the best. It is noted as the last to run.
     #[inline]
     pub(super) fn choose(&self, job: Job) -> Result<Algorithm> {
-        let (choices, model) = (&self.comm.choices, || Model::new(self.comm, self.blocking));
+        let Self { comm, name, blocking, .. } = *self;
+        let choices = &comm.choices;
+        let model = || comm.check_one_group(name).map(|()| Model::new(comm, blocking));
         let recent = &choices.recent[job.collective as usize % choices.recent.len()];
         let algorithm = match choices.forced[job.collective as usize].get() {
             None => match recent.get() {
                 Some((old, blocking, best)) if (old, blocking) == (job, self.blocking) => best,
                 _ => {
-                    let best = model().best(job);
+                    let best = model()?.best(job);
                     recent.set(Some((job, self.blocking, best)));
                     best
                 }
             },
-            Some(forced) => match model().obstacle(forced, job) {
+            Some(forced) => match model()?.obstacle(forced, job) {
                 None => forced,
                 Some(obstacle) => return Err(self.cannot_force(forced, obstacle)),
             },

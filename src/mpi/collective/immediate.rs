@@ -10,7 +10,7 @@ use crate::mpi::{Element, Operation, Request, Scope};
 /// does not match a blocking one. Different communicators need no common order.
 impl<'scope> Scope<'scope, '_> {
     fn call(&self, name: &'static str) -> Call<'scope> {
-        Call { comm: self.comm(), name, blocking: false }
+        Call::new(self.comm(), name, false)
     }
 
     /// Starts a [`barrier`](crate::Comm::barrier). It never takes the barrier network.

@@ -19,7 +19,8 @@ pub(super) fn copy<T: Element>(round: &Round<'_>, from: &[T], to: &mut [T]) {
 
 /// Sets `left` to `left` combined with `right`.
 pub(super) fn fold<T>(round: &Round<'_>, op: &dyn Fold<T>, left: &mut [T], right: &[T]) {
-    round.charge(Work::flops(left.len() as f64).bytes(3.0 * size_of_val(left) as f64));
+    let operands = left.len() / op.width();
+    round.charge(Work::flops(operands as f64).bytes(3.0 * size_of_val(left) as f64));
     op.fold(left, right);
 }
 

@@ -3,6 +3,7 @@
 //! A [`Call`] checks its arguments, chooses an algorithm and gives one future. `blocking` runs
 //! that future to its end, and `immediate` hands it to a scope, so nothing is written twice.
 
+mod across;
 mod algorithm;
 mod binomial;
 mod blocking;
@@ -14,16 +15,19 @@ mod choice;
 mod direct;
 mod hardware;
 mod immediate;
+mod intercomm;
 mod local;
 mod moving;
+mod neighbourhood;
 mod reducing;
 mod ring;
 mod setup;
 
+pub use across::Root;
 pub use algorithm::{Algorithm, Collective};
 use call::Call;
 pub(crate) use choice::Choices;
-pub(super) use setup::{announce, collect, deal, meet, share};
+pub(super) use setup::{announce, collect, deal, meet, relay, share, survey, trade};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/collectives.md")]

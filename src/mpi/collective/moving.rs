@@ -233,7 +233,10 @@ pub(super) async fn bcast<T: Element>(
             hardware::bcast(round, algorithm, data, root).await
         }
         Algorithm::ScatterAllgather => {
-            let blocks = Blocks::sharing(data.len(), round.size());
+            let blocks = Blocks::sharing(data.len(), round.size(), 1);
+            // The steps shuffle the root's buffer too, which a C program may read meanwhile.
+            let mut copy = (round.rank() == root && !round.is_blocking()).then(|| data.to_vec());
+            let data = copy.as_deref_mut().unwrap_or(data);
             binomial::scatter_in_place(round, data, &blocks, root).await?;
             allgather_in_place(round, model.prefers_ring(size_of_val(data)), data, &blocks).await
         }

@@ -14,22 +14,34 @@ impl<'a> Call<'a> {
         op: impl Fold<T> + 'a,
         root: usize,
     ) -> Result<impl Future<Output = Result<()>> + 'a> {
-        let is_root = self.is_root(root)?;
+        let (send, result) =
+            if self.is_root(root)? { (&[][..], Some(data)) } else { (&*data, None) };
+        self.reduce_apart(send, result, op, root)
+    }
+
+    /// The root gives its data in `result`, and the others give theirs in `send`.
+    pub(super) fn reduce_apart<T: Element>(
+        self,
+        send: &'a [T],
+        result: Option<&'a mut [T]>,
+        op: impl Fold<T> + 'a,
+        root: usize,
+    ) -> Result<impl Future<Output = Result<()>> + 'a> {
         self.check_op(&op)?;
+        let data = result.as_deref().unwrap_or(send);
         let algorithm = self.choose(Job::reducing(Collective::Reduce, data, &op))?;
         self.declare(|| Terms::equal::<T>(data.len()).root(root).operation(op.name()));
         let round = self.round();
         Ok(async move {
             if algorithm == Algorithm::Tree {
-                let result = hardware::reduce(&round, data, &op, Some(root)).await?;
-                if is_root {
-                    hardware::fill(data, &result);
-                }
+                let data = result.as_deref().unwrap_or(send);
+                let total = hardware::reduce(&round, data, &op, Some(root)).await?;
+                result.into_iter().for_each(|result| hardware::fill(result, &total));
                 Ok(())
-            } else if is_root {
+            } else if let Some(data) = result {
                 Box::pin(reduce(&round, algorithm, data, &op, root)).await
             } else {
-                Box::pin(reduce(&round, algorithm, &mut data.to_vec(), &op, root)).await
+                Box::pin(reduce(&round, algorithm, &mut send.to_vec(), &op, root)).await
             }
         })
     }
@@ -114,7 +126,7 @@ async fn reduce<T: Element>(
     if algorithm == Algorithm::Binomial {
         return binomial::reduce(round, data, op, root).await;
     }
-    let blocks = Blocks::sharing(data.len(), round.size());
+    let blocks = Blocks::sharing(data.len(), round.size(), op.width());
     reduce_scatter(round, algorithm, data, &blocks, op).await?;
     binomial::gather_in_place(round, data, &blocks, root).await
 }
@@ -130,7 +142,7 @@ async fn allreduce<T: Element>(
         Algorithm::RecursiveDoubling => butterfly::recursive_doubling(round, data, op).await,
         Algorithm::Rabenseifner => butterfly::allreduce(round, data, op).await,
         Algorithm::Ring => {
-            let blocks = Blocks::sharing(data.len(), round.size());
+            let blocks = Blocks::sharing(data.len(), round.size(), op.width());
             ring::reduce_scatter(round, data, &blocks, op).await?;
             ring::allgather(round, data, &blocks).await
         }

@@ -1,0 +1,145 @@
+//! Communicators whose ranks form a directed graph.
+
+use std::fmt;
+use std::ops::Deref;
+
+use super::{Comm, Element};
+use crate::engine::draw;
+use crate::error::{Error, Result};
+
+/// Whom a rank receives from and sends to in a neighbourhood collective, block by block.
+pub(crate) struct Neighbours {
+    /// `None` is beyond the edge of a grid.
+    pub sources: Vec<Option<usize>>,
+    pub destinations: Vec<Option<usize>>,
+    /// They come in pairs, below and above on an axis. What is sent down arrives from above,
+    /// which matters where both are one rank.
+    pub facing: bool,
+}
+
+/// A communicator in which each rank has neighbours that it receives from and sends to.
+///
+/// ```
+/// let run = "bgl:4x1x1".parse::<midplane::Machine>()?.run(|world| {
+///     let ahead = |by| (world.rank() + by) % 4;
+///     let graph = world.graph(&[ahead(3), ahead(2)], &[ahead(1), ahead(2)])?;
+///     let mut heard = [0; 2];
+///     graph.neighbour_allgather(&[world.rank()], &mut heard)?;
+///     Ok(heard)
+/// })?;
+/// assert_eq!(run.results(), [[3, 2], [0, 3], [1, 0], [2, 1]]);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+pub struct Graph {
+    comm: Comm,
+    neighbours: Neighbours,
+}
+
+/// One end of an edge: the rank there, and the edge's weight.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+pub(crate) type End = (usize, i32);
+
+impl Neighbours {
+    pub(crate) fn of_graph(
+        sources: impl IntoIterator<Item = usize>,
+        destinations: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        let sources = sources.into_iter().map(Some).collect();
+        Self { sources, destinations: destinations.into_iter().map(Some).collect(), facing: false }
+    }
+}
+
+impl Comm {
+    /// A graph in which this rank has edges from `sources` and to `destinations`. Both ends must
+    /// list each edge, and there may be several between two ranks. This is a collective call, and
+    /// the ranks keep their numbers.
+    #[track_caller]
+    pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Graph> {
+        let _call = self.enter("graph");
+        let (call, size) = ("graph", self.size());
+        self.check_one_group(call)?;
+        if let Some(&rank) = sources.iter().chain(destinations).find(|&&rank| rank >= size) {
+            return Err(Error::InvalidRank { call, rank, size });
+        }
+        let neighbours = Neighbours::of_graph(sources.to_vec(), destinations.to_vec());
+        Ok(Graph { comm: self.dup()?, neighbours })
+    }
+}
+
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+impl Comm {
+    /// The communicator of a graph that every rank knows whole, as the `ends` of each node's
+    /// `edges`: that of the first ranks. This is a collective call.
+    pub(crate) fn of_whole_graph(&self, ends: &[usize], edges: &[usize]) -> Result<Option<Comm>> {
+        if ends.is_empty() {
+            return Ok(None);
+        }
+        let arguments = ends.iter().chain(edges).fold(0, |hash, &word| draw(hash, [word as u64]));
+        self.reorder("graph", arguments, || (0..ends.len() as u32).collect())
+    }
+
+    /// Tells the ends of each edge, which any rank may give as source, destination and weight,
+    /// about it. Gives this rank's sources and destinations. This is a collective call.
+    pub(crate) fn deal_edges(&self, edges: &[(usize, usize, i32)]) -> Result<[Vec<End>; 2]> {
+        let mut notes: Vec<(usize, [i32; 3])> = Vec::new();
+        for &(from, to, weight) in edges {
+            notes.extend([(to, [0, from as i32, weight]), (from, [1, to as i32, weight])]);
+        }
+        notes.sort_by_key(|note| note.0);
+        let (mut going, mut coming) = (vec![0; self.size()], vec![0; self.size()]);
+        notes.iter().for_each(|note| going[note.0] += 1);
+        self.alltoall(&going, &mut coming)?;
+        let notes: Vec<[i32; 3]> = notes.into_iter().map(|note| note.1).collect();
+        let mut heard = vec![[0; 3]; coming.iter().sum()];
+        self.alltoallv(&notes, &going, &mut heard, &coming)?;
+        let mut ends = [Vec::new(), Vec::new()];
+        for [list, rank, weight] in heard {
+            ends[list as usize].push((rank as usize, weight));
+        }
+        Ok(ends)
+    }
+}
+
+impl Graph {
+    /// The ranks that have an edge to this one.
+    pub fn sources(&self) -> impl Iterator<Item = usize> {
+        self.neighbours.sources.iter().flatten().copied()
+    }
+
+    /// The ranks that this one has an edge to.
+    pub fn destinations(&self) -> impl Iterator<Item = usize> {
+        self.neighbours.destinations.iter().flatten().copied()
+    }
+
+    /// Sends `send` to every destination, and receives an equal block of `recv` from each source.
+    #[track_caller]
+    pub fn neighbour_allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("neighbour_allgather");
+        self.neighbours.allgather(self, send, recv)
+    }
+
+    /// Sends an equal block of `send` to each destination, and receives one of `recv` from each
+    /// source.
+    #[track_caller]
+    pub fn neighbour_alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
+        let _call = self.enter("neighbour_alltoall");
+        self.neighbours.alltoall(self, send, recv)
+    }
+}
+
+impl Deref for Graph {
+    type Target = Comm;
+
+    fn deref(&self) -> &Comm {
+        &self.comm
+    }
+}
+
+impl fmt::Debug for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Graph")
+            .field("sources", &self.sources().collect::<Vec<_>>())
+            .field("destinations", &self.destinations().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}

@@ -85,11 +85,14 @@ fn a_deadlock_says_what_each_rank_waits_for() {
         _ => world.recv(&mut [0u8], 2, Any).map(drop),
     });
     let text = error.to_string();
-    let lines: Vec<&str> = text.lines().skip(1).map(str::trim).collect();
+    let lines: Vec<&str> =
+        text.lines().skip(1).filter_map(|it| it.trim().split(" (").next()).collect();
     let expected = [
         "rank 0 in send, waiting for rank 1 to receive 2000 bytes with tag 7",
         "rank 1 in send, waiting for rank 0 to receive 2000 bytes with tag 7",
         "ranks 3 to 5 in recv, waiting for a message with any tag from rank 2",
+        "rank 0 in send: a cycle of waits: it waits for rank 1, which waits for rank 0",
+        "ranks 3 to 5 in recv: rank 2 has returned",
     ];
     assert_eq!(lines, expected);
     assert!(matches!(error, Error::Deadlock { waiting, .. } if waiting.len() == 5));

@@ -14,6 +14,7 @@ mod control;
 mod dense;
 #[cfg(all(feature = "cli", feature = "hybrid"))]
 mod dense_cli;
+mod diagnosis;
 mod docs;
 mod examples;
 mod failures;

@@ -302,7 +302,8 @@ fn a_deadlock_says_what_each_one_sided_call_waits_for() {
             }
         });
         let text = error.to_string();
-        let lines: Vec<&str> = text.lines().skip(1).map(str::trim).collect();
+        let lines: Vec<&str> =
+            text.lines().skip(1).filter_map(|it| it.trim().split(" (").next()).collect();
         let expected = [
             "rank 0 in wait_while, waiting for another rank to change an element of its window",
             "rank 1 in lock, waiting for a lock on rank 3 that another rank holds",

@@ -1,0 +1,105 @@
+//! A buffer as MPI describes it: an address, a count and a datatype.
+
+#![allow(unsafe_code, reason = "buffers that a datatype describes")]
+
+use std::borrow::Cow;
+use std::ops::ControlFlow;
+use std::ptr::{copy, with_exposed_provenance_mut};
+
+use super::Datatype;
+
+/// Memory that its owner has lent for the length of an operation.
+#[derive(Clone, Debug)]
+pub(crate) struct Memory {
+    /// A number, since a datatype's offsets may be addresses themselves.
+    address: usize,
+    count: usize,
+    datatype: Datatype,
+}
+
+impl Memory {
+    /// # Safety
+    /// The bytes that it describes must stay valid while it or a copy is used, be writable if it is
+    /// written to, and meanwhile not be used in a way that MPI forbids for the operation. Their
+    /// number must fit an `isize`.
+    #[inline]
+    pub(crate) unsafe fn new(address: usize, count: usize, datatype: Datatype) -> Self {
+        Self { address, count, datatype }
+    }
+
+    pub(crate) fn address(&self) -> usize {
+        self.address
+    }
+
+    #[inline]
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline]
+    pub(crate) fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    /// The bytes of its values, without the gaps.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.count * self.datatype.size()
+    }
+
+    #[inline]
+    fn at(&self, offset: isize) -> *mut u8 {
+        with_exposed_provenance_mut(self.address.wrapping_add_signed(offset))
+    }
+
+    #[inline]
+    fn run(&self) -> Option<*mut [u8]> {
+        let start = match self.size() {
+            0 => std::ptr::dangling_mut(),
+            _ if self.datatype.is_contiguous(self.count) => self.at(self.datatype.true_bounds()[0]),
+            _ => return None,
+        };
+        Some(std::ptr::slice_from_raw_parts_mut(start, self.size()))
+    }
+
+    /// Its bytes where they are, if they are one run.
+    #[inline]
+    pub(crate) fn contiguous(&self) -> Option<&[u8]> {
+        // SAFETY: its maker keeps the bytes valid and unchanged.
+        self.run().map(|run| unsafe { &*run })
+    }
+
+    /// The same, to write to.
+    #[inline]
+    pub(crate) fn contiguous_mut(&mut self) -> Option<&mut [u8]> {
+        // SAFETY: its maker keeps the bytes valid, and uses them for nothing else.
+        self.run().map(|run| unsafe { &mut *run })
+    }
+
+    /// Its values in order, copied only if they have gaps.
+    pub(crate) fn packed(&self) -> Cow<'_, [u8]> {
+        self.contiguous().map_or_else(|| self.pack().into(), Cow::Borrowed)
+    }
+
+    /// A copy of its values, in order.
+    pub(crate) fn pack(&self) -> Vec<u8> {
+        let mut packed = Vec::with_capacity(self.size());
+        self.datatype.segments(self.count, |offset, length| {
+            // SAFETY: the segment is among the bytes that its maker keeps valid.
+            packed.extend_from_slice(unsafe { std::slice::from_raw_parts(self.at(offset), length) });
+            ControlFlow::Continue(())
+        });
+        packed
+    }
+
+    /// Sets its first values from `packed`, as far as both go.
+    pub(crate) fn unpack(&self, mut packed: &[u8]) {
+        self.datatype.segments(self.count, |offset, length| {
+            let (part, rest) = packed.split_at(length.min(packed.len()));
+            // SAFETY: the segment is among the bytes that its maker keeps valid and writable.
+            unsafe { copy(part.as_ptr(), self.at(offset), part.len()) };
+            packed = rest;
+            if rest.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+    }
+}

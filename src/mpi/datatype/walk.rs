@@ -1,0 +1,97 @@
+//! Going through a datatype's bytes and values, in order.
+
+use std::ops::ControlFlow;
+
+use super::{Basic, Datatype, Shape};
+
+impl Datatype {
+    /// Visits each run of bytes of `count` of it, as an offset and a length, until told to stop.
+    /// Runs that touch are not always joined.
+    pub(crate) fn segments(
+        &self,
+        count: usize,
+        mut visit: impl FnMut(isize, usize) -> ControlFlow<()>,
+    ) {
+        let _ = self.walk(0, count, &mut visit);
+    }
+
+    fn walk(
+        &self,
+        origin: isize,
+        count: usize,
+        visit: &mut impl FnMut(isize, usize) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        if count == 0 || self.size() == 0 {
+            return ControlFlow::Continue(());
+        }
+        let (start, size) = (self.true_bounds()[0], self.size());
+        if self.is_contiguous(count) {
+            return visit(origin.wrapping_add(start), count * size);
+        }
+        let (copies, stride, blocks) = self.0.shape.parts();
+        for index in 0..count as isize {
+            let origin = origin.wrapping_add(index.wrapping_mul(self.extent()));
+            if self.0.dense {
+                visit(origin.wrapping_add(start), size)?;
+                continue;
+            }
+            for copy in 0..copies as isize {
+                for block in blocks {
+                    let origin = origin.wrapping_add(copy * stride).wrapping_add(block.offset);
+                    block.of.walk(origin, block.count, visit)?;
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Visits each run of values of one predefined type, with their number. Pairs come apart.
+    pub(super) fn runs(
+        &self,
+        count: usize,
+        visit: &mut impl FnMut(Basic, usize) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        match self.basic() {
+            _ if self.size() == 0 || count == 0 => return ControlFlow::Continue(()),
+            Some(basic) if basic.size() * self.0.values == self.size() => {
+                return visit(basic, count * self.0.values);
+            }
+            _ => {}
+        }
+        let (copies, _, blocks) = self.0.shape.parts();
+        if let [only] = blocks {
+            return only.of.runs(count * copies * only.count, visit);
+        }
+        (0..count).try_for_each(|_| blocks.iter().try_for_each(|it| it.of.runs(it.count, visit)))
+    }
+
+    /// How many predefined values the first `bytes` of a message of it hold, unless they end
+    /// inside one.
+    pub(crate) fn values_in(&self, bytes: usize) -> Option<usize> {
+        let Some(whole) = bytes.checked_div(self.size()) else { return (bytes == 0).then_some(0) };
+        let (mut values, mut left) = (whole * self.0.values, bytes % self.size());
+        let (copies, _, blocks) = self.0.shape.parts();
+        for block in blocks {
+            let taken = left.min(copies * block.count * block.of.size());
+            values += block.of.values_in(taken)?;
+            left -= taken;
+        }
+        (left == 0).then_some(values)
+    }
+
+    /// The bytes that the first `values` predefined values of a message of it take.
+    pub(crate) fn bytes_of(&self, values: usize) -> usize {
+        let Some(whole) = values.checked_div(self.0.values) else { return 0 };
+        let (mut bytes, mut left) = (whole.saturating_mul(self.size()), values % self.0.values);
+        if matches!(self.0.shape, Shape::Basic(_)) {
+            return bytes;
+        }
+        let (copies, _, blocks) = self.0.shape.parts();
+        for block in blocks {
+            let taken = left.min(copies * block.count * block.of.0.values);
+            bytes = bytes.saturating_add(block.of.bytes_of(taken));
+            left -= taken;
+        }
+        bytes
+    }
+}

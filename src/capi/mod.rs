@@ -1,4 +1,64 @@
-//! The C interface.
+//! The entry points of C and Fortran programs. They check and convert; `mpi` has the meaning.
+//!
+//! A program links generated stubs, each of which calls the entry of its name with a [`Frame`]
+//! and the arguments of the C function. An entry is written with [`entries!`](call::entries). Its
+//! pointers have types from `pointers`, so that it needs no `unsafe` of its own.
 
-#[allow(dead_code)]
-pub(crate) mod bindings;
+mod abi;
+mod attributes;
+mod buffered;
+mod call;
+mod communicator;
+mod datatype;
+mod environment;
+mod fault;
+mod handlers;
+mod handles;
+mod info;
+mod point_to_point;
+mod pointers;
+mod rank;
+mod requests;
+mod status;
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
+use call::Entry;
+pub(crate) use rank::{Ending, Host, Rank};
+
+const MODULES: &[&[Entry]] = &[
+    attributes::ENTRIES,
+    buffered::ENTRIES,
+    communicator::ENTRIES,
+    datatype::build::ENTRIES,
+    datatype::decode::ENTRIES,
+    datatype::packing::ENTRIES,
+    datatype::ENTRIES,
+    environment::CLOCKS,
+    environment::ENTRIES,
+    handlers::ENTRIES,
+    info::ENTRIES,
+    point_to_point::ENTRIES,
+    requests::completion::ENTRIES,
+    requests::general::ENTRIES,
+    requests::ENTRIES,
+    status::ENTRIES,
+];
+
+/// Each entry's name, and how many arguments follow its frame.
+pub(crate) fn entries() -> impl Iterator<Item = (&'static str, usize)> {
+    MODULES.iter().flat_map(|module| module.iter()).map(|entry| (entry.name, entry.arity))
+}
+
+/// The entry of that name.
+pub(crate) fn symbol(name: &str) -> Option<*const ()> {
+    static BY_NAME: LazyLock<FxHashMap<&str, (usize, usize)>> = LazyLock::new(|| {
+        let places = MODULES.iter().enumerate().flat_map(|(module, entries)| {
+            entries.iter().enumerate().map(move |(index, entry)| (entry.name, (module, index)))
+        });
+        places.collect()
+    });
+    BY_NAME.get(name).map(|&(module, index)| MODULES[module][index].address)
+}

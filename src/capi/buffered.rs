@@ -1,0 +1,73 @@
+//! The buffer that a program attaches for its buffered sends.
+
+use std::cell::{Cell, RefCell};
+
+use super::call::{Call, entries};
+use super::fault::{Class, Outcome};
+use super::handles::Handle;
+use super::pointers::{Address, Ptr, Wide, count};
+use crate::mpi::Outbox;
+
+const AUTOMATIC: usize = 2;
+
+/// The program's memory only sets how much may wait: the copies are the library's own.
+#[derive(Default)]
+pub(super) struct Attached {
+    buffer: Cell<Option<(usize, usize)>>,
+    pub outbox: RefCell<Outbox>,
+}
+
+impl Attached {
+    pub(super) fn is_present(&self) -> bool {
+        self.buffer.get().is_some()
+    }
+
+    fn attach(&self, start: Address, size: i64) -> Outcome {
+        if self.is_present() {
+            return Class::Buffer.fail("a buffer is attached already; detach it first");
+        }
+        let automatic = start.value() == AUTOMATIC;
+        let size = if automatic { 0 } else { count(size, "the size")? };
+        self.buffer.set(Some((start.value(), size)));
+        self.outbox.replace(Outbox::new(if automatic { usize::MAX } else { size }));
+        Ok(())
+    }
+
+    /// Waits until every message has left.
+    pub(super) fn flush(&self, call: &Call<'_>) -> Outcome {
+        Ok(self.outbox.borrow_mut().flush(call.name)?)
+    }
+
+    fn detach(&self, call: &Call<'_>, start: Ptr<usize>, size: Wide) -> Outcome {
+        self.flush(call)?;
+        self.outbox.take();
+        let (address, bytes) = self.buffer.take().unwrap_or_default();
+        start.set(address).and(size.set(call, bytes as i64))
+    }
+}
+
+entries! {
+    fn MPI_Buffer_attach(call, start: Address, size: i64) {
+        call.rank.attached.attach(start, size)
+    }
+
+    fn MPI_Buffer_detach(call, start: Ptr<usize>, size: Wide) {
+        call.rank.attached.detach(call, start, size)
+    }
+
+    fn MPI_Buffer_flush(call) {
+        call.rank.attached.flush(call)
+    }
+
+    fn MPI_Comm_attach_buffer(call, comm: Handle, start: Address, size: i64) {
+        call.comm(comm)?.attached.attach(start, size)
+    }
+
+    fn MPI_Comm_detach_buffer(call, comm: Handle, start: Ptr<usize>, size: Wide) {
+        call.comm(comm)?.attached.detach(call, start, size)
+    }
+
+    fn MPI_Comm_flush_buffer(call, comm: Handle) {
+        call.comm(comm)?.attached.flush(call)
+    }
+}

@@ -1,0 +1,148 @@
+//! One call from a program: the way in, and the way out with an error.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use super::fault::{Class, Fault, Outcome};
+use super::handlers::Handler;
+use super::handles::Handle;
+use super::rank::{Ending, Rank, Stage};
+use crate::mpi::Comm;
+use crate::observe::Site;
+
+/// What a stub passes first: C's `struct midplane_call`.
+#[repr(C)]
+pub(super) struct Frame<'a> {
+    rank: &'a Rank,
+    caller: usize,
+    flags: i32,
+}
+
+/// An entry point.
+pub(super) struct Entry {
+    pub name: &'static str,
+    pub arity: usize,
+    pub address: *const (),
+}
+
+/// Declares entry points, and lists them in the module's `ENTRIES`.
+///
+/// Each is `fn MPI_Name(call, argument: Type, ...) { body }`, where `call` is a [`Call`] and the
+/// body gives an [`Outcome`]. With `anytime` before the body, MPI need not be running.
+macro_rules! entries {
+    ($(fn $name:ident($call:ident $(, $argument:ident: $type:ty)* $(,)?) $($anytime:ident)?
+        $body:block)*) => {
+        $(
+            #[allow(non_snake_case)]
+            extern "C" fn $name(frame: &$crate::capi::call::Frame<'_> $(, $argument: $type)*) -> i32 {
+                let anytime = !stringify!($($anytime)?).is_empty();
+                frame.serve(stringify!($name), anytime, &|$call| $body)
+            }
+        )*
+
+        pub(in $crate::capi) const ENTRIES: &[$crate::capi::call::Entry] = &[$(
+            $crate::capi::call::Entry {
+                name: stringify!($name),
+                arity: <[&str]>::len(&[$(stringify!($argument)),*]),
+                address: $name as *const (),
+            }
+        ),*];
+    };
+}
+pub(super) use entries;
+
+/// A call under way.
+pub(super) struct Call<'a> {
+    pub rank: &'a Rank,
+    pub name: &'static str,
+    pub site: Site,
+    flags: i32,
+    /// The object whose handler gets an error.
+    blamed: Cell<Option<(Handle, Handler)>>,
+}
+
+impl Frame<'_> {
+    /// Runs an entry's body, and gives the code to return. It is not generic, to be compiled once.
+    pub(super) fn serve(
+        &self,
+        name: &'static str,
+        anytime: bool,
+        body: &dyn Fn(&Call<'_>) -> Outcome,
+    ) -> i32 {
+        let rank = self.rank;
+        let site = rank.host.offset(self.caller).map_or(Site::Unknown, Site::Address);
+        let call = Call { rank, name, site, flags: self.flags, blamed: Cell::new(None) };
+        let outermost = !rank.calling.replace(true);
+        let served = catch_unwind(AssertUnwindSafe(|| {
+            if outermost {
+                rank.host.entering();
+            }
+            let _entered = rank.world().enter_at(name, site);
+            if !anytime && rank.stage.get() != Stage::Running {
+                return Err(call.out_of_turn());
+            }
+            let outcome = body(&call);
+            if outermost && rank.has_orphans() {
+                call.finish_orphans().map_err(|fault| Ending::Failed(fault.into_error(name)))?;
+            }
+            outcome.map_or_else(|fault| call.raise(fault), |()| Ok(0))
+        }));
+        rank.calling.set(!outermost);
+        match served.unwrap_or_else(|panic| Err(Ending::Unwinding(panic))) {
+            Ok(code) if outermost => {
+                rank.host.returning();
+                code
+            }
+            Ok(code) => code,
+            Err(ending) => rank.host.leave(ending),
+        }
+    }
+}
+
+impl<'a> Call<'a> {
+    /// The world, for calls that concern the rank and no communicator.
+    #[inline]
+    pub(super) fn world(&self) -> &'a Comm {
+        self.rank.world()
+    }
+
+    /// Whether it is a `_c` name, whose counts behind pointers have 64 bits.
+    #[inline]
+    pub(super) fn is_wide(&self) -> bool {
+        self.flags & 1 != 0
+    }
+
+    pub(super) fn is_fortran(&self) -> bool {
+        self.flags & 2 != 0
+    }
+
+    /// Whether it is one of MPI-1's Fortran calls for attributes, which hold plain integers.
+    pub(super) fn is_old_fortran(&self) -> bool {
+        self.flags & 4 != 0
+    }
+
+    /// Sends an error of this call to an object's handler, unless an object is blamed already.
+    #[inline]
+    pub(super) fn blame(&self, object: Handle, handler: Handler) {
+        self.blamed.set(self.blamed.get().or(Some((object, handler))));
+    }
+
+    #[cold]
+    fn out_of_turn(&self) -> Ending {
+        let problem = match self.rank.stage.get() {
+            Stage::Before => "it was called before MPI_Init; call that first",
+            _ => "it was called after MPI_Finalize; call that last",
+        };
+        Ending::Failed(Class::Other.fault(problem).into_error(self.name))
+    }
+
+    #[cold]
+    fn raise(&self, fault: Fault) -> Result<i32, Ending> {
+        let (object, handler) = self.blamed.get().unwrap_or_else(|| self.rank.default_handler());
+        let code = fault.code();
+        match handler.invoke(object, code) {
+            true => Ok(code),
+            false => Err(Ending::Failed(fault.into_error(self.name))),
+        }
+    }
+}

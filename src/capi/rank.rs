@@ -1,0 +1,118 @@
+//! All that MPI keeps for one rank of a C or Fortran program.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use super::attributes::Keys;
+use super::buffered::Attached;
+use super::communicator::Communicator;
+use super::datatype::Types;
+use super::handlers::{Codes, Handler, UserHandlers};
+use super::handles::{Handle, Kind, Table};
+use super::info::Info;
+use super::point_to_point::Message;
+use super::requests::Request;
+use crate::error::{Error, Result};
+use crate::mpi::Comm;
+
+/// What runs a rank's code.
+pub(crate) trait Host {
+    /// Ends the rank from inside a call.
+    fn leave(&self, ending: Ending) -> !;
+
+    /// Where an address of the rank's code lies in the program's file.
+    fn offset(&self, address: usize) -> Option<u64>;
+
+    /// The program makes an MPI call, from outside any other.
+    fn entering(&self) {}
+
+    /// That call returns.
+    fn returning(&self) {}
+}
+
+/// Why a rank ends inside a call.
+pub(crate) enum Ending {
+    Failed(Error),
+    Aborted(i32),
+    /// To be resumed once there are no C frames left.
+    Unwinding(Box<dyn Any + Send>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Before,
+    Running,
+    After,
+}
+
+pub(crate) struct Rank {
+    pub(super) host: Rc<dyn Host>,
+    pub(super) stage: Cell<Stage>,
+    /// Whether it is inside a call, from which callbacks can make others.
+    pub(super) calling: Cell<bool>,
+    pub(super) thread_level: Cell<i32>,
+    pub(super) requests: Table<Request>,
+    /// Requests that the program has freed before they were complete.
+    pub(super) orphans: RefCell<Vec<Rc<Request>>>,
+    pub(super) messages: Table<Message>,
+    pub(super) attached: Attached,
+    pub(super) everyone: Rc<Communicator>,
+    pub(super) alone: OnceCell<Rc<Communicator>>,
+    pub(super) comms: Table<Communicator>,
+    pub(super) types: Types,
+    pub(super) infos: Table<RefCell<Info>>,
+    pub(super) keys: Keys,
+    pub(super) handlers: UserHandlers,
+    pub(super) codes: RefCell<Codes>,
+}
+
+impl Rank {
+    pub(crate) fn new(world: &Comm, host: Rc<dyn Host>) -> Box<Self> {
+        Box::new(Self {
+            host,
+            stage: Cell::new(Stage::Before),
+            calling: Cell::new(false),
+            thread_level: Cell::new(0),
+            requests: Table::new(Kind::Request),
+            orphans: RefCell::default(),
+            messages: Table::new(Kind::Message),
+            attached: Attached::default(),
+            everyone: Communicator::predefined(world.world_again(), Handle::WORLD),
+            alone: OnceCell::new(),
+            comms: Table::new(Kind::Comm),
+            types: Types::new(),
+            infos: Table::new(Kind::Info),
+            keys: Keys::default(),
+            handlers: Table::new(Kind::Errhandler),
+            codes: RefCell::default(),
+        })
+    }
+
+    /// The program has ended of its own accord.
+    pub(crate) fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn world(&self) -> &Comm {
+        &self.everyone.comm
+    }
+
+    pub(super) fn alone(&self) -> &Rc<Communicator> {
+        self.alone.get_or_init(|| Communicator::predefined(self.world().alone(), Handle::SELF))
+    }
+
+    #[inline]
+    pub(super) fn has_orphans(&self) -> bool {
+        !self.orphans.borrow().is_empty()
+    }
+
+    /// The handler of errors that concern no object. MPI 4 moved them from the world to the rank's
+    /// own communicator, so programs of both ages get the one that they have set.
+    pub(super) fn default_handler(&self) -> (Handle, Handler) {
+        let own = self.alone.get().filter(|own| own.handler.get() != Handler::Fatal);
+        let comm = own.unwrap_or(&self.everyone);
+        (comm.handle.get(), comm.handler.get())
+    }
+}

@@ -54,9 +54,9 @@ pub use engine::{Duration, Instant};
 pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use mpi::{
-    Algorithm, Any, Cart, Collective, Comm, Element, Fetch, File, Graph, Group, Intercomm, Lock,
-    MaxLoc, MinLoc, Numeric, Op, Operation, Request, Root, Scope, Source, Status, Tag, UserOp,
-    Window, Work, dims_create, wait_all, wait_any,
+    Algorithm, Any, Cart, Collective, Comm, Datatype, Element, Fetch, File, Graph, Group,
+    Intercomm, Lock, MaxLoc, MinLoc, Numeric, Op, Operation, Request, Root, Scope, Source, Status,
+    Tag, UserOp, Window, Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Counters, Finding, FindingKind, Findings, RankTime, Watch};
 pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};

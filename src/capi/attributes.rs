@@ -91,7 +91,9 @@ impl Attribute {
         let (to_new, to_keep) = (by_reference::<isize>(&mut new), by_reference::<i32>(&mut keep));
         match (key.copy.value(), key.language) {
             (0, _) => return Ok(None),
-            (1, _) => return Ok(Some(Self { key: self.key.clone(), value: self.value.clone(), ..*self })),
+            (1, _) => {
+                return Ok(Some(Self { key: self.key.clone(), value: self.value.clone(), ..*self }));
+            }
             (_, Language::C) => {
                 code = key.copy.call([object.0, number as usize, extra, old, to_new, to_keep]);
             }
@@ -107,7 +109,11 @@ impl Attribute {
         }
         Fault::from_callback(code, "function for copying an attribute")?;
         let value = if key.language == Language::OldFortran { new as i32 as isize } else { new };
-        Ok((keep != 0).then(|| Self { key: self.key.clone(), value: value.into(), set_by: key.language }))
+        Ok((keep != 0).then(|| Self {
+            key: self.key.clone(),
+            value: value.into(),
+            set_by: key.language,
+        }))
     }
 }
 
@@ -120,14 +126,31 @@ impl Attributes {
         self.0.borrow().iter().find(|attribute| attribute.key.number == number).cloned()
     }
 
-    pub(super) fn set(&self, call: &Call<'_>, (kind, object): (Kind, Handle), number: i32, value: isize) -> Outcome {
+    pub(super) fn set(
+        &self,
+        call: &Call<'_>,
+        (kind, object): (Kind, Handle),
+        number: i32,
+        value: isize,
+    ) -> Outcome {
         let key = call.key(kind, number)?;
         self.delete(call, (kind, object), number)?;
-        self.0.borrow_mut().push(Rc::new(Attribute { key, value: value.into(), set_by: Language::of(call) }));
+        self.0.borrow_mut().push(Rc::new(Attribute {
+            key,
+            value: value.into(),
+            set_by: Language::of(call),
+        }));
         Ok(())
     }
 
-    pub(super) fn get(&self, call: &Call<'_>, kind: Kind, number: i32, value: Ptr<usize>, flag: Ptr<i32>) -> Outcome {
+    pub(super) fn get(
+        &self,
+        call: &Call<'_>,
+        kind: Kind,
+        number: i32,
+        value: Ptr<usize>,
+        flag: Ptr<i32>,
+    ) -> Outcome {
         let found = self.find(number);
         if found.is_none() {
             call.key(kind, number)?;
@@ -136,7 +159,12 @@ impl Attributes {
         found.map_or(Ok(()), |found| value.set(found.as_seen_by(Language::of(call))))
     }
 
-    pub(super) fn delete(&self, call: &Call<'_>, (kind, object): (Kind, Handle), number: i32) -> Outcome {
+    pub(super) fn delete(
+        &self,
+        call: &Call<'_>,
+        (kind, object): (Kind, Handle),
+        number: i32,
+    ) -> Outcome {
         match self.find(number) {
             Some(attribute) => self.remove(&attribute, object),
             None => call.key(kind, number).map(drop),
@@ -174,7 +202,12 @@ impl Call<'_> {
         })
     }
 
-    pub(super) fn create_key(&self, kind: Kind, [copy, delete]: [Callback; 2], extra: usize) -> i32 {
+    pub(super) fn create_key(
+        &self,
+        kind: Kind,
+        [copy, delete]: [Callback; 2],
+        extra: usize,
+    ) -> i32 {
         let (keys, language) = (&self.rank.keys, Language::of(self));
         let number = FIRST_KEY + keys.made.replace(keys.made.get() + 1);
         let key = Key { number, kind, language, copy, delete, extra };
@@ -191,13 +224,13 @@ impl Call<'_> {
     /// The value of one of a communicator's predefined attributes.
     fn predefined_attribute(&self, number: i32) -> Option<usize> {
         let value = match number {
-            501 => i32::MAX,                         // MPI_TAG_UB
-            502 => ANY_SOURCE,                       // MPI_IO
-            503 => PROC_NULL,                        // MPI_HOST
-            504 => 1,                                // MPI_WTIME_IS_GLOBAL
-            505 => 0,                                // MPI_APPNUM
-            506 => self.rank.codes.borrow().last(),  // MPI_LASTUSEDCODE
-            507 => self.world().size() as i32,       // MPI_UNIVERSE_SIZE
+            501 => i32::MAX,                        // MPI_TAG_UB
+            502 => ANY_SOURCE,                      // MPI_IO
+            503 => PROC_NULL,                       // MPI_HOST
+            504 => 1,                               // MPI_WTIME_IS_GLOBAL
+            505 => 0,                               // MPI_APPNUM
+            506 => self.rank.codes.borrow().last(), // MPI_LASTUSEDCODE
+            507 => self.world().size() as i32,      // MPI_UNIVERSE_SIZE
             _ => return None,
         };
         let mut values = self.rank.keys.predefined.borrow_mut();

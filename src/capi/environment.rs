@@ -6,6 +6,7 @@ use super::handles::Handle;
 use super::info::Info;
 use super::pointers::{Address, Ptr, Text, allocate, release};
 use super::rank::Stage;
+use crate::engine::Instant;
 
 /// A rank's calls must come from the thread that started it, since that may be a fiber.
 const THREAD_FUNNELED: i32 = 1024;
@@ -110,7 +111,7 @@ entries! {
 extern "C" fn time(frame: &Frame<'_>) -> f64 {
     let seconds = std::cell::Cell::new(0.0);
     frame.serve("MPI_Wtime", true, &|call| {
-        seconds.set(call.world().now().as_secs_f64());
+        seconds.set((call.world().now() - Instant::START).as_secs_f64());
         Ok(())
     });
     seconds.get()

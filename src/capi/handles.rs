@@ -71,7 +71,9 @@ impl Kind {
         } else if (null..null + 0x100).contains(&handle.0) {
             format!("this predefined {noun} cannot be used here")
         } else {
-            format!("the argument is no {noun}; check that it has been set, and the arguments' order")
+            format!(
+                "the argument is no {noun}; check that it has been set, and the arguments' order"
+            )
         })
     }
 }
@@ -111,7 +113,8 @@ impl<T> Table<T> {
         }
         if places.all.len() == 1 << PLACE_BITS {
             let (most, noun) = (1 << PLACE_BITS, self.kind.noun());
-            return Class::Other.fail(format!("a rank can have {most} of a kind; free each {noun}"));
+            return Class::Other
+                .fail(format!("a rank can have {most} of a kind; free each {noun}"));
         }
         let handle = Handle(kind | places.all.len());
         places.all.push(Place { handle, object, made });
@@ -129,7 +132,8 @@ impl<T> Table<T> {
     pub(super) fn remove(&self, handle: Handle) -> Outcome<Rc<T>> {
         let (places, index) = (&mut *self.inner.borrow_mut(), handle.0 % (1 << PLACE_BITS));
         let place = places.all.get_mut(index).filter(|place| place.handle == handle);
-        let object = place.and_then(|it| it.object.take()).ok_or_else(|| self.kind.refuse(handle))?;
+        let object =
+            place.and_then(|it| it.object.take()).ok_or_else(|| self.kind.refuse(handle))?;
         places.free.push(index as u32);
         Ok(object)
     }

@@ -1,11 +1,13 @@
 //! The entry points of C and Fortran programs. They check and convert; `mpi` has the meaning.
 //!
-//! A program links generated stubs, each of which calls the entry of its name with a [`Frame`]
-//! and the arguments of the C function. An entry is written with [`entries!`](call::entries). Its
+//! A program links generated stubs, each of which calls the entry of its name with a frame
+//! and the arguments of the C function. An entry is written with `entries!`. Its
 //! pointers have types from `pointers`, so that it needs no `unsafe` of its own.
 
 mod abi;
 mod attributes;
+#[allow(dead_code)]
+pub(crate) mod bindings;
 mod buffered;
 mod call;
 mod communicator;

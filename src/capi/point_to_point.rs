@@ -27,8 +27,10 @@ fn peer(comm: &Comm, rank: i32) -> Outcome<Option<usize>> {
     match (usize::try_from(rank), comm.peers().size()) {
         (Ok(rank), size) if rank < size => Ok(Some(rank)),
         _ if rank == PROC_NULL => Ok(None),
-        (_, size) => Class::Rank
-            .fail(format!("there is no rank {rank}; this communicator has ranks 0 to {}", size - 1)),
+        (_, size) => Class::Rank.fail(format!(
+            "there is no rank {rank}; this communicator has ranks 0 to {}",
+            size - 1
+        )),
     }
 }
 
@@ -41,7 +43,8 @@ fn plain_tag(tag: i32) -> Outcome<i32> {
 #[inline]
 fn pattern(comm: &Comm, source: i32, tag: i32) -> Outcome<Option<(Source, Tag)>> {
     let tag = if tag == ANY_TAG { Any.into() } else { plain_tag(tag)?.into() };
-    let source = if source == ANY_SOURCE { Some(Any.into()) } else { peer(comm, source)?.map(Source::from) };
+    let source =
+        if source == ANY_SOURCE { Some(Any.into()) } else { peer(comm, source)?.map(Source::from) };
     Ok(source.map(|source| (source, tag)))
 }
 
@@ -80,8 +83,12 @@ impl Transfer {
     fn operation(&self, call: &Call<'_>) -> Outcome<Option<Detached>> {
         let (comm, memory) = (&*self.comm.comm, &self.memory);
         Ok(match self.way {
-            Way::Out(Some(to), tag, mode) => Some(Detached::send(comm, call.name, memory, to, tag, mode)?),
-            Way::In(Some((from, tag))) => Some(Detached::receive(comm, call.name, memory.clone(), from, tag)?),
+            Way::Out(Some(to), tag, mode) => {
+                Some(Detached::send(comm, call.name, memory, to, tag, mode)?)
+            }
+            Way::In(Some((from, tag))) => {
+                Some(Detached::receive(comm, call.name, memory.clone(), from, tag)?)
+            }
             _ => None,
         })
     }
@@ -128,7 +135,12 @@ impl Transfer {
 }
 
 /// Starts a send and a receive as one. If they `share` a buffer, the send goes from a copy.
-fn exchange(call: &Call<'_>, send: Arguments, receive: Arguments, share: bool) -> Outcome<Progress> {
+fn exchange(
+    call: &Call<'_>,
+    send: Arguments,
+    receive: Arguments,
+    share: bool,
+) -> Outcome<Progress> {
     let send = Transfer::send(call, if share { Mode::Staged } else { Mode::Standard }, send)?;
     let receive = Transfer::receive(call, receive)?;
     let (received, sent) = if share {
@@ -170,11 +182,18 @@ impl Call<'_> {
     }
 
     /// Gives a matched message its buffer.
-    fn direct(&self, handle: Ptr<Handle>, buffer: Memory) -> Outcome<(Option<Rc<Communicator>>, Progress)> {
+    fn direct(
+        &self,
+        handle: Ptr<Handle>,
+        buffer: Memory,
+    ) -> Outcome<(Option<Rc<Communicator>>, Progress)> {
         let message = handle.get()?;
-        let message = if message == NO_PROC { None } else { Some(self.rank.messages.remove(message)?) };
+        let message =
+            if message == NO_PROC { None } else { Some(self.rank.messages.remove(message)?) };
         handle.set(Kind::Message.null())?;
-        let Some((mut receive, comm)) = message.and_then(|it| Some((it.receive.take()?, it.comm.clone()))) else {
+        let Some((mut receive, comm)) =
+            message.and_then(|it| Some((it.receive.take()?, it.comm.clone())))
+        else {
             return Ok((None, Progress::Over(Ok(Status::NOBODY))));
         };
         self.blame(comm.handle.get(), comm.handler.get());

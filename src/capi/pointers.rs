@@ -22,7 +22,8 @@ fn null<T>() -> Outcome<T> {
 #[inline]
 pub(super) fn count(value: impl Into<i64>, what: &str) -> Outcome<usize> {
     let value = value.into();
-    usize::try_from(value).or_else(|_| Class::Count.fail(format!("{what} is {value}; use 0 or more")))
+    usize::try_from(value)
+        .or_else(|_| Class::Count.fail(format!("{what} is {value}; use 0 or more")))
 }
 
 /// One value or an array of them, to read or to write.
@@ -202,7 +203,8 @@ impl Callback {
     /// or on the caller's stack, so a function that takes fewer ignores the rest. What a function
     /// of no result gives means nothing.
     pub(super) fn call<const N: usize>(self, arguments: [usize; N]) -> i32 {
-        type Function = extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> i32;
+        type Function =
+            extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> i32;
         let mut all = [0; 8];
         all[..N].copy_from_slice(&arguments);
         let code = std::ptr::with_exposed_provenance::<()>(self.0);

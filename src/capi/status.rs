@@ -42,7 +42,11 @@ impl From<Completion> for Status {
 
 impl From<crate::mpi::Status> for Status {
     fn from(probed: crate::mpi::Status) -> Self {
-        Self { source: probed.source() as i32, tag: probed.tag(), ..Self::with_bytes(probed.bytes()) }
+        Self {
+            source: probed.source() as i32,
+            tag: probed.tag(),
+            ..Self::with_bytes(probed.bytes())
+        }
     }
 }
 
@@ -50,7 +54,11 @@ impl Ptr<Status> {
     /// Fills it, unless it is `MPI_STATUS_IGNORE`. Its error field is left alone, as MPI asks.
     #[inline]
     pub(super) fn report(self, status: impl Into<Status>) -> Outcome {
-        if self.is_null() { Ok(()) } else { self.change(|old| Status { error: old.error, ..status.into() }) }
+        if self.is_null() {
+            Ok(())
+        } else {
+            self.change(|old| Status { error: old.error, ..status.into() })
+        }
     }
 
     #[inline]

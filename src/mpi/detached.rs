@@ -22,6 +22,8 @@ pub(crate) enum Mode {
     Synchronous,
     /// Once a copy, which it makes at once, has left.
     Copied,
+    /// The same, for a send that is not buffered but whose buffer is about to be overwritten.
+    Staged,
 }
 
 /// What a request says when it is complete.
@@ -66,6 +68,11 @@ impl Comm {
     pub(crate) fn alone(&self) -> Self {
         let group = Group::evenly_spaced(self.rank as u32, 1, 1);
         self.derive(group, 0, draw(self.context, [u64::MAX, self.rank as u64]), Team::default())
+    }
+
+    /// The number of the node that the rank runs on.
+    pub(crate) fn node_number(&self) -> u32 {
+        self.layout().nodes[self.group.world_rank(self.rank) as usize]
     }
 
     /// Costs a poll, and brings all requests up to the rank's clock.
@@ -147,14 +154,15 @@ impl Detached {
     ) -> Result<Self> {
         let (envelope, length) = (comm.envelope(call, to, tag)?, data.size());
         let header = Header { envelope, length, element: data.datatype().element() };
-        let buffer = match data.contiguous().filter(|_| mode != Mode::Copied) {
-            // SAFETY: the memory's maker keeps it valid until the request is finished or dropped.
-            Some(bytes) => Buffer::Lent(unsafe { Loan::new(bytes) }),
-            None => {
-                comm.process.charge_copy(length);
-                Buffer::Shared(data.pack().into())
-            }
-        };
+        let buffer =
+            match data.contiguous().filter(|_| !matches!(mode, Mode::Copied | Mode::Staged)) {
+                // SAFETY: the memory's maker keeps it valid until the request is finished or dropped.
+                Some(bytes) => Buffer::Lent(unsafe { Loan::new(bytes) }),
+                None => {
+                    comm.process.charge_copy(length);
+                    Buffer::Shared(data.pack().into())
+                }
+            };
         let (to, synchronous) = (comm.peers().world_rank(to), mode == Mode::Synchronous);
         let id = comm.process.endpoint().send(header, to, buffer, synchronous)?;
         Ok(Self::new(comm, id.map_or(State::Over(Completion::default()), State::Send)))
@@ -169,7 +177,8 @@ impl Detached {
         tag: Tag,
     ) -> Result<Self> {
         let envelope = comm.pattern(call, from, tag)?;
-        let wanted = Header { envelope, length: buffer.size(), element: buffer.datatype().element() };
+        let wanted =
+            Header { envelope, length: buffer.size(), element: buffer.datatype().element() };
         let room = match buffer.contiguous_mut() {
             // SAFETY: the memory's maker keeps it valid until the request is finished or dropped.
             Some(bytes) => Buffer::Room(unsafe { Room::new(bytes) }),

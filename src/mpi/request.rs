@@ -159,7 +159,7 @@ pub fn wait_any<T>(requests: &mut Vec<Request<'_, T>>) -> Result<(usize, T)> {
 }
 
 impl Handle {
-    fn request(self) -> Option<u32> {
+    pub(super) fn request(self) -> Option<u32> {
         if let Self::Request(id) = self { Some(id) } else { None }
     }
 }

@@ -40,11 +40,28 @@ pub(crate) struct ElementType {
     pub id: TypeId,
     pub size: usize,
     pub name: fn() -> &'static str,
+    /// For a datatype's bytes: the runs of values that they repeat. Empty if they may be anything.
+    pub signature: &'static [Values],
+}
+
+/// A run of values of one predefined datatype.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Values {
+    pub name: &'static str,
+    pub size: usize,
+    pub count: usize,
 }
 
 impl ElementType {
     pub(crate) fn of<T: 'static>() -> &'static Self {
-        const { &Self { id: TypeId::of::<T>(), size: size_of::<T>(), name: type_name::<T> } }
+        const {
+            &Self {
+                id: TypeId::of::<T>(),
+                size: size_of::<T>(),
+                name: type_name::<T>,
+                signature: &[],
+            }
+        }
     }
 }
 

@@ -27,7 +27,7 @@ mod transfer;
 
 pub(crate) use ending::Summary;
 pub(crate) use endpoint::{Endpoint, Stop};
-pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header};
+pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header, Values};
 pub(crate) use exchange::{Exchange, Limits};
 pub(crate) use files::FileCall;
 pub(crate) use loan::{Loan, Room};

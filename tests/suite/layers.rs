@@ -22,7 +22,10 @@ const LAYERS: [&[&str]; 11] = [
 const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 
 /// The only files that may hold `unsafe`.
-const UNSAFE: [&str; 7] = [
+const UNSAFE: [&str; 10] = [
+    "capi/pointers.rs",
+    "mpi/datatype/memory.rs",
+    "mpi/detached.rs",
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",

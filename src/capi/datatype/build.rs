@@ -50,11 +50,20 @@ fn kind(combiner: Combiner, wanted: &[i32]) -> Option<Basic> {
     let kinds = [
         (6, 37, Basic::Real4, Basic::Complex8),
         (15, 307, Basic::Real8, Basic::Complex16),
-        (if cfg!(target_arch = "x86_64") { 18 } else { 33 }, 4931, Basic::LongDouble, Basic::LongDoubleComplex),
+        (
+            if cfg!(target_arch = "x86_64") { 18 } else { 33 },
+            4931,
+            Basic::LongDouble,
+            Basic::LongDoubleComplex,
+        ),
         (33, 4931, Basic::Real16, Basic::Complex32),
     ];
     let kind = kinds.iter().find(|kind| precision <= kind.0 && range <= kind.1)?;
-    (wanted != [UNDEFINED; 2]).then_some(if combiner == Combiner::F90Real { kind.2 } else { kind.3 })
+    (wanted != [UNDEFINED; 2]).then_some(if combiner == Combiner::F90Real {
+        kind.2
+    } else {
+        kind.3
+    })
 }
 
 fn length(value: i64) -> Outcome<usize> {
@@ -62,7 +71,12 @@ fn length(value: i64) -> Outcome<usize> {
 }
 
 /// Blocks of `old`, whose starts count `bytes` or else whole types.
-fn blocks(old: &Datatype, lengths: impl Iterator<Item = i64>, starts: &[i64], bytes: bool) -> Outcome<Datatype> {
+fn blocks(
+    old: &Datatype,
+    lengths: impl Iterator<Item = i64>,
+    starts: &[i64],
+    bytes: bool,
+) -> Outcome<Datatype> {
     let block = |(each, &start): (i64, &i64)| {
         let start = if bytes { start as isize } else { old.bytes_in(start as isize)? };
         Ok((start, length(each)?, old.clone()))
@@ -81,7 +95,13 @@ fn ordered<T>(mut dimensions: Vec<T>, order: i32) -> Outcome<Vec<T>> {
 }
 
 /// Checks one dimension of a distributed array.
-fn distribution(length: i64, manner: i32, block: i32, shares: i32, rank: &mut i32) -> Outcome<Distribution> {
+fn distribution(
+    length: i64,
+    manner: i32,
+    block: i32,
+    shares: i32,
+    rank: &mut i32,
+) -> Outcome<Distribution> {
     const DEFAULT: i32 = 19;
     if length < 1 || shares < 1 || block < 1 && manner != 16 {
         return Class::Arg.fail("the lengths, blocks and numbers of processes must be positive");

@@ -47,7 +47,13 @@ impl Recipe {
     }
 
     pub(super) fn new(call: &Call<'_>, combiner: Combiner, types: Vec<Rc<Type>>) -> Self {
-        Self { combiner, numbers: Default::default(), types, wide: call.is_wide(), fixed: None.into() }
+        Self {
+            combiner,
+            numbers: Default::default(),
+            types,
+            wide: call.is_wide(),
+            fixed: None.into(),
+        }
     }
 
     /// Adds arguments that are `int`s in every form of the call.
@@ -74,7 +80,12 @@ fn recipe(call: &Call<'_>, datatype: Handle) -> Outcome<Rc<Recipe>> {
     }
 }
 
-fn envelope(call: &Call<'_>, datatype: Handle, sizes: [Option<Wide>; 4], combiner: Ptr<i32>) -> Outcome {
+fn envelope(
+    call: &Call<'_>,
+    datatype: Handle,
+    sizes: [Option<Wide>; 4],
+    combiner: Ptr<i32>,
+) -> Outcome {
     let recipe = recipe(call, datatype)?;
     let lengths = recipe.numbers.iter().map(Vec::len).chain([recipe.types.len()]);
     for (size, length) in sizes.into_iter().zip(lengths) {

@@ -36,7 +36,11 @@ pub(super) struct Types {
 
 impl Types {
     pub(super) fn new() -> Self {
-        Self { derived: Table::new(Kind::Datatype), predefined: RefCell::default(), kinds: RefCell::default() }
+        Self {
+            derived: Table::new(Kind::Datatype),
+            predefined: RefCell::default(),
+            kinds: RefCell::default(),
+        }
     }
 }
 
@@ -77,14 +81,16 @@ impl Call<'_> {
         let Some(basic) = Basic::from_code(handle.0) else {
             return self.rank.types.derived.get(handle);
         };
-        let make = || Rc::new(Type::new(Datatype::predefined(basic), Recipe::named(handle).into(), true));
+        let make =
+            || Rc::new(Type::new(Datatype::predefined(basic), Recipe::named(handle).into(), true));
         Ok(self.rank.types.predefined.borrow_mut().entry(basic).or_insert_with(make).clone())
     }
 
     /// A handle for the type that `object` is or was, for a call that gives one back. The program
     /// frees it, unless it is predefined.
     pub(super) fn type_again(&self, object: &Type) -> Outcome<Handle> {
-        let copy = || Type::new(object.datatype.clone(), object.recipe.clone(), object.committed.get());
+        let copy =
+            || Type::new(object.datatype.clone(), object.recipe.clone(), object.committed.get());
         object.recipe.fixed.get().map_or_else(|| self.rank.types.derived.insert(self, copy()), Ok)
     }
 }

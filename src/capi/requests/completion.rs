@@ -82,7 +82,8 @@ impl<'a> List<'a> {
     /// Ends a request that has been waited for, and gives its status.
     fn end(&self, (index, request): &(usize, Rc<Request>)) -> Outcome<Status> {
         let general = request.general();
-        let mut status = general.map_or_else(|| request.progress.borrow_mut().finish(), |it| it.query());
+        let mut status =
+            general.map_or_else(|| request.progress.borrow_mut().finish(), |it| it.query());
         if self.manner != Manner::Look {
             request.progress.replace(Progress::Inactive);
             if request.starter.is_none() {
@@ -132,7 +133,12 @@ impl<'a> List<'a> {
     }
 
     /// Ends the one that was complete first, and gives its position.
-    fn any(mut self, index: Option<Ptr<i32>>, flag: Option<Ptr<i32>>, status: Ptr<Status>) -> Outcome {
+    fn any(
+        mut self,
+        index: Option<Ptr<i32>>,
+        flag: Option<Ptr<i32>>,
+        status: Ptr<Status>,
+    ) -> Outcome {
         let say = |position: i32, done: bool| {
             index.map_or(Ok(()), |index| index.set(position))?;
             flag.map_or(Ok(()), |flag| flag.set(done.into()))

@@ -47,7 +47,12 @@ impl General {
         self.call(self.cancel, Some(flag))
     }
 
-    pub(super) fn free_early(self, call: &Call<'_>, request: &Request, handle: Ptr<Handle>) -> Outcome {
+    pub(super) fn free_early(
+        self,
+        call: &Call<'_>,
+        request: &Request,
+        handle: Ptr<Handle>,
+    ) -> Outcome {
         Self { freed: true, ..self }.settle(call, request, handle.get()?)?;
         handle.set(Kind::Request.null())
     }

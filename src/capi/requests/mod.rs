@@ -133,14 +133,16 @@ impl Call<'_> {
         self.world().catch_up(self.name)?;
         let (done, open) = self.rank.orphans.take().into_iter().partition(|it| it.is_done());
         self.rank.orphans.replace(open);
-        Vec::into_iter(done).try_for_each(|it| it.progress.replace(Progress::Inactive).wait(self).map(drop))
+        Vec::into_iter(done)
+            .try_for_each(|it| it.progress.replace(Progress::Inactive).wait(self).map(drop))
     }
 
     fn start(&self, handle: Handle) -> Outcome {
         let request = self.rank.requests.get(handle)?;
         request.blame(self);
         let Some(starter) = &request.starter else {
-            return Class::Request.fail("the request is not persistent; make it with an `_init` call");
+            return Class::Request
+                .fail("the request is not persistent; make it with an `_init` call");
         };
         if request.is_active() {
             return Class::Request.fail("the request is still active; wait for it first");

@@ -164,7 +164,9 @@ impl Shape {
     pub(super) fn parts(&self) -> (usize, isize, &[Block]) {
         match self {
             Self::Basic(_) => (1, 0, &[]),
-            Self::Strided { count, stride, block } => (*count, *stride, std::slice::from_ref(block)),
+            Self::Strided { count, stride, block } => {
+                (*count, *stride, std::slice::from_ref(block))
+            }
             Self::Listed(blocks) => (1, 0, blocks),
         }
     }

@@ -86,7 +86,8 @@ impl Memory {
         let mut packed = Vec::with_capacity(self.size());
         self.datatype.segments(self.count, |offset, length| {
             // SAFETY: the segment is among the bytes that its maker keeps valid.
-            packed.extend_from_slice(unsafe { std::slice::from_raw_parts(self.at(offset), length) });
+            packed
+                .extend_from_slice(unsafe { std::slice::from_raw_parts(self.at(offset), length) });
             ControlFlow::Continue(())
         });
         packed

@@ -82,7 +82,11 @@ struct Node {
 enum Shape {
     Basic(Basic),
     /// `count` copies of the block, `stride` bytes apart.
-    Strided { count: usize, stride: isize, block: Block },
+    Strided {
+        count: usize,
+        stride: isize,
+        block: Block,
+    },
     Listed(Vec<Block>),
 }
 

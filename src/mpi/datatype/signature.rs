@@ -59,6 +59,11 @@ fn intern(runs: Vec<(Basic, usize)>) -> &'static ElementType {
             count,
         };
         let signature = runs.iter().map(values).collect::<Vec<_>>().leak();
-        Box::leak(Box::new(ElementType { id: TypeId::of::<u8>(), size: 1, name: || "u8", signature }))
+        Box::leak(Box::new(ElementType {
+            id: TypeId::of::<u8>(),
+            size: 1,
+            name: || "u8",
+            signature,
+        }))
     })
 }

@@ -12,8 +12,13 @@ impl Datatype {
     pub fn of<T: Element>() -> Self {
         let size = size_of::<T>();
         let bounds = [0, size as isize];
-        let node =
-            Node { size, values: size, bounds, true_bounds: bounds, ..Node::predefined(Basic::Byte) };
+        let node = Node {
+            size,
+            values: size,
+            bounds,
+            true_bounds: bounds,
+            ..Node::predefined(Basic::Byte)
+        };
         Self(Link::Derived(node.into()))
     }
 
@@ -102,14 +107,18 @@ impl Comm {
     /// Charges the copy that gathers or scatters `bytes` of a buffer with gaps.
     pub(crate) fn charge_packing(&self, datatype: &Datatype, count: usize, bytes: usize) {
         if !datatype.is_contiguous(count) {
-            self.process.charge_copy(bytes);
+            self.charge_copy(bytes);
         }
+    }
+
+    pub(crate) fn charge_copy(&self, bytes: usize) {
+        self.process.charge_copy(bytes);
     }
 }
 
 impl crate::mpi::Process {
     /// Each byte is read and written.
     pub(crate) fn charge_copy(&self, bytes: usize) {
-        self.endpoint().overhead(Work::bytes(2.0 * bytes as f64).time(&self.costs));
+        self.endpoint().overhead(Work::flops(0.0).bytes(2.0 * bytes as f64).time(&self.costs));
     }
 }

@@ -59,7 +59,7 @@ pub use mpi::{
     Tag, UserOp, Window, Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Counters, Finding, FindingKind, Findings, RankTime, Watch};
-pub use runtime::{Carrier, Fault, Launched, Options, Run, launch};
+pub use runtime::{Carrier, Fault, Launched, Options, Run, is_native, launch};
 pub use shared::{Shared, Sharing};
 
 /// The service node: booting, the event log, and reading or halting a run.

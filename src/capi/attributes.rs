@@ -92,7 +92,11 @@ impl Attribute {
         match (key.copy.value(), key.language) {
             (0, _) => return Ok(None),
             (1, _) => {
-                return Ok(Some(Self { key: self.key.clone(), value: self.value.clone(), ..*self }));
+                return Ok(Some(Self {
+                    key: self.key.clone(),
+                    value: self.value.clone(),
+                    ..*self
+                }));
             }
             (_, Language::C) => {
                 code = key.copy.call([object.0, number as usize, extra, old, to_new, to_keep]);

@@ -2,6 +2,7 @@
 //! list below.
 
 mod bench;
+mod cluster;
 mod control;
 #[cfg(feature = "hybrid")]
 mod dense;

@@ -8,7 +8,7 @@ use midplane::{Duration, Error, Machine, Result};
 use serde_json::json;
 
 use super::draft::Draft;
-use super::{job, output};
+use super::{cluster, job, output};
 use crate::apps::Progress;
 use crate::apps::stencil::{Kind, Saving, Solution, Stencil};
 
@@ -71,6 +71,19 @@ fn parse_grid(text: &str) -> Result<Grid, &'static str> {
 
 impl Args {
     pub fn run(self) -> Result<String> {
+        if midplane::is_native() {
+            if self.image.is_some() || self.checkpoint.is_some() || self.restart.is_some() {
+                let problem = "--image, --checkpoint and --restart work only on an emulated machine, not under mpirun";
+                return Err(Error::Config(problem.into()));
+            }
+            return cluster::stencil(
+                self.kind,
+                self.grid(),
+                self.steps,
+                self.shared,
+                self.flags.json,
+            );
+        }
         let machine = self.flags.machine()?;
         let (grid, axes) = (self.grid(), self.kind.axes());
         let draft = self.image.as_deref().map(png_draft).transpose()?;

@@ -38,6 +38,8 @@ pub struct Comm {
     pub(super) choices: Choices,
     /// How many communicators this rank has led its group in making out of this one.
     pub(super) founded: Cell<u64>,
+    #[cfg(feature = "native")]
+    pub(super) real: Option<super::native::Real>,
 }
 
 impl Comm {
@@ -50,7 +52,10 @@ impl Comm {
 
     /// Another communicator of the same rank.
     pub(super) fn derive(&self, group: Group, rank: usize, context: u64, team: Team) -> Self {
-        Self::new(self.process.clone(), group, rank, context, team)
+        let comm = Self::new(self.process.clone(), group, rank, context, team);
+        #[cfg(feature = "native")]
+        let comm = comm.beside(self);
+        comm
     }
 
     /// The same with no hardware for its collectives, which takes no communication.
@@ -61,7 +66,29 @@ impl Comm {
     fn new(process: Rc<Process>, group: Group, rank: usize, context: u64, team: Team) -> Self {
         let (sequence, choices, founded) = Default::default();
         let (peers, side) = (group.clone(), None);
-        Self { process, group, peers, side, rank, context, team, sequence, choices, founded }
+        Self {
+            process,
+            group,
+            peers,
+            side,
+            rank,
+            context,
+            team,
+            sequence,
+            choices,
+            founded,
+            #[cfg(feature = "native")]
+            real: None,
+        }
+    }
+
+    /// Ends the making of a communicator in a blocking call, in which all its members take part.
+    pub(super) fn established(self) -> Result<Self> {
+        #[cfg(feature = "native")]
+        if self.real.is_some() {
+            return self.with_channel();
+        }
+        Ok(self)
     }
 
     /// The caller's number in this communicator, from 0.
@@ -92,6 +119,10 @@ impl Comm {
     /// The rank's clock, like `MPI_Wtime`. Reading it takes a little virtual time, so that a loop
     /// that waits for a time ends.
     pub fn now(&self) -> Instant {
+        #[cfg(feature = "native")]
+        if let Some(real) = &self.real {
+            return real.port.now();
+        }
         self.process.endpoint().read_clock()
     }
 

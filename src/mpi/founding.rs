@@ -42,6 +42,8 @@ impl Comm {
     pub fn split_by_node(&self, key: Option<i64>) -> Result<Option<Comm>> {
         let _call = self.enter("split_by_node");
         let node = self.layout().nodes[self.group.world_rank(self.rank) as usize];
+        #[cfg(feature = "native")]
+        let node = self.real.as_ref().map_or(node, |real| real.port.node);
         self.split(key.map(|_| node), key.unwrap_or(0))
     }
 

@@ -14,6 +14,8 @@ mod founding;
 mod graph;
 mod group;
 mod intercomm;
+#[cfg(feature = "native")]
+mod native;
 mod op;
 mod outbox;
 mod pending;
@@ -50,6 +52,8 @@ pub use request::{Request, wait_all, wait_any};
 use round::{Batch, Round};
 pub use scope::Scope;
 pub use status::Status;
+#[cfg(feature = "native")]
+pub(crate) use window::Atomics;
 pub(crate) use window::{Area, Slot};
 pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 pub use work::Work;

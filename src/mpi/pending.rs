@@ -69,6 +69,8 @@ impl<'a> Pending<'a> {
     ) -> Result<Option<Self>> {
         let id =
             comm.process.endpoint().send(header, comm.peers.world_rank(to), data, synchronous)?;
+        #[cfg(feature = "native")]
+        comm.flush();
         Ok(id.map(|id| Self::new(&comm.process, id)))
     }
 

@@ -58,6 +58,10 @@ impl Comm {
     ) -> Result<Status> {
         let _call = self.enter("recv");
         let pattern = self.pattern("recv", from.into(), tag.into())?;
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_recv(buffer, pattern) {
+            return done;
+        }
         Ok(Status::of(&Pending::receive(self, pattern, buffer).wait("recv")?.header))
     }
 
@@ -88,8 +92,12 @@ impl Comm {
         let _call = self.enter("sendrecv");
         let call = "sendrecv";
         let envelope = self.envelope(call, to, send_tag)?;
-        let receive =
-            Pending::receive(self, self.pattern(call, from.into(), recv_tag.into())?, buffer);
+        let pattern = self.pattern(call, from.into(), recv_tag.into())?;
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_sendrecv((data, to, send_tag), buffer, pattern) {
+            return done;
+        }
+        let receive = Pending::receive(self, pattern, buffer);
         let send = Pending::send(self, envelope, data, to, false)?;
         self.process.wait_all(call, send.iter().chain([&receive]).map(Pending::id))?;
         send.map(Pending::retire).transpose()?;
@@ -123,6 +131,10 @@ impl Comm {
         tag: i32,
         synchronous: bool,
     ) -> Result<()> {
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_send(call, data, to, tag, synchronous) {
+            return done;
+        }
         match Pending::send(self, self.envelope(call, to, tag)?, data, to, synchronous)? {
             Some(send) => send.wait(call).map(drop),
             None => Ok(()),
@@ -139,6 +151,8 @@ impl Comm {
     /// Checks a receive's arguments.
     #[inline]
     pub(super) fn pattern(&self, call: &'static str, from: Source, tag: Tag) -> Result<Envelope> {
+        #[cfg(feature = "native")]
+        self.check_real_tag(call, tag.0.unwrap_or(0))?;
         match (from.0, tag.0) {
             (Some(rank), _) if rank >= self.peers.size() => {
                 Err(Error::InvalidRank { call, rank, size: self.peers.size() })

@@ -138,6 +138,12 @@ impl Process {
         id
     }
 
+    #[cfg(feature = "native")]
+    #[inline]
+    pub(super) fn has_tasks(&self) -> bool {
+        !self.running.borrow().is_empty()
+    }
+
     pub(super) fn is_over(&self, task: u32) -> bool {
         matches!(self.tasks.borrow()[task], Task::Over(..))
     }

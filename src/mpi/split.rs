@@ -70,7 +70,7 @@ impl Comm {
                 team = round.form_teams(vec![members]).await?[0];
             }
             let team = collective::announce(&round, team).await?;
-            Ok(self.derive(self.group(), self.rank(), context(&round, 0), team))
+            self.derive(self.group(), self.rank(), context(&round, 0), team).established()
         })
     }
 
@@ -153,7 +153,7 @@ impl Comm {
             step => Group::evenly_spaced(place.first, step, place.size),
         };
         let context = context(&round, group.world_rank(0));
-        Ok(Some(self.derive(group, place.rank as usize, context, place.team)))
+        self.derive(group, place.rank as usize, context, place.team).established().map(Some)
     }
 }
 
@@ -197,7 +197,8 @@ impl Comm {
             let rank = group.rank_of(self.group.world_rank(self.rank()) as usize);
             (group, rank)
         };
-        Ok(rank.map(|rank| self.derive(group, rank, context(&round, 0), place.team)))
+        rank.map(|rank| self.derive(group, rank, context(&round, 0), place.team).established())
+            .transpose()
     }
 }
 

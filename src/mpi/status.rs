@@ -30,7 +30,16 @@ impl Status {
     }
 
     /// How many elements the message has.
+    ///
+    /// # Panics
+    /// After a probe on a real MPI, where a message carries no type. Use [`bytes`](Self::bytes).
+    #[cfg_attr(feature = "native", track_caller)]
     pub fn count(&self) -> usize {
+        #[cfg(feature = "native")]
+        assert!(
+            self.element_size != Header::UNTYPED.size,
+            "a real MPI does not know the type of a probed message; use `bytes`, not `count`"
+        );
         self.bytes.checked_div(self.element_size).unwrap_or(0)
     }
 

@@ -53,7 +53,7 @@ pub(crate) struct Values {
 }
 
 impl ElementType {
-    pub(crate) fn of<T: 'static>() -> &'static Self {
+    pub(crate) const fn of<T: 'static>() -> &'static Self {
         const {
             &Self {
                 id: TypeId::of::<T>(),

@@ -120,6 +120,22 @@ impl Files {
         Ok((0, is_last))
     }
 
+    /// Carries out a whole call in the rank's own process. Gives its request, and the answer.
+    #[cfg(feature = "native")]
+    pub(super) fn serve_here(&mut self, mut trip: Trip) -> (u32, io::Result<Vec<u8>>) {
+        let served = match trip.call {
+            // Other processes may be appending too. A file that takes no lock is written without.
+            FileCall::Write { file, offset: None, .. } => {
+                let _ = self.server.descriptor(file).and_then(|file| file.lock());
+                let served = self.serve(&mut trip, usize::MAX);
+                let _ = self.server.descriptor(file).and_then(|file| file.unlock());
+                served
+            }
+            _ => self.serve(&mut trip, usize::MAX),
+        };
+        (trip.request, served.map(|_| trip.answer))
+    }
+
     /// A run that made no call has no counters for it.
     pub(super) fn count(&self, counters: &mut Counters) {
         if self.calls > 0 {

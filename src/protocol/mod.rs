@@ -18,6 +18,8 @@ mod foresight;
 mod loan;
 mod mail;
 mod matching;
+#[cfg(feature = "native")]
+pub(crate) mod native;
 mod order;
 mod remains;
 mod remote;

@@ -100,6 +100,8 @@ impl Request {
     /// Pairs a receive with a message. One that does not fit is consumed, and leaves an error.
     #[inline]
     pub(super) fn accept(&mut self, message: Header) {
+        #[cfg(feature = "native")]
+        let message = message.typed_by(&self.header);
         if !self.header.holds(&message) {
             self.refuse(message);
         }

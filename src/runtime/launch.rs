@@ -12,24 +12,45 @@ use crate::observe::Findings;
 
 /// What [`launch`] gives: the results of this process's ranks.
 #[derive(Clone, Debug)]
-pub struct Launched<T>(Run<T>);
+pub struct Launched<T> {
+    /// The rank of the first result.
+    first: usize,
+    results: Vec<T>,
+    elapsed: Duration,
+}
 
 impl<T> Launched<T> {
+    fn emulated(run: Run<T>) -> Self {
+        Self { first: 0, elapsed: run.elapsed(), results: run.into_results() }
+    }
+
     /// Each rank of this process, with what it returned. On an emulated machine those are all the
     /// ranks, but only [`Machine::run`] promises that.
     pub fn results(&self) -> impl Iterator<Item = (usize, &T)> {
-        self.0.results().iter().enumerate()
+        (self.first..).zip(&self.results)
     }
 
     /// What `rank` returned, if it ran in this process.
     pub fn result(&self, rank: usize) -> Option<&T> {
-        self.0.results().get(rank)
+        self.results.get(rank.checked_sub(self.first)?)
     }
 
     /// The machine's time at which the last of those ranks returned.
     pub fn elapsed(&self) -> Duration {
-        self.0.elapsed()
+        self.elapsed
     }
+}
+
+/// Whether [`launch`] runs on a real MPI: the crate has its feature `native`, that MPI's `mpirun`
+/// has started this process, and `MIDPLANE_NATIVE` is not `0`.
+///
+/// The process is then one rank, no other variable counts, and a rank that fails ends the job.
+pub fn is_native() -> bool {
+    #[cfg(feature = "native")]
+    if crate::protocol::native::is_launched() {
+        return true;
+    }
+    false
 }
 
 /// Runs `program` on the machine that the environment names, so that one binary serves them all.
@@ -57,10 +78,15 @@ impl<T> Launched<T> {
 /// # Ok::<(), midplane::Error>(())
 /// ```
 pub fn launch<T: Send>(program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<Launched<T>> {
+    #[cfg(feature = "native")]
+    if is_native() {
+        let (first, result, elapsed) = super::native::run(program)?;
+        return Ok(Launched { first, results: vec![result], elapsed });
+    }
     let machine: Machine = variable("MIDPLANE_MACHINE", str::parse)?.unwrap_or_default();
     let findings = Findings::new();
     let run = machine.run_with(&options()?.findings(findings.clone()), program);
-    report(run, &findings).map(Launched)
+    report(run, &findings).map(Launched::emulated)
 }
 
 fn report<T>(run: Result<T>, findings: &Findings) -> Result<T> {

@@ -3,6 +3,8 @@
 mod fault;
 mod host;
 mod launch;
+#[cfg(feature = "native")]
+mod native;
 mod network;
 #[cfg(feature = "hybrid")]
 mod node;
@@ -14,7 +16,7 @@ mod run;
 mod service;
 
 pub use fault::Fault;
-pub use launch::{Launched, launch};
+pub use launch::{Launched, is_native, launch};
 pub use network::{Delivery, Network};
 pub use options::{Carrier, Options};
 pub use outcome::Run;

@@ -22,17 +22,21 @@ const LAYERS: [&[&str]; 11] = [
 const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 
 /// The only files that may hold `unsafe`.
-const UNSAFE: [&str; 10] = [
+const UNSAFE: [&str; _] = [
     "capi/pointers.rs",
-    "mpi/datatype/memory.rs",
-    "mpi/detached.rs",
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",
     "engine/memory.rs",
+    "mpi/datatype/memory.rs",
+    "mpi/detached.rs",
     "mpi/pending.rs",
     "mpi/scope.rs",
     "protocol/loan.rs",
+    "protocol/native/board.rs",
+    "protocol/native/collectives.rs",
+    "protocol/native/library.rs",
+    "protocol/native/wire.rs",
 ];
 
 struct Source {

@@ -27,6 +27,8 @@ mod layers;
 mod machines;
 mod mapping;
 mod modes;
+#[cfg(feature = "native")]
+mod native;
 #[cfg(feature = "hybrid")]
 mod nets;
 mod network;

@@ -22,6 +22,10 @@ pub fn try_everywhere<T: Send + PartialEq + Debug>(
     options: &Options,
     program: impl Fn(&Comm) -> Result<T> + Sync,
 ) -> Result<Run<T>> {
+    #[cfg(feature = "native")]
+    if let Some([real, emulated]) = crate::native::mirror(machine, &program) {
+        assert_eq!(real, emulated);
+    }
     let machine: Machine = machine.parse()?;
     let [first, others @ ..] =
         variants(options).map(|options| machine.run_with(&options, &program));
@@ -40,6 +44,8 @@ pub fn on_both_carriers<T: Send>(
     machine: &str,
     program: impl Fn(&Comm) -> Result<T> + Sync,
 ) -> Result<Run<T>> {
+    #[cfg(feature = "native")]
+    crate::native::mirror(machine, &program);
     let machine: Machine = machine.parse()?;
     let on = |carrier| machine.run_with(&Options::new().carrier(carrier), &program);
     let fibers = on(Carrier::Fibers);

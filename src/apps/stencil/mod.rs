@@ -103,14 +103,10 @@ impl Stencil {
         shared: bool,
         machine: &Machine,
     ) -> Result<Self> {
-        if kind.axes() == 2 && grid[2] != 1 {
-            return Err(Error::Config(format!(
-                "this kind of stencil has two dimensions and the grid has three; use --grid {}x{}",
-                grid[0], grid[1]
-            )));
-        }
-        let partition = Partition::choose(grid, machine.ranks(), machine.shape());
-        let stencil = Self { kind, partition, steps, picture, shared, saving: None, origin: None };
+        let stencil = Self {
+            picture,
+            ..Self::cut(kind, grid, steps, shared, machine.ranks(), machine.shape())?
+        };
         host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
         let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
         host::require_rank_memory(
@@ -120,6 +116,42 @@ impl Stencil {
             "choose a smaller --grid or more nodes",
         )?;
         Ok(stencil)
+    }
+
+    /// The same for `ranks` real processes, each of which holds one block.
+    pub fn on_cluster(
+        kind: Kind,
+        grid: [usize; 3],
+        steps: u64,
+        shared: bool,
+        ranks: usize,
+    ) -> Result<Self> {
+        let stencil = Self::cut(kind, grid, steps, shared, ranks, None)?;
+        let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
+        host::require_memory(
+            block,
+            "a block of this grid",
+            "choose a smaller --grid or more ranks",
+        )?;
+        Ok(stencil)
+    }
+
+    fn cut(
+        kind: Kind,
+        grid: [usize; 3],
+        steps: u64,
+        shared: bool,
+        ranks: usize,
+        shape: Option<[usize; 3]>,
+    ) -> Result<Self> {
+        if kind.axes() == 2 && grid[2] != 1 {
+            return Err(Error::Config(format!(
+                "this kind of stencil has two dimensions and the grid has three; use --grid {}x{}",
+                grid[0], grid[1]
+            )));
+        }
+        let partition = Partition::choose(grid, ranks, shape);
+        Ok(Self { kind, partition, steps, picture: false, shared, saving: None, origin: None })
     }
 
     /// Makes it save checkpoints, start from the one at `origin`, or both.

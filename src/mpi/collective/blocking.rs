@@ -18,6 +18,10 @@ impl Comm {
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
         let _call = self.enter("barrier");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_barrier() {
+            return done;
+        }
         self.block_on(self.call("barrier").barrier(None)?).map(drop)
     }
 
@@ -39,6 +43,10 @@ impl Comm {
     #[track_caller]
     pub fn bcast<T: Element>(&self, data: &mut [T], root: usize) -> Result<()> {
         let _call = self.enter("bcast");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_bcast(data, root) {
+            return done;
+        }
         self.block_on(self.call("bcast").bcast(data, root)?)
     }
 
@@ -51,6 +59,10 @@ impl Comm {
         root: usize,
     ) -> Result<()> {
         let _call = self.enter("reduce");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_reduce(data, &op, root) {
+            return done;
+        }
         self.block_on(self.call("reduce").reduce(data, op, root)?)
     }
 
@@ -70,6 +82,10 @@ impl Comm {
     #[track_caller]
     pub fn allreduce<T: Element>(&self, data: &mut [T], op: impl Operation<T>) -> Result<()> {
         let _call = self.enter("allreduce");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_allreduce(data, &op) {
+            return done;
+        }
         self.block_on(self.call("allreduce").allreduce(data, op)?)
     }
 
@@ -91,6 +107,10 @@ impl Comm {
     #[track_caller]
     pub fn gather<T: Element>(&self, send: &[T], recv: &mut [T], root: usize) -> Result<()> {
         let _call = self.enter("gather");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_gather(send, recv, root) {
+            return done;
+        }
         self.block_on(self.call("gather").gather(send, recv, root)?)
     }
 
@@ -112,6 +132,10 @@ impl Comm {
     #[track_caller]
     pub fn scatter<T: Element>(&self, send: &[T], recv: &mut [T], root: usize) -> Result<()> {
         let _call = self.enter("scatter");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_scatter(send, recv, root) {
+            return done;
+        }
         self.block_on(self.call("scatter").scatter(send, recv, root)?)
     }
 
@@ -133,6 +157,10 @@ impl Comm {
     #[track_caller]
     pub fn allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
         let _call = self.enter("allgather");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_allgather(send, recv) {
+            return done;
+        }
         self.block_on(self.call("allgather").allgather(send, recv, None)?)
     }
 
@@ -163,6 +191,10 @@ impl Comm {
     #[track_caller]
     pub fn alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
         let _call = self.enter("alltoall");
+        #[cfg(feature = "native")]
+        if let Some(done) = self.real_alltoall(send, recv) {
+            return done;
+        }
         self.block_on(self.call("alltoall").alltoall(send, recv)?)
     }
 

@@ -18,6 +18,20 @@ pub(crate) struct Choices {
     recent: [Cell<Option<Verdict>>; 4],
 }
 
+#[cfg(feature = "native")]
+impl Choices {
+    #[inline]
+    pub(super) fn is_forced(&self, collective: Collective) -> bool {
+        self.forced[collective as usize].get().is_some()
+    }
+
+    /// The real MPI does not say which algorithm it runs.
+    #[inline]
+    pub(super) fn forget_last(&self) {
+        self.last.set(None);
+    }
+}
+
 /// The best algorithm for a job, in a blocking call or not.
 type Verdict = (Job, bool, Algorithm);
 

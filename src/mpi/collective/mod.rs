@@ -18,6 +18,8 @@ mod immediate;
 mod intercomm;
 mod local;
 mod moving;
+#[cfg(feature = "native")]
+mod native;
 mod neighbourhood;
 mod reducing;
 mod ring;

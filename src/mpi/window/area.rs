@@ -179,5 +179,7 @@ impl<'c> Area<'c> {
 impl Drop for Area<'_> {
     fn drop(&mut self) {
         self.comm.process.endpoint().order_last(self.order(self.comm.rank(), Action::Close));
+        #[cfg(feature = "native")]
+        self.comm.close_real_area(self.key);
     }
 }

@@ -147,11 +147,25 @@ impl<T: Element> Window<'_, T> {
             return Err(Error::InvalidArgument { call, problem });
         }
         self.admit(call, target, handler.offset, data.len())?;
+        #[cfg(feature = "native")]
+        if self.area.comm.real.is_some() {
+            return Ok(super::native::accumulate(
+                data,
+                handler.offset,
+                handler.op,
+                handler.fetches,
+            ));
+        }
         Ok(Action::Apply { service: Adapter::boxed::<T>(handler), data: copy_of(data) })
     }
 
     fn swapping(&self, call: &'static str, data: Bytes, target: usize, offset: usize) -> Result<T> {
         self.admit(call, target, offset, 1)?;
+        #[cfg(feature = "native")]
+        if self.area.comm.real.is_some() {
+            let old = self.area.run(call, target, super::native::swap::<T>(&data, offset))?;
+            return Ok(bytemuck::pod_read_unaligned(&old));
+        }
         let action = Action::Apply { service: Adapter::boxed::<T>(Swap { offset }), data };
         Ok(bytemuck::pod_read_unaligned(&self.area.run(call, target, action)?))
     }

@@ -6,6 +6,8 @@ mod atomics;
 mod epochs;
 mod handler;
 mod locks;
+#[cfg(feature = "native")]
+mod native;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -19,6 +21,8 @@ pub(crate) use area::{Area, Slot};
 use epochs::Epochs;
 pub use epochs::Lock;
 pub use handler::{Handler, Installed, Interface};
+#[cfg(feature = "native")]
+pub(crate) use native::Atomics;
 
 use super::element::{bytes_of, bytes_of_mut, to_vec};
 use super::{Comm, Element};

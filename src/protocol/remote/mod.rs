@@ -4,6 +4,8 @@
 //! regions, and even a rank's access to its own is an event. So every access has its exact place
 //! in virtual time, however far ranks run ahead.
 
+#[cfg(feature = "native")]
+mod alone;
 mod journey;
 mod service;
 mod target;
@@ -13,6 +15,8 @@ use std::fmt;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+#[cfg(feature = "native")]
+pub(super) use alone::serve_alone;
 pub use service::Caller;
 pub(crate) use service::{Service, Visit};
 

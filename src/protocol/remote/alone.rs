@@ -1,0 +1,29 @@
+//! Running a service with no emulated machine around it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use bytes::Bytes;
+
+use super::service::Effects;
+use super::{Caller, Service, Visit};
+use crate::engine::{Instant, NONE};
+use crate::error::Result;
+
+/// Serves the call that has that rank and serial number. `reply` gets each reply that it makes,
+/// with the serial number of the call. Gives nothing if the service panics.
+pub(in crate::protocol) fn serve_alone(
+    service: &mut dyn Service,
+    memory: &mut [u8],
+    now: Instant,
+    (rank, serial): (u32, u64),
+    request: &[u8],
+    mut reply: impl FnMut(u64, Bytes),
+) -> Option<Result<()>> {
+    let mut effects = Effects::default();
+    let counters = &mut Default::default();
+    let visit = Visit { memory, now, counters, address: 0, effects: &mut effects };
+    let caller = Caller { rank, operation: NONE, serial };
+    let outcome = catch_unwind(AssertUnwindSafe(|| service.serve(visit, caller, request)));
+    effects.replies.into_iter().for_each(|(caller, data, _)| reply(caller.serial, data));
+    outcome.ok()
+}

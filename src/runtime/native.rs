@@ -1,0 +1,57 @@
+//! Running this process's one rank on a real MPI.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::panics::{Unwound, contain};
+use crate::engine::{Duration, Rate};
+use crate::error::{Error, Result};
+use crate::fabric::{Costs, Layout};
+use crate::mpi::{Atomics, Comm, Process};
+use crate::protocol::Endpoint;
+use crate::protocol::native::{Port, Session, abort};
+
+/// Gives the rank, its result and its time. A rank that fails ends the whole job.
+pub(super) fn run<T>(program: impl FnOnce(&Comm) -> Result<T>) -> Result<(usize, T, Duration)> {
+    let port = Port::open(Session::open()?, Box::new(Atomics));
+    let (costs, (mail, seat), rank) = (Arc::new(costs()), port.seat(), port.rank);
+    let endpoint = Endpoint::new(mail, seat, costs.clone(), usize::MAX);
+    // Nothing is known of the network, so the ranks count as a row.
+    let size = port.size as u32;
+    let layout = Layout { shape: [size, 1, 1], wraps: [false; 3], nodes: (0..size).collect() };
+    let process = Rc::new(Process::new(endpoint, costs, Arc::new(layout)));
+    let world = Comm::real_world(process.clone(), port.clone());
+    let (end, at) = (contain(|| program(&world)), port.now());
+    let result = match end {
+        Ok(Ok(result)) => result,
+        Ok(Err(cause)) => abort(Error::Rank { rank, at, cause: Box::new(cause) }),
+        Err(Unwound::Panicked(message)) => abort(Error::Panic { rank, at, message }),
+        Err(Unwound::Stopped) => abort(Error::Stopped),
+    };
+    let mail = process.endpoint().exit(|_| None);
+    port.finish(mail);
+    Ok((rank, result, at.since_start()))
+}
+
+/// They reach no clock that a program can read. They only guide the choice among the library's own
+/// algorithms, for which a cluster's usual figures are assumed.
+fn costs() -> Costs {
+    let (none, call) = (Duration::ZERO, Duration::from_nanos(250));
+    Costs {
+        send_call: call,
+        receive_call: call,
+        offload_call: none,
+        alltoall_call: none,
+        finish: none,
+        poll: none,
+        mover_send: call,
+        mover_receive: call,
+        shares_core: false,
+        eager_limit: 16 << 10,
+        envelope: 0,
+        clock: Rate::per_second(f64::INFINITY),
+        twin_memory: 0,
+        flops: Rate::per_second(f64::INFINITY),
+        memory: Rate::per_second(f64::INFINITY),
+    }
+}

@@ -1,0 +1,291 @@
+//! The feature `native`, on MPICH. Each test has `mpirun` start this very binary again.
+//!
+//! Real ranks spin while they wait, so the runs are short, and go one at a time.
+
+use std::any::type_name_of_val;
+use std::fmt::Debug;
+use std::path::Path;
+use std::process::{Command, Output};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs};
+
+use midplane::handler::Access;
+use midplane::{Any, Comm, Duration, Error, Lock, Machine, Op, Result, Window, is_native, launch};
+
+const RANKS: usize = 4;
+
+/// The tests of other modules whose programs rest on MPI's meaning alone: not on virtual time, on
+/// the emulated hardware, or on more than four ranks.
+const CONFORMANCE: &[&str] = &[];
+
+/// In a real rank, runs a conformance test's program on as many ranks as `machine` has, or as
+/// there are. Gives this rank's result, with that of the same rank on the emulator.
+pub fn mirror<T: Send>(
+    machine: &str,
+    program: &(impl Fn(&Comm) -> Result<T> + Sync),
+) -> Option<[T; 2]> {
+    static LAST: Mutex<(&str, usize)> = Mutex::new(("", 0));
+    let wanted = machine.parse::<Machine>().ok().filter(|_| is_native())?.ranks();
+    let this = (type_name_of_val(program), wanted.min(RANKS));
+    // Tests repeat a program on other networks and on larger machines, which are all alike here.
+    let is_again = std::mem::replace(&mut *LAST.lock().unwrap(), this) == this;
+    if is_again && (wanted > RANKS || machine.starts_with("rhinet")) {
+        return None;
+    }
+    let emulated = format!("bgl:{}x1x1", this.1).parse::<Machine>().unwrap().run(program);
+    // A program that is meant to fail would end the job.
+    let mut emulated = emulated.ok()?.into_results();
+    let real = Mutex::new(None);
+    let run = |comm: &Comm| {
+        program(comm).map(|result| *real.lock().unwrap() = Some((comm.rank(), result)))
+    };
+    launch(|world| match this.1 {
+        RANKS => run(world),
+        some => world.split((world.rank() < some).then_some(0), 0)?.as_ref().map_or(Ok(()), run),
+    })
+    .unwrap();
+    println!("{MIRRORED}");
+    real.into_inner().unwrap().map(|(rank, real)| [real, emulated.swap_remove(rank)])
+}
+
+const MIRRORED: &str = "[ran on real ranks]";
+
+/// Runs a program under MPICH. Gives nothing if that is missing.
+fn mpirun(ranks: usize, program: impl AsRef<Path>, arguments: &[&str]) -> Option<Output> {
+    static CORES: Mutex<()> = Mutex::new(());
+    let _turn = CORES.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut command = Command::new("mpirun.mpich");
+    command.env("MPIEXEC_TIMEOUT", "300").args(["-n", &ranks.to_string()]);
+    let output = command.arg(program.as_ref()).args(arguments).output();
+    if output.is_err() {
+        assert!(env::var_os("CI").is_none(), "mpirun.mpich is missing; install mpich");
+        eprintln!("skipped: mpirun.mpich is missing");
+    }
+    output.ok()
+}
+
+/// Runs tests of this binary on real ranks. Gives whether all ended well, and what they printed.
+fn on_real_ranks(ranks: usize, tests: &[&str]) -> Option<(bool, String)> {
+    let arguments = [&["--test-threads=1", "--nocapture", "--exact"], tests].concat();
+    let Output { status, stdout, stderr } = mpirun(ranks, env::current_exe().unwrap(), &arguments)?;
+    Some((status.success(), String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned()))
+}
+
+/// The calling test, on real ranks.
+fn again(ranks: usize) -> Option<(bool, String)> {
+    on_real_ranks(ranks, &[std::thread::current().name().unwrap()])
+}
+
+/// Runs `program` on real ranks, where it must succeed.
+fn really(ranks: usize, program: impl Fn(&Comm) -> Result<()> + Sync) {
+    if is_native() {
+        launch(program).unwrap();
+        println!("{MIRRORED}");
+    } else if let Some((ended_well, text)) = again(ranks) {
+        assert!(ended_well && text.matches(MIRRORED).count() == ranks, "{text}");
+    }
+}
+
+/// Runs `program` on two real ranks, where it must end the job with a message that has `words`.
+fn aborts(words: &str, program: impl Fn(&Comm) -> Result<()> + Sync) {
+    if is_native() {
+        launch(program).unwrap();
+    } else if let Some((ended_well, text)) = again(2) {
+        assert!(!ended_well && text.contains(words), "{text}");
+    }
+}
+
+fn assert_says<T: Debug>(outcome: Result<T>, words: &str) {
+    let text = outcome.unwrap_err().to_string();
+    assert!(text.contains(words), "{text}");
+}
+
+#[test]
+fn the_conformance_tests_give_the_emulator_s_results_on_real_ranks() {
+    let Some((ended_well, text)) = on_real_ranks(RANKS, CONFORMANCE) else { return };
+    assert!(ended_well, "{text}");
+    assert_eq!(text.matches(&format!("running {} tests", CONFORMANCE.len())).count(), RANKS);
+    assert!(text.matches(MIRRORED).count() >= RANKS * CONFORMANCE.len(), "{text}");
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_stencil_gives_the_emulator_s_checksum() {
+    let binary = env!("CARGO_BIN_EXE_midplane");
+    for (ranks, problem) in [
+        (4, "--kind heat3d --grid 40x30x20"),
+        (3, "--kind wave3d --grid 24x20x18"),
+        (2, "--kind life --grid 90x70 --shared"),
+        (1, "--kind heat2d --grid 50x40"),
+    ] {
+        let line = format!("stencil {problem} --steps 6 --json");
+        let arguments: Vec<&str> = line.split(' ').collect();
+        let Some(real) = mpirun(ranks, binary, &arguments) else { return };
+        assert!(real.status.success(), "{}", String::from_utf8_lossy(&real.stderr));
+        let emulated =
+            Command::new(binary).args(arguments).args(["--machine", "bgl:2x2x2"]).output();
+        let [real, emulated] = [real, emulated.unwrap()]
+            .map(|output| serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap());
+        assert_eq!((&real["machine"], &real["ranks"]), (&"native".into(), &ranks.into()));
+        assert_eq!(emulated["machine"], "bgl:2x2x2");
+        assert_eq!(real["checksum"].as_str().unwrap(), emulated["checksum"]);
+        assert_eq!(real["max_error"], emulated["max_error"]);
+    }
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_variable_keeps_a_program_on_the_emulator_under_mpirun() {
+    let stencil = ["stencil", "--grid", "8", "--machine", "bgl:2x1x1"];
+    let arguments = [&["MIDPLANE_NATIVE=0", env!("CARGO_BIN_EXE_midplane")][..], &stencil].concat();
+    let Some(output) = mpirun(1, "env", &arguments) else { return };
+    assert!(String::from_utf8_lossy(&output.stdout).contains("emulated time"));
+}
+
+#[test]
+fn a_process_gets_its_own_rank_s_result_and_the_real_time() {
+    if !is_native() {
+        return really(2, |_| unreachable!("the real ranks go on below"));
+    }
+    let launched = launch(|world| {
+        assert_says(launch(|_| Ok(())), "one `launch` at a time");
+        let start = world.now();
+        world.compute(Duration::from_secs(1000), || {
+            std::thread::sleep(std::time::Duration::from_millis(20))
+        });
+        assert!(
+            (Duration::from_millis(20)..Duration::from_secs(1000)).contains(&(world.now() - start))
+        );
+        Ok(world.rank())
+    });
+    let launched = launched.unwrap();
+    let [(rank, &result)] = launched.results().collect::<Vec<_>>()[..] else { panic!() };
+    assert_eq!(
+        (rank, launched.result(rank), launched.result(1 - rank)),
+        (result, Some(&rank), None)
+    );
+    assert!(launched.elapsed() >= Duration::from_millis(20));
+    println!("{MIRRORED}");
+}
+
+#[test]
+fn a_rank_that_others_depend_on_does_not_block_in_a_real_collective() {
+    really(3, |world| {
+        let (rank, twin) = (world.rank(), world.dup()?);
+        // Rank 0 comes to the barrier first, and the others need its part in the sum to follow.
+        let mut sum = [1];
+        twin.scope(|scope| {
+            if rank > 0 {
+                world.recv(&mut [0u8; 0], 0, 0)?;
+            }
+            let request = scope.iallreduce(&mut sum, Op::Sum)?;
+            match rank {
+                0 => (1..3).try_for_each(|to| world.send(&[0u8; 0], to, 0))?,
+                _ => drop(request.wait()?),
+            }
+            world.barrier()
+        })?;
+        assert_eq!(sum, [3]);
+        // The other way round: they are in the barrier before they start theirs.
+        twin.scope(|scope| {
+            let early = (rank == 0).then(|| scope.ibarrier()).transpose()?;
+            world.barrier()?;
+            early.map_or_else(|| scope.ibarrier(), Ok).map(drop)
+        })?;
+        // A long send needs the receive that was posted before the barrier.
+        let mut room = vec![0u8; 1 << 20];
+        world.scope(|scope| {
+            match rank {
+                0 => drop(scope.irecv(&mut room, 1, 1)?),
+                1 => world.ssend(&vec![7u8; 1 << 20], 0, 1)?,
+                _ => {}
+            }
+            world.barrier()
+        })?;
+        assert_eq!(room[12345], if rank == 0 { 7 } else { 0 });
+        // Rank 2 knows nothing of the window, which rank 0 must serve from inside the barrier.
+        let pair = world.split((rank < 2).then_some(0), 0)?;
+        let window = pair.as_ref().map(|pair| Window::new(pair, &[0u32])).transpose()?;
+        if let Some(window) = window.as_ref().filter(|_| rank == 1) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            window.lock(0, Lock::Exclusive)?;
+            window.put(&[5], 0, 0)?;
+            window.unlock(0)?;
+        }
+        world.barrier()?;
+        assert_eq!(
+            window.map(Window::free).transpose()?,
+            [Some(vec![5]), Some(vec![0]), None][rank]
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn communicators_beyond_those_that_have_a_real_twin_work_too() {
+    really(1, |world| {
+        let kept = (0..1100).map(|_| world.dup()).collect::<Result<Vec<_>>>()?;
+        for (comm, is_real) in [(&kept[0], true), (&kept[1099], false)] {
+            let mut data = [0u16];
+            comm.sendrecv(&[9u16], 0, 3, &mut data, Any, Any)?;
+            comm.allreduce(&mut data, Op::Sum)?;
+            assert_eq!((data, comm.last_algorithm().is_none()), ([9], is_real));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn what_a_real_mpi_refuses_is_an_error_that_leaves_the_rank_usable() {
+    really(2, |world| {
+        assert_says(world.send(&[0u8], 0, i32::MAX), "this MPI takes up to");
+        if world.rank() == 0 {
+            (0..4).try_for_each(|_| world.send(&[1u8; 6], 1, 0))?;
+            // Nobody receives this one.
+            return world.send(&[1u8; 6], 1, 1);
+        }
+        assert_says(world.recv(&mut [0u8; 2], 0, 0), "longer than the buffer");
+        assert!(matches!(world.recv(&mut [0u32; 2], 0, 0), Err(Error::TypeMismatch { .. })));
+        assert_eq!(world.probe(0, Any)?.bytes(), 6);
+        assert!(matches!(world.recv(&mut [0u16; 2], 0, 0), Err(Error::Truncated { sent: 3, .. })));
+        assert_eq!(world.recv(&mut [0u16; 4], Any, 0)?.count(), 3);
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_share_files_and_print() {
+    really(2, |world| {
+        let mut id = [std::process::id()];
+        world.bcast(&mut id, 0)?;
+        let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("native-{}", id[0]));
+        let file = world.open(&path, Access::Append)?;
+        (0..500).try_for_each(|_| file.write_at(&[world.rank() as u8; 3], 0))?;
+        assert_says(world.open(path.join("below"), Access::Read), "cannot open");
+        world.barrier()?;
+        let mut bytes = [9; 3001];
+        assert_eq!(file.read_at(&mut bytes, 0)?, 3000);
+        assert_eq!(bytes.iter().filter(|&&byte| byte == 1).count(), 1500);
+        world.barrier()?;
+        if world.rank() == 0 {
+            fs::remove_file(path)?;
+        }
+        world.println("done")
+    });
+}
+
+#[test]
+fn a_rank_s_error_ends_the_job_with_its_message() {
+    aborts("out of coffee", |world| match world.rank() {
+        0 => world.barrier(),
+        _ => Err(Error::program("out of coffee")),
+    });
+}
+
+#[test]
+fn a_rank_s_panic_ends_the_job_as_when_it_counts_a_probed_message() {
+    aborts("use `bytes`, not `count`", |world| match world.rank() {
+        0 => world.ssend(&[1u32], 1, 0),
+        _ => world.probe(0, 0).map(|status| assert_eq!(status.count(), 1)),
+    });
+}

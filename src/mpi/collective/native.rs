@@ -29,7 +29,7 @@ impl<'a> Straight<'a> {
         bytes: usize,
     ) -> Option<Self> {
         let Real { channel, port } = comm.real.as_ref()?;
-        let (call, channel) = (Call { comm, name, blocking: true }, channel.as_ref()?);
+        let (call, channel) = (Call::new(comm, name, true), channel.as_ref()?);
         (bytes <= Communicator::LONGEST && !comm.choices.is_forced(collective)).then_some(Self {
             call,
             channel,

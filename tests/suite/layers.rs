@@ -22,7 +22,7 @@ const LAYERS: [&[&str]; 11] = [
 const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 
 /// The only files that may hold `unsafe`.
-const UNSAFE: [&str; _] = [
+const UNSAFE: &[&str] = &[
     "capi/pointers.rs",
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
@@ -166,5 +166,8 @@ fn the_programs_and_the_command_line_use_only_the_public_api() {
 fn unsafe_code_stays_in_the_named_modules() {
     let sources = sources();
     let found = sources.iter().filter(|source| source.has("unsafe") || source.has("unsafe_code"));
-    assert_eq!(found.map(|source| source.path.as_str()).collect::<BTreeSet<_>>(), UNSAFE.into());
+    assert_eq!(
+        found.map(|source| source.path.as_str()).collect::<BTreeSet<_>>(),
+        UNSAFE.iter().copied().collect()
+    );
 }

@@ -59,6 +59,7 @@ pub use mpi::{
     Tag, UserOp, Window, Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Counters, Finding, FindingKind, Findings, RankTime, Watch};
+pub use protocol::Schedule;
 pub use runtime::{Carrier, Fault, Launched, Options, Run, is_native, launch};
 pub use shared::{Shared, Sharing};
 
@@ -66,6 +67,11 @@ pub use shared::{Shared, Sharing};
 pub mod control {
     pub use crate::observe::{Activity, RankState, Reading};
     pub use crate::runtime::{LogEntry, ServiceNode, ServiceReport, Severity};
+}
+
+/// Running a program under many schedules: see [`Machine::explore`].
+pub mod explore {
+    pub use crate::runtime::{Bug, Exploration, Problem, Search, Trial};
 }
 
 /// Protocol handlers, which run on a node's network interface.

@@ -1,10 +1,12 @@
 //! What every command that runs something shares: its flags, the run, and the summary.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::builder::FalseyValueParser;
 use midplane::{
-    Carrier, Comm, Duration, Fault, Findings, Machine, Map, Options, Result, Run, parse_bytes,
+    Carrier, Comm, Duration, Fault, Findings, Machine, Map, Options, Result, Run, Schedule,
+    parse_bytes,
 };
 use serde_json::{Value, json};
 
@@ -24,6 +26,12 @@ pub struct Flags {
     /// The seed of the hardware's random choices
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Another course that MPI allows, such as unbuffered or random=7, as `explore` prints it
+    #[arg(long, env = "MIDPLANE_SCHEDULE", hide_env_values = true, value_parser = schedule)]
+    schedule: Option<Schedule>,
+    /// Where `explore` learns of the schedule's choices
+    #[arg(long, env = "MIDPLANE_JOURNAL", hide = true)]
+    journal: Option<PathBuf>,
     /// A fault to inject, such as ber=1e-6 (on every link) or dead-node=1,2,3@2ms; may be repeated
     #[arg(long)]
     fault: Vec<Fault>,
@@ -55,6 +63,11 @@ pub struct Flags {
 /// Parses a count that cannot be zero.
 pub fn at_least_one<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
     text.trim().parse().map_err(|_| "use a whole number, 1 or more")
+}
+
+/// An empty text, as from an empty variable, means the default.
+fn schedule(text: &str) -> Result<Schedule> {
+    if text.trim().is_empty() { Ok(Schedule::default()) } else { text.parse() }
 }
 
 impl Flags {
@@ -99,6 +112,8 @@ impl Flags {
         let mut options = Options::new().stack_size(self.stack_size).check(self.check);
         options = set(options, self.map.clone(), Options::map);
         options = set(options, self.seed, Options::seed);
+        options = set(options, self.schedule.clone(), Options::schedule);
+        options = set(options, self.journal.clone(), Options::journal);
         options = set(options, self.carrier, Options::carrier);
         options = set(options, self.jobs.map(NonZeroUsize::get), Options::jobs);
         options = set(options, self.time_limit, Options::time_limit);

@@ -39,6 +39,7 @@ impl Outbox {
         if size > self.free {
             return Ok(false);
         }
+        comm.process.endpoint().use_own_buffer();
         self.waiting.push_back((Detached::send(comm, call, data, to, tag, Mode::Copied)?, size));
         self.free -= size;
         Ok(true)

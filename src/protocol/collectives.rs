@@ -27,6 +27,7 @@ impl Exchange {
             Some(Offloading::Leave(team)) => self.fabric.leave_team(team),
             Some(Offloading::Trip(trip)) => self.travel(now, rank, trip),
             Some(Offloading::Control) => self.control(now),
+            Some(Offloading::Tick(director)) => self.tick(now, director),
             None => {}
         }
     }

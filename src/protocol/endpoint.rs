@@ -38,6 +38,8 @@ pub(crate) struct Endpoint {
     /// The weight of what it has sent in this turn, and how much that may be.
     uncounted: usize,
     allowance: usize,
+    /// It runs under a schedule.
+    pub(super) is_steered: bool,
 }
 
 impl Endpoint {
@@ -48,6 +50,7 @@ impl Endpoint {
         costs: Arc<Costs>,
         share: usize,
     ) -> Self {
+        let is_steered = mail.steering.is_some();
         let (mail, allowance) = (Some(mail), share.min(MOST_A_TURN));
         Self {
             mail,
@@ -58,6 +61,7 @@ impl Endpoint {
             idle_calls: 0,
             uncounted: 0,
             allowance,
+            is_steered,
         }
     }
 
@@ -70,7 +74,7 @@ impl Endpoint {
     }
 
     #[inline]
-    fn mail(&mut self) -> &mut Mail {
+    pub(super) fn mail(&mut self) -> &mut Mail {
         self.mail.as_mut().expect("a communicator was used after its rank had returned")
     }
 
@@ -125,7 +129,8 @@ impl Endpoint {
     /// Reads the clock, which costs a poll.
     pub(crate) fn read_clock(&mut self) -> Instant {
         self.breathe(false);
-        self.spend(self.costs.poll)
+        let now = self.spend(self.costs.poll);
+        if self.is_steered { now + self.skew() } else { now }
     }
 
     /// Charges a computation. If it is `ahead`, the caller has yet to carry it out.
@@ -174,7 +179,11 @@ impl Endpoint {
         if self.mail().origins.is_some() {
             self.mail().note_send(to, header.envelope);
         }
-        if synchronous || header.length > self.costs.eager_limit {
+        let mut waits = header.length > self.costs.eager_limit;
+        if self.is_steered {
+            waits = self.steer_send(header, to, waits);
+        }
+        if synchronous || waits {
             let at = self.spend(self.costs.send_call);
             let mail = self.mail();
             let request = mail.requests.insert(Request::new(Kind::Send, at, to, header, data));
@@ -221,6 +230,10 @@ impl Endpoint {
             mail.note_request();
         }
         let id = mail.requests.insert(Request::new(Kind::Receive, at, from, wanted, room));
+        if self.is_steered && self.hold(id, wanted.envelope) {
+            return id;
+        }
+        let mail = self.mail();
         let Some(arrival) = mail.unexpected.take(&wanted.envelope) else {
             mail.posted.push(wanted.envelope, id);
             return id;
@@ -240,18 +253,25 @@ impl Endpoint {
     /// Starts a probe, which completes with the header of the first message that matches.
     pub(crate) fn probe(&mut self, pattern: Envelope, from: u32) -> u32 {
         let at = self.spend(self.costs.receive_call);
-        let mut request = Request::new(Kind::Probe, at, from, bare(pattern), Buffer::None);
-        let mail = self.mail();
-        if let Some(arrival) = mail.unexpected.find(&pattern) {
-            (request.header, request.done) = (arrival.header, arrival.at.max(at));
-            return mail.requests.insert(request);
+        let request = Request::new(Kind::Probe, at, from, bare(pattern), Buffer::None);
+        let id = self.mail().requests.insert(request);
+        if self.is_steered && self.hold(id, pattern) {
+            return id;
         }
-        mail.probe = mail.requests.insert(request);
-        mail.probe
+        let mail = self.mail();
+        let request = &mut mail.requests[id];
+        match mail.unexpected.find(&pattern) {
+            Some(arrival) => (request.header, request.done) = (arrival.header, arrival.at.max(at)),
+            None => mail.probe = id,
+        }
+        id
     }
 
     /// The first message that matches and has come by now. Call [`Self::poll`] first.
     pub(crate) fn peek(&mut self, pattern: Envelope) -> Option<Header> {
+        if self.is_steered {
+            return self.steer_peek(pattern);
+        }
         let mail = self.mail();
         let arrival = mail.unexpected.find(&pattern)?;
         (arrival.at <= mail.clock).then_some(arrival.header)
@@ -299,6 +319,9 @@ impl Endpoint {
 
     /// Starts an operation on a region. `reason` and `peer` only serve reports.
     pub(crate) fn order(&mut self, order: Order, reason: Reason, peer: u32) -> u32 {
+        if self.is_steered {
+            self.dawdle();
+        }
         let start = |request| Offloading::Remote(Stage::Start(Box::new(order), request));
         let id = self.ask(Kind::Remote(reason), start);
         self.mail().requests[id].peer = peer;
@@ -392,6 +415,9 @@ impl Endpoint {
     /// Costs a poll, and waits until all that has completed by then is known.
     pub(crate) fn poll(&mut self, call: &'static str) -> Result<()> {
         self.spend(self.costs.poll);
+        if self.is_steered {
+            self.park(call)?;
+        }
         self.catch_up(call)
     }
 
@@ -427,7 +453,8 @@ impl Endpoint {
     /// Ends a receive that has not matched, and says whether it had not.
     pub(crate) fn withdraw(&mut self, id: u32) -> bool {
         let mail = self.mail();
-        let withdrawn = mail.posted.withdraw(mail.requests[id].header.envelope, &id);
+        let withdrawn =
+            mail.release_held(id) || mail.posted.withdraw(mail.requests[id].header.envelope, &id);
         if withdrawn {
             mail.requests[id].buffer = Buffer::None;
             mail.requests.free(id);
@@ -440,10 +467,12 @@ impl Endpoint {
     #[cold]
     pub(crate) fn abandon(&mut self, id: u32) {
         let mail = self.mail();
+        let was_held = mail.release_held(id);
         let request = &mut mail.requests[id];
         let buffer = std::mem::take(&mut request.buffer);
         (request.awaited, request.abandoned, request.data) = (false, true, None);
-        let over = request.done < Instant::NEVER
+        let over = was_held
+            || request.done < Instant::NEVER
             || match request.kind {
                 Kind::Receive => mail.posted.withdraw(request.header.envelope, &id),
                 Kind::Probe => std::mem::replace(&mut mail.probe, NONE) == id,
@@ -458,7 +487,7 @@ impl Endpoint {
 
     // Each return after a switch of stacks is mispredicted, so there should be few.
     #[inline(always)]
-    fn pause(&mut self, pause: Pause) -> Result<()> {
+    pub(super) fn pause(&mut self, pause: Pause) -> Result<()> {
         (self.idle_calls, self.uncounted) = (0, 0);
         if let Some(mut mail) = self.mail.take_if(|mail| !mail.stop) {
             (mail.pause, mail.home) = (pause, std::ptr::from_ref(self).addr());

@@ -151,10 +151,19 @@ impl Exchange {
         is_idle && self.events.next().min(self.fabric.due()) == Instant::NEVER
     }
 
+    /// The first instant at which an event is due, or a rank is ready.
+    pub(super) fn next_happening(&self) -> Instant {
+        let ready =
+            Instant::from_picos(self.horizon.as_picos().saturating_sub(self.lookahead.as_picos()));
+        let ready = if self.horizon == Instant::NEVER { self.horizon } else { ready };
+        self.events.next().min(self.fabric.due()).min(ready)
+    }
+
     /// Queues the next step of a rank's file call, or the service node's.
     pub(super) fn postpone(&mut self, at: Instant, rank: u32, offloading: Offloading) {
+        let is_own = matches!(offloading, Offloading::Control | Offloading::Tick(_));
         // Neither count is one that a rank's own commands have.
-        let count = if matches!(offloading, Offloading::Control) { (1 << 40) - 1 } else { 0 };
+        let count = if is_own { (1 << 40) - 1 } else { 0 };
         let (origin, record) =
             (Origin::new(rank, count), self.offloadings.insert(Some(offloading)));
         self.events.push(at, Event { step: Step::Offload, origin, record });
@@ -216,7 +225,7 @@ impl Exchange {
         self.horizon = self.horizon.min(at + self.lookahead);
     }
 
-    fn wake_at(&mut self, rank: u32, at: Instant) {
+    pub(super) fn wake_at(&mut self, rank: u32, at: Instant) {
         if at < Instant::NEVER {
             self.events
                 .push(at, Event { step: Step::Wake, origin: Origin::new(rank, 0), record: 0 });

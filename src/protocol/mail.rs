@@ -9,6 +9,7 @@ use super::matching::{Posted, Unexpected};
 use super::remains::Origins;
 use super::remote::Stage;
 use super::request::Request;
+use super::steering::{Director, Steering};
 use crate::engine::{Duration, Instant, NONE, Slab};
 use crate::error::Error;
 use crate::fabric::{Join, Payload};
@@ -51,6 +52,8 @@ pub(crate) struct Mail {
     pub(super) probe: u32,
     pub(super) posted: Posted<u32>,
     pub(super) unexpected: Unexpected<Arrival>,
+    /// Present under a schedule.
+    pub(super) steering: Option<Box<Steering>>,
 }
 
 /// Why a rank has handed its mail back.
@@ -103,6 +106,7 @@ pub(super) enum Offloading {
     /// The service node's next reading, or the end that it has ordered.
     Control,
     Remote(Stage),
+    Tick(Box<Director>),
 }
 
 /// A message that has come, or the announcement of one.
@@ -158,6 +162,7 @@ impl Mail {
             requests: Slab::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
+            steering: None,
             home: 0,
             probe: NONE,
             diary: None,

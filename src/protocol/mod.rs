@@ -25,6 +25,7 @@ mod remains;
 mod remote;
 mod request;
 mod server;
+mod steering;
 mod transfer;
 
 pub(crate) use ending::Summary;
@@ -40,3 +41,5 @@ pub(crate) use remote::{Action, Order, Reason, Service, Visit};
 pub(crate) use request::{Buffer, Outcome};
 pub use server::Access;
 pub(crate) use server::Sink;
+pub use steering::Schedule;
+pub(crate) use steering::{Buffering, Choice, Collectives, End, Journal, Pick, Record, Sequence};

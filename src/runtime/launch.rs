@@ -60,6 +60,8 @@ pub fn is_native() -> bool {
 /// | `MIDPLANE_MACHINE` | a [`Machine`]'s text or file | `bgl:8x8x8` |
 /// | `MIDPLANE_MAP` | [`Options::map`] | `XYZT` |
 /// | `MIDPLANE_SEED` | [`Options::seed`] | `0` |
+/// | `MIDPLANE_SCHEDULE` | [`Options::schedule`] | `plain` |
+/// | `MIDPLANE_JOURNAL` | [`Options::journal`] | none |
 /// | `MIDPLANE_FAULT` | [`Options::fault`] | none |
 /// | `MIDPLANE_CARRIER` | [`Options::carrier`] | `auto` |
 /// | `MIDPLANE_JOBS` | [`Options::jobs`] | all cores |
@@ -108,6 +110,8 @@ fn options() -> Result<Options> {
     let setters: [(&str, Setter); _] = [
         ("MIDPLANE_MAP", |options, text| Ok(options.map(text.parse()?))),
         ("MIDPLANE_CHECK", |options, text| Ok(options.check(switch(text)?))),
+        ("MIDPLANE_SCHEDULE", |options, text| Ok(options.schedule(text.parse()?))),
+        ("MIDPLANE_JOURNAL", |options, text| Ok(options.journal(text))),
         ("MIDPLANE_SEED", |options, text| Ok(options.seed(whole(text)?))),
         ("MIDPLANE_FAULT", |options, text| Ok(options.fault(text.parse()?))),
         ("MIDPLANE_CARRIER", |options, text| Ok(options.carrier(text.parse()?))),
@@ -122,7 +126,7 @@ fn options() -> Result<Options> {
 }
 
 /// A variable that is empty counts as not set.
-fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+pub(super) fn variable<T>(name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
     match env::var(name) {
         Ok(text) if !text.trim().is_empty() => {
             parse(text.trim()).map(Some).map_err(|error| Error::Config(format!("{name}: {error}")))

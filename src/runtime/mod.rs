@@ -1,5 +1,6 @@
 //! Building a machine, starting its ranks, and gathering the outcome.
 
+mod explore;
 mod fault;
 mod host;
 mod launch;
@@ -15,6 +16,7 @@ mod remap;
 mod run;
 mod service;
 
+pub use explore::{Bug, Exploration, Problem, Search, Trial};
 pub use fault::Fault;
 pub use launch::{Launched, is_native, launch};
 pub use network::{Delivery, Network};

@@ -12,7 +12,7 @@ use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::machine::Map;
 use crate::observe::{Findings, Watch};
-use crate::protocol::Sink;
+use crate::protocol::{Journal, Schedule, Sink};
 
 /// [`Carrier::Auto`] gives up to this many ranks a thread each.
 const MOST_THREADS: usize = 1024;
@@ -94,6 +94,9 @@ pub struct Options {
     pub(super) findings: Option<Findings>,
     /// The file of a C or Fortran program, whose debug information has the lines of its calls.
     pub(crate) program_file: Option<PathBuf>,
+    pub(super) schedule: Schedule,
+    pub(super) journal: Option<Sink>,
+    journal_file: Option<PathBuf>,
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
@@ -117,6 +120,9 @@ impl Default for Options {
             is_checked: false,
             findings: None,
             program_file: None,
+            schedule: Schedule::default(),
+            journal: None,
+            journal_file: None,
             time_limit: LONGEST,
             buffer_limit: 1 << 30,
             packet_runs: true,
@@ -153,6 +159,17 @@ impl Options {
     /// memory. Default: 4 MiB.
     pub fn stack_size(self, stack_size: usize) -> Self {
         Self { stack_size, ..self }
+    }
+
+    /// Takes another of the courses that MPI allows. Default: `plain`.
+    pub fn schedule(self, schedule: Schedule) -> Self {
+        Self { schedule, ..self }
+    }
+
+    /// Adds the schedule's choices to this file, for a [`Search`](crate::explore::Search) in
+    /// another process. Default: none.
+    pub fn journal(self, file: impl Into<PathBuf>) -> Self {
+        Self { journal_file: Some(file.into()), ..self }
     }
 
     /// Adds a fault.
@@ -214,6 +231,20 @@ impl Options {
     /// Where [`Comm::print`](crate::Comm::print) writes. Default: the host's standard output.
     pub fn output(self, output: Arc<Mutex<dyn Write + Send>>) -> Self {
         Self { sink: Some(Sink(output)), ..self }
+    }
+
+    /// Begins the journal, if the run has a schedule or is being explored.
+    pub(super) fn begin_journal(&self) -> Result<Option<Journal>> {
+        let mut sink = self.journal.clone();
+        if let (None, Some(path)) = (&sink, &self.journal_file) {
+            let file = std::fs::File::options().create(true).append(true).open(path);
+            let file = file.map_err(|error| {
+                Error::Config(format!("cannot write the journal {}: {error}", path.display()))
+            })?;
+            sink = Some(Sink(Arc::new(Mutex::new(file))));
+        }
+        let is_kept = sink.is_some() || !self.schedule.is_plain();
+        Ok(is_kept.then(|| Journal::begin(sink, self.program_file.clone())))
     }
 
     /// Refuses what cannot work, and gives the number of host cores to use.

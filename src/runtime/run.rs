@@ -90,6 +90,9 @@ impl Machine {
             exchange.keep_origins();
         }
 
+        let journal = options.begin_journal()?;
+        journal.iter().for_each(|journal| exchange.steer(&options.schedule, journal.clone()));
+
         forget_printed();
         let processors = self.processors().map(Arc::new);
         let life = |rank: u32, seat: Box<dyn Seat<Box<Mail>>>, mail: Box<Mail>| {
@@ -112,12 +115,17 @@ impl Machine {
         let mut exchange = exchange.map_err(|error| Error::Config(error.to_string()))?;
         let readings = exchange.take_readings();
         let remains = exchange.take_remains();
+        let polls = journal.as_ref().map(|_| exchange.polls());
         let mut summary = exchange.finish();
         let lines = Lines::new(options.program_file.as_deref());
         let found = diagnosis.conclude(&remains, summary.is_ok(), &lines);
         options.findings.iter().for_each(|findings| findings.add(&found));
         if let Ok(Summary { findings, .. }) | Err(Error::Deadlock { findings, .. }) = &mut summary {
             *findings = found;
+        }
+        if let Some((journal, polls)) = journal.zip(polls) {
+            journal.end(polls, summary.as_ref().map(|summary| &summary.findings[..]));
+            summary.iter_mut().for_each(|summary| summary.elapsed += options.schedule.skew());
         }
         let service = attendance.report(readings, &layout, summary.as_ref().err());
         let summary = summary?;

@@ -17,6 +17,7 @@ mod dense_cli;
 mod diagnosis;
 mod docs;
 mod examples;
+mod explore;
 mod failures;
 mod faults;
 mod files;

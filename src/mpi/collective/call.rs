@@ -6,6 +6,7 @@ use super::blocks::Blocks;
 use crate::error::{Error, Result};
 use crate::mpi::op::Fold;
 use crate::mpi::{Comm, Round, Terms};
+use crate::protocol::Collectives;
 
 /// A call that fails its checks takes no round, so the rank stays in step and may call again.
 #[derive(Clone, Copy)]
@@ -25,6 +26,9 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(super) fn round(&self) -> Round<'a> {
+        if self.is_scheduled(Collectives::Synchronising) {
+            self.synchronise();
+        }
         Round::new(self.comm, self.name, self.blocking, self.series)
     }
 

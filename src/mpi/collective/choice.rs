@@ -73,12 +73,12 @@ impl Comm {
 /// What a choice depends on, beside the communicator.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Job {
-    collective: Collective,
+    pub(super) collective: Collective,
     /// The length of the longest buffer: for a gather, that of all blocks together.
     bytes: usize,
     commutes: bool,
     /// How many times its length the tree must carry; `None` if it cannot do the operation.
-    tree_passes: Option<u8>,
+    pub(super) tree_passes: Option<u8>,
 }
 
 impl Job {
@@ -109,7 +109,7 @@ impl Call<'_> {
             None => match recent.get() {
                 Some((old, blocking, best)) if (old, blocking) == (job, self.blocking) => best,
                 _ => {
-                    let best = model()?.best(job);
+                    let best = self.loosen(job, model()?.best(job));
                     recent.set(Some((job, self.blocking, best)));
                     best
                 }

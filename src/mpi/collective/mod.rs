@@ -24,6 +24,7 @@ mod neighbourhood;
 mod reducing;
 mod ring;
 mod setup;
+mod steered;
 
 pub use across::Root;
 pub use algorithm::{Algorithm, Collective};

@@ -1,0 +1,221 @@
+//! Which schedules are run, and how each run is judged.
+
+use std::collections::BTreeSet;
+
+use super::frontier::Frontier;
+use super::lines::{Clockwork, difference};
+use super::{Bug, Exploration, Problem};
+use crate::engine::draw;
+use crate::error::{Error, Result};
+use crate::protocol::{Buffering, Collectives, End, Record, Schedule, Sequence};
+
+/// Even a complete search is followed by this many runs that change the order of other things.
+const TIMINGS: usize = 6;
+/// Ranks poll for ever if they poll this many times more than ten times as often as usual.
+const SPARE_POLLS: u64 = 20_000;
+
+/// How to explore a program.
+///
+/// ```
+/// use midplane::explore::Search;
+/// use midplane::{Any, Machine, Options};
+///
+/// let machine: Machine = "bgl:4x1x1".parse()?;
+/// let found = Search::new().runs(100).run(&machine, &Options::new(), |world| match world.rank() {
+///     0 => (1..4).try_for_each(|_| world.recv(&mut [0], Any, 0).map(drop)),
+///     _ => world.send(&[1], 0, 0),
+/// })?;
+/// assert!(found.bug().is_none() && found.is_complete());
+/// assert_eq!(found.matchings(), 6);
+/// # Ok::<(), midplane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Search {
+    runs: usize,
+    seed: u64,
+    compares: bool,
+    only: Option<Schedule>,
+}
+
+/// One run of a program in another process, for [`Search::drive`].
+#[derive(Clone, Debug)]
+pub struct Trial {
+    journal: String,
+    output: String,
+    failure: Option<String>,
+}
+
+impl Trial {
+    /// `journal` is what the run wrote to the file that `MIDPLANE_JOURNAL` named, `output` its
+    /// results as lines in any order, and `failure` what went wrong, if anything did.
+    pub fn new(journal: String, output: String, failure: Option<String>) -> Self {
+        Self { journal, output, failure }
+    }
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { runs: 500, seed: 0, compares: true, only: None }
+    }
+}
+
+impl Search {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most schedules to try. Naming a cause takes a few runs more. Default: 500.
+    pub fn runs(self, runs: usize) -> Self {
+        Self { runs, ..self }
+    }
+
+    /// Seeds the random schedules. Default: 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
+    /// Whether results must be the same under every schedule. Default: they must.
+    pub fn compare_results(self, compares: bool) -> Self {
+        Self { compares, ..self }
+    }
+
+    /// Tries just this schedule, after the plain one.
+    pub fn only(self, schedule: Schedule) -> Self {
+        Self { only: Some(schedule), ..self }
+    }
+
+    /// Explores whatever `run` runs under the schedule that it is given.
+    ///
+    /// # Errors
+    /// Those of `run`, or if the program keeps no journal.
+    pub fn drive(&self, run: &mut dyn FnMut(&Schedule) -> Result<Trial>) -> Result<Exploration> {
+        let mut bench =
+            Bench { run, compares: self.compares, usual: None, clockwork: None, polls: None };
+        let mut report = Exploration::default();
+        report.bug = self.look(&mut bench, &mut report)?;
+        report.is_complete &= report.bug.is_none() && report.inconclusive == 0;
+        Ok(report)
+    }
+
+    fn look(&self, bench: &mut Bench<'_>, report: &mut Exploration) -> Result<Option<Bug>> {
+        let mut matchings = BTreeSet::new();
+        let mut frontier = Frontier::new(self.runs.saturating_sub(1 + TIMINGS).max(2));
+        let (mut is_systematic, mut timings) = (self.only.is_none(), 0);
+        let mut next = Some(Schedule::default());
+        while let Some(schedule) = next {
+            let verdict = bench.judge(&schedule)?;
+            report.runs += 1;
+            report.inconclusive += usize::from(verdict.is_inconclusive);
+            if verdict.problem.is_some() {
+                return bench.explain(schedule, verdict).map(Some);
+            } else if is_systematic && !schedule.is_plain() {
+                let record = verdict.record;
+                frontier.extend(&schedule, &record);
+                if record.moot.is_none() && !verdict.is_inconclusive {
+                    // A sum, since the order of the choices does not matter.
+                    let matches = record.choices.iter().filter_map(|choice| {
+                        Some(draw(0, [choice.rank.into(), choice.nth, choice.source?.into()]))
+                    });
+                    matchings.insert(matches.fold(0, u64::wrapping_add));
+                    report.matchings = matchings.len();
+                }
+            }
+            // A search that cannot end leaves half of the runs to chance.
+            is_systematic &= !(frontier.is_partial && 2 * report.runs >= self.runs);
+            next = if is_systematic { frontier.next() } else { None };
+            if is_systematic && next.is_none() {
+                (is_systematic, report.is_complete) = (false, !frontier.is_partial);
+            }
+            if let Some(only) = &self.only {
+                next = (report.runs == 1 && !only.is_plain()).then(|| only.clone());
+            } else if report.runs >= self.runs {
+                next = None;
+            } else if next.is_none() && !(report.is_complete && timings >= TIMINGS) {
+                next = Some(self.timing(timings));
+                timings += 1;
+            }
+        }
+        Ok(None)
+    }
+
+    fn timing(&self, number: usize) -> Schedule {
+        let seed = draw(self.seed, [number as u64]) % 1_000_000;
+        match number {
+            0 => Schedule::of(Sequence::Newest),
+            1 => Schedule::of(Sequence::Oldest),
+            _ => Schedule {
+                buffering: Some([Buffering::Ample, Buffering::Never][number % 2]),
+                collectives: Some([Collectives::Loose, Collectives::Synchronising][number / 2 % 2]),
+                ..Schedule::of(Sequence::Random(seed))
+            },
+        }
+    }
+}
+
+/// Runs schedules, and holds each against the plain run.
+pub(super) struct Bench<'a> {
+    run: &'a mut dyn FnMut(&Schedule) -> Result<Trial>,
+    compares: bool,
+    /// The results of the plain run.
+    usual: Option<String>,
+    clockwork: Option<Clockwork>,
+    pub polls: Option<u64>,
+}
+
+pub(super) struct Verdict {
+    pub record: Record,
+    /// With what the user is to be shown of it.
+    pub problem: Option<(Problem, String)>,
+    pub is_inconclusive: bool,
+}
+
+impl Bench<'_> {
+    fn trial(&mut self, schedule: &Schedule) -> Result<Trial> {
+        (self.run)(&Schedule { polls: schedule.polls.or(self.polls), ..schedule.clone() })
+    }
+
+    pub(super) fn judge(&mut self, schedule: &Schedule) -> Result<Verdict> {
+        let Trial { journal, output, failure } = self.trial(schedule)?;
+        let Some(record) = Record::read(&journal) else {
+            return Err(Error::Config(format!(
+                "the program started no run that can be explored; it must call MPI_Init, or \
+                 `launch` of this version of midplane{}",
+                failure.map(|failure| format!(". It ended with: {failure}")).unwrap_or_default()
+            )));
+        };
+        let is_inconclusive = record.end == Some(End::Inconclusive) && !schedule.is_plain();
+        let error = record.error.trim_end().to_owned();
+        let problem = match (record.end, failure) {
+            _ if is_inconclusive => None,
+            (Some(End::Deadlock), _) => Some((Problem::Deadlock, error)),
+            _ if record.has_stalled => Some((Problem::Deadlock, error)),
+            (_, Some(failure)) => Some((Problem::Failure, failure)),
+            (Some(End::Failure | End::Inconclusive), _) => Some((Problem::Failure, error)),
+            _ if self.usual.is_none() => {
+                self.usual = Some(output);
+                self.polls = Some(record.polls.saturating_mul(10).saturating_add(SPARE_POLLS));
+                None
+            }
+            _ if !self.compares => None,
+            _ => self.compare(&output)?.map(|lines| (Problem::Difference, lines)),
+        };
+        Ok(Verdict { record, problem, is_inconclusive })
+    }
+
+    fn compare(&mut self, output: &str) -> Result<Option<String>> {
+        let usual = self.usual.clone().unwrap_or_default();
+        if self.clockwork.is_none() && difference(&usual, output, &Clockwork::default()).is_some() {
+            // Two runs that differ in nothing but what the clock reads show which figures are times.
+            let first = Schedule::of(Sequence::First);
+            let skewed = self.trial(&Schedule { skewed: true, ..first.clone() })?;
+            let first = self.trial(&first)?;
+            self.clockwork = Some(match (first.failure, skewed.failure) {
+                (None, None) => Clockwork::between(&first.output, &skewed.output),
+                _ => Clockwork::all_numbers(),
+            });
+        }
+        Ok(self.clockwork.as_ref().and_then(|clockwork| difference(&usual, output, clockwork)))
+    }
+}

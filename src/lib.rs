@@ -55,8 +55,8 @@ pub use error::{Error, Result, Waiting};
 pub use machine::{Machine, Map, Parameter, Provenance, parse_bytes};
 pub use mpi::{
     Algorithm, Any, Cart, Collective, Comm, Datatype, Element, Fetch, File, Graph, Group,
-    Intercomm, Lock, MaxLoc, MinLoc, Numeric, Op, Operation, Request, Root, Scope, Source, Status,
-    Tag, UserOp, Window, Work, dims_create, wait_all, wait_any,
+    Intercomm, Lock, MaxLoc, Message, MinLoc, Numeric, Op, Operation, Persistent, Request, Root,
+    Scope, Source, Status, Tag, UserOp, Window, Work, dims_create, wait_all, wait_any,
 };
 pub use observe::{Counters, Finding, FindingKind, Findings, RankTime, Watch};
 pub use protocol::Schedule;

@@ -38,6 +38,9 @@ pub(crate) struct Completion {
 impl Completion {
     #[inline]
     fn of(header: &Header) -> Self {
+        if header.is_cancelled() {
+            return Self { cancelled: true, ..Self::default() };
+        }
         let from = Some((header.envelope.source as usize, header.envelope.tag));
         Self { from, bytes: header.length, cancelled: false }
     }
@@ -231,15 +234,10 @@ impl Detached {
         self.done_at() <= self.process.endpoint().clock()
     }
 
-    /// Withdraws a receive that has not matched by now. Anything else goes on.
-    pub(crate) fn cancel(&mut self, call: &'static str) -> Result<()> {
-        self.process.poll(call)?;
-        if let State::Receive(id, _) = self.state
-            && self.process.endpoint().withdraw(id)
-        {
-            self.state = State::Over(Completion { cancelled: true, ..Completion::default() });
-        }
-        Ok(())
+    /// Tries to withdraw a send or a receive. Its completion says whether that worked.
+    pub(crate) fn cancel(&self, call: &'static str) -> Result<()> {
+        let id = self.handle().and_then(Handle::request);
+        id.map_or(Ok(()), |id| self.process.cancel(call, id))
     }
 
     #[inline]
@@ -256,7 +254,9 @@ impl Detached {
         let mut completion = Completion::default();
         match std::mem::replace(&mut self.state, State::Over(completion)) {
             State::Over(earlier) => completion = earlier,
-            State::Send(id) => drop(self.process.endpoint().retire(id)?),
+            State::Send(id) => {
+                completion.cancelled = self.process.endpoint().retire(id)?.header.is_cancelled();
+            }
             State::Task(task, bytes) => {
                 self.process.remove(task)?;
                 completion.bytes = bytes.map_or(0, |bytes| bytes.get());

@@ -60,7 +60,7 @@ impl<'a> Pending<'a> {
     }
 
     #[inline(always)]
-    fn start_send(
+    pub(super) fn start_send(
         comm: &'a Comm,
         header: Header,
         data: Buffer,

@@ -43,7 +43,12 @@ pub struct Persistent<'a, T> {
 
 impl Comm {
     /// Sets up a send of `buffer`.
-    pub fn send_init<T: Element>(&self, buffer: Vec<T>, to: usize, tag: i32) -> Result<Persistent<'_, T>> {
+    pub fn send_init<T: Element>(
+        &self,
+        buffer: Vec<T>,
+        to: usize,
+        tag: i32,
+    ) -> Result<Persistent<'_, T>> {
         let envelope = self.envelope("send_init", to, tag)?;
         Ok(Persistent { comm: self, buffer, envelope, to: Some(to), started: None })
     }
@@ -106,6 +111,8 @@ impl<T: Element> Persistent<'_, T> {
 
 impl<T> fmt::Debug for Persistent<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Persistent").field("active", &self.started.is_some()).finish_non_exhaustive()
+        f.debug_struct("Persistent")
+            .field("active", &self.started.is_some())
+            .finish_non_exhaustive()
     }
 }

@@ -27,6 +27,17 @@ impl Comm {
         self.send_and_wait("ssend", data, to, tag, true)
     }
 
+    /// Sends from a copy, and returns at once however long the message is. No buffer need be
+    /// attached.
+    #[track_caller]
+    pub fn bsend<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
+        let _call = self.enter("bsend");
+        let envelope = self.envelope("bsend", to, tag)?;
+        self.charge_copy(size_of_val(data));
+        // A send that is given up goes on from a copy.
+        Pending::send(self, envelope, data, to, false).map(drop)
+    }
+
     /// Receives a message into the start of `buffer`, which may be longer than the message.
     ///
     /// ```

@@ -110,6 +110,12 @@ impl Process {
         self.progress(call)
     }
 
+    /// Tries to withdraw a send or a receive. It must still be waited for.
+    pub(super) fn cancel(&self, call: &'static str, id: u32) -> Result<()> {
+        self.poll(call)?;
+        self.endpoint().cancel(id)
+    }
+
     /// For a task: ready once all the requests are complete by the rank's clock.
     pub(super) fn poll_all(
         &self,

@@ -48,6 +48,23 @@ impl<'scope, T> Request<'scope, T> {
         self.finish()
     }
 
+    /// Withdraws a receive that has not matched, or a send that still waits for its receive, and
+    /// gives `None`. If it is too late for that, it waits for the operation and gives its result.
+    #[track_caller]
+    pub fn cancel(self) -> Result<Option<T>> {
+        let _call = self.operations.comm.enter("cancel");
+        if let (State::Open(index), Some(Handle::Request(id))) = (&self.state, self.handle()) {
+            self.process().cancel("cancel", id)?;
+            wait_for(self.process(), "cancel", self.handle().into_iter())?;
+            if self.process().endpoint().is_cancelled(id) {
+                return self.operations.retire(*index).map(|_| None);
+            }
+        } else {
+            wait_for(self.process(), "cancel", self.handle().into_iter())?;
+        }
+        self.finish().map(Some)
+    }
+
     /// The status, if the operation is complete by now; [`wait`](Self::wait) then returns at once.
     /// Each call takes a little virtual time, so a loop that polls ends.
     #[track_caller]

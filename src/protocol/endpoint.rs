@@ -450,18 +450,6 @@ impl Endpoint {
         }
     }
 
-    /// Ends a receive that has not matched, and says whether it had not.
-    pub(crate) fn withdraw(&mut self, id: u32) -> bool {
-        let mail = self.mail();
-        let withdrawn =
-            mail.release_held(id) || mail.posted.withdraw(mail.requests[id].header.envelope, &id);
-        if withdrawn {
-            mail.requests[id].buffer = Buffer::None;
-            mail.requests.free(id);
-        }
-        withdrawn
-    }
-
     /// Gives up a request without waiting, and ends its loan. A send goes on from a copy. A
     /// receive is withdrawn if it has not matched, and otherwise drops its message.
     #[cold]

@@ -101,6 +101,15 @@ impl<T, const PATTERNS: bool> Queue<T, PATTERNS> {
         age.and_then(|age| self.take_indexed(age)).is_some()
     }
 
+    /// Removes the oldest entry that is `wanted`, looking at each in turn.
+    pub(super) fn take_where(&mut self, wanted: impl Fn(&T) -> bool) -> Option<T> {
+        if let Some(position) = self.oldest.iter().position(|entry| wanted(&entry.1)) {
+            return self.oldest.remove(position).map(|entry| entry.1);
+        }
+        let (&age, _) = self.rest.as_ref()?.entries.iter().find(|(_, entry)| wanted(&entry.1))?;
+        self.take_indexed(age)
+    }
+
     fn filed_under(key: Envelope) -> impl Iterator<Item = Envelope> {
         key.patterns().into_iter().take(if PATTERNS { 1 } else { 4 })
     }

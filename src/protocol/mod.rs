@@ -4,6 +4,7 @@
 //! batches, beside the fabric. A rank's requests and queues are in its [`Mail`], which only one of
 //! the two holds at a time.
 
+mod cancel;
 mod collectives;
 mod control;
 mod copies;

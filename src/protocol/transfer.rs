@@ -6,6 +6,7 @@
 use bytes::Bytes;
 
 use super::Header;
+use super::cancel::RECALL;
 use super::event::{Event, Origin, Step};
 use super::exchange::Exchange;
 use super::mail::{Arrival, Body, Outgoing};
@@ -245,6 +246,10 @@ impl Exchange {
 
         let mail = self.stations[to as usize].mail();
         let Some(receive) = mail.posted.take(&header.envelope) else {
+            if header.envelope.context == RECALL {
+                self.buffered -= arrival.weight();
+                return self.recall(now, arrival.from, to, header.envelope);
+            }
             mail.unexpected.push(header.envelope, arrival);
             let probe = mail.probe;
             if probe != NONE && mail.requests[probe].header.envelope.accepts(&header.envelope) {
@@ -270,6 +275,9 @@ impl Exchange {
     /// The data of a rendezvous is copied once, from the sender's buffer to the receiver's.
     fn send_data(&mut self, now: Instant, id: u32) {
         let Message { origin, to, send, receive, .. } = self.messages[id];
+        if receive == NONE {
+            return self.refused(now, id);
+        }
         let from = origin.rank();
         let data = std::mem::take(&mut self.stations[from as usize].mail().requests[send].buffer);
         let payload = self.fabric.reads_payload().then(|| Bytes::copy_from_slice(data.bytes()));

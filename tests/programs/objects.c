@@ -1,4 +1,4 @@
-/* Attributes, info, error handlers, names and the parts of datatypes. It passes on a real MPI too. */
+/* Attributes, info, error handlers, names and the parts of datatypes. It passes on MPICH 5 too. */
 #include "expect.h"
 
 #include <stddef.h>

@@ -35,6 +35,7 @@ mod nets;
 mod network;
 mod partitions;
 mod point_to_point;
+mod requests;
 mod rhinet;
 mod shared;
 #[cfg(feature = "cli")]

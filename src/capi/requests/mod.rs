@@ -167,7 +167,7 @@ entries! {
         if let Some(general) = request.general() {
             return general.cancel();
         }
-        match &mut *request.progress.borrow_mut() {
+        match &*request.progress.borrow() {
             _ if !request.message => Class::Request.fail("only sends and receives can be cancelled"),
             Progress::Running(operation) => Ok(operation.cancel(call.name)?),
             Progress::Inactive => Class::Request.fail("the request has not been started"),

@@ -8,7 +8,7 @@ use super::handlers::Handler;
 use super::handles::Handle;
 use super::rank::{Ending, Rank, Stage};
 use crate::mpi::Comm;
-use crate::observe::Site;
+use crate::observe::{FindingKind, Site};
 
 /// What a stub passes first: C's `struct midplane_call`.
 #[repr(C)]
@@ -81,9 +81,15 @@ impl Frame<'_> {
             if !anytime && rank.stage.get() != Stage::Running {
                 return Err(call.out_of_turn());
             }
+            if rank.is_checked && outermost {
+                rank.custody.entering(rank.world());
+            }
             let outcome = body(&call);
             if outermost && rank.has_orphans() {
                 call.finish_orphans().map_err(|fault| Ending::Failed(fault.into_error(name)))?;
+            }
+            if rank.is_checked && outermost {
+                rank.custody.returning(rank.world());
             }
             outcome.map_or_else(|fault| call.raise(fault), |()| Ok(0))
         }));
@@ -133,7 +139,20 @@ impl<'a> Call<'a> {
             Stage::Before => "it was called before MPI_Init; call that first",
             _ => "it was called after MPI_Finalize; call that last",
         };
-        Ending::Failed(Class::Other.fault(problem).into_error(self.name))
+        self.fatal(Class::Other.fault(problem))
+    }
+
+    /// Ends the rank, with a finding that gives the line. What midplane lacks is not the
+    /// program's fault.
+    fn fatal(&self, fault: Fault) -> Ending {
+        let is_lacking = fault.code() == Class::UnsupportedOperation as i32;
+        let error = fault.into_error(self.name);
+        if !is_lacking {
+            let text = error.to_string();
+            let problem = text.strip_prefix(&format!("{}: ", self.name)).unwrap_or(&text);
+            self.world().process().note(FindingKind::FailedCall, problem.to_owned());
+        }
+        Ending::Failed(error)
     }
 
     #[cold]
@@ -142,7 +161,7 @@ impl<'a> Call<'a> {
         let code = fault.code();
         match handler.invoke(object, code) {
             true => Ok(code),
-            false => Err(Ending::Failed(fault.into_error(self.name))),
+            false => Err(self.fatal(fault)),
         }
     }
 }

@@ -39,6 +39,8 @@ entries! {
             comm.attached.flush(call)?;
         }
         rank.attached.flush(call)?;
+        rank.note_leaks();
+        rank.custody.close();
         rank.stage.set(Stage::After);
         Ok(())
     }

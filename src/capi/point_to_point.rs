@@ -84,9 +84,13 @@ impl Transfer {
         let (comm, memory) = (&*self.comm.comm, &self.memory);
         Ok(match self.way {
             Way::Out(Some(to), tag, mode) => {
+                if mode != Mode::Staged {
+                    call.claim(std::slice::from_ref(memory), false);
+                }
                 Some(Detached::send(comm, call.name, memory, to, tag, mode)?)
             }
             Way::In(Some((from, tag))) => {
+                call.claim(std::slice::from_ref(memory), true);
                 Some(Detached::receive(comm, call.name, memory.clone(), from, tag)?)
             }
             _ => None,
@@ -102,6 +106,7 @@ impl Transfer {
     }
 
     fn buffer(&self, call: &Call<'_>, to: usize, tag: i32) -> Outcome {
+        call.claim(std::slice::from_ref(&self.memory), false);
         let attached = Some(&self.comm.attached).filter(|own| own.is_present());
         let mut outbox = attached.unwrap_or(&call.rank.attached).outbox.borrow_mut();
         if outbox.send(&self.comm.comm, call.name, &self.memory, to, tag)? {
@@ -197,6 +202,7 @@ impl Call<'_> {
             return Ok((None, Progress::Over(Ok(Status::NOBODY))));
         };
         self.blame(comm.handle.get(), comm.handler.get());
+        self.claim(std::slice::from_ref(&buffer), true);
         receive.direct(buffer);
         Ok((Some(comm), receive.into()))
     }

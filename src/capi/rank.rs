@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::attributes::Keys;
 use super::buffered::Attached;
 use super::communicator::Communicator;
+use super::custody::Custody;
 use super::datatype::Types;
 use super::handlers::{Codes, Handler, UserHandlers};
 use super::handles::{Handle, Kind, Table};
@@ -15,6 +16,7 @@ use super::point_to_point::Message;
 use super::requests::Request;
 use crate::error::{Error, Result};
 use crate::mpi::Comm;
+use crate::observe::FindingKind;
 
 /// What runs a rank's code.
 pub(crate) trait Host {
@@ -51,6 +53,8 @@ pub(crate) struct Rank {
     pub(super) stage: Cell<Stage>,
     /// Whether it is inside a call, from which callbacks can make others.
     pub(super) calling: Cell<bool>,
+    pub(super) is_checked: bool,
+    pub(super) custody: Custody,
     pub(super) thread_level: Cell<i32>,
     pub(super) requests: Table<Request>,
     /// Requests that the program has freed before they were complete.
@@ -73,6 +77,8 @@ impl Rank {
             host,
             stage: Cell::new(Stage::Before),
             calling: Cell::new(false),
+            is_checked: world.is_checked(),
+            custody: Custody::default(),
             thread_level: Cell::new(0),
             requests: Table::new(Kind::Request),
             orphans: RefCell::default(),
@@ -91,6 +97,10 @@ impl Rank {
 
     /// The program has ended of its own accord.
     pub(crate) fn finish(&self) -> Result<()> {
+        if self.stage.get() == Stage::Running {
+            let text = "the program ended without MPI_Finalize";
+            self.world().process().note(FindingKind::NeverCompleted, text);
+        }
         Ok(())
     }
 

@@ -219,9 +219,9 @@ fn block(share: &Share, peer: usize) -> Option<Amount> {
 }
 
 fn agree(a: Amount, b: Amount) -> bool {
-    a.bytes == b.bytes && (a.bytes == 0 || a.element.id == b.element.id)
+    a.bytes == b.bytes && a.element.clash(b.element, a.bytes).is_none()
 }
 
 fn describe(Amount { bytes, element }: Amount) -> String {
-    format!("{} of {}", bytes / element.size.max(1), (element.name)())
+    element.describe(bytes)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Comm, Element, Group, Process};
 use crate::engine::Instant;
 use crate::observe::{FindingKind, Note, Notebook, Text, UserCall};
-use crate::protocol::ElementType;
+use crate::protocol::{ANY_SOURCE, ElementType, Outcome};
 
 /// Compares the calls of collectives, in a run that is checked.
 pub(crate) trait Auditor: Send + Sync {
@@ -125,6 +125,20 @@ impl Process {
     /// Records a finding about an earlier [`Self::moment`].
     pub(crate) fn note_of(&self, (call, at): Moment, kind: FindingKind, text: impl Into<Text>) {
         self.audit.notebook.add(Note { kind, rank: self.audit.rank, call, at, text: text.into() });
+    }
+
+    /// Notes a message that was delivered, as a real MPI would, although its type is another.
+    #[inline]
+    pub(super) fn compare_types(&self, received: &Outcome, expected: &ElementType) {
+        let header = &received.header;
+        if let Some([sent, expected]) = header.element.clash(expected, header.length) {
+            let text = match received.peer {
+                ANY_SOURCE => Text::from("the sender"),
+                rank => Text::default().rank(rank),
+            };
+            let words = format!(" sent {sent}, and the receive expects {expected}");
+            self.note(FindingKind::TypeMismatch, text.words(words));
+        }
     }
 
     /// The user's call and the rank's clock.

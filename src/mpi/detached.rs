@@ -264,6 +264,9 @@ impl Detached {
             State::Receive(id, buffer) => {
                 let outcome = self.process.endpoint().retire(id)?;
                 completion = Completion::of(&outcome.header);
+                if let Some(buffer) = &buffer {
+                    self.process.compare_types(&outcome, buffer.datatype().element());
+                }
                 if let (Some(data), Some(buffer)) = (outcome.data, buffer) {
                     self.scatter(&data, &buffer, outcome.header.envelope)?;
                 }

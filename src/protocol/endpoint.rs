@@ -108,6 +108,12 @@ impl Endpoint {
         }
     }
 
+    /// Stays the same as long as the exchange does nothing.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub(crate) fn turn(&mut self) -> Instant {
+        self.mail().settled
+    }
+
     /// Says whether this is the first time in the user's call.
     pub(crate) fn declare(&mut self) -> bool {
         !std::mem::replace(&mut self.mail().declared, true)
@@ -440,7 +446,7 @@ impl Endpoint {
         if let Buffer::Room(room) = buffer {
             room.fill(&data.take().unwrap_or_default());
         }
-        Ok(Outcome { header: request.header, data })
+        Ok(Outcome { header: request.header, peer: request.peer, data })
     }
 
     pub(crate) fn take_teams(&mut self, id: u32) -> Vec<Team> {

@@ -26,6 +26,7 @@ mod remains;
 mod remote;
 mod request;
 mod server;
+mod signature;
 mod steering;
 mod transfer;
 

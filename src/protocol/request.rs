@@ -73,6 +73,8 @@ pub(super) struct Request {
 #[derive(Debug)]
 pub(crate) struct Outcome {
     pub header: Header,
+    /// The rank of the world that the request named.
+    pub peer: u32,
     /// The data, unless it went into a buffer.
     pub data: Option<Payload>,
 }

@@ -81,6 +81,7 @@ impl<'a> List<'a> {
 
     /// Ends a request that has been waited for, and gives its status.
     fn end(&self, (index, request): &(usize, Rc<Request>)) -> Outcome<Status> {
+        self.call.end_claims_of(request);
         let general = request.general();
         let mut status =
             general.map_or_else(|| request.progress.borrow_mut().finish(), |it| it.query());

@@ -124,6 +124,8 @@ impl Call<'_> {
     #[inline]
     pub(super) fn issue(&self, request: Request, result: Ptr<Handle>) -> Outcome {
         result.check()?;
+        let request = Rc::new(request);
+        self.hand_claims_to(&request);
         result.set(self.rank.requests.insert(self, request)?)
     }
 
@@ -148,6 +150,7 @@ impl Call<'_> {
             return Class::Request.fail("the request is still active; wait for it first");
         }
         request.progress.replace(starter(self)?);
+        self.hand_claims_to(&request);
         Ok(())
     }
 }
@@ -185,6 +188,7 @@ entries! {
             return Class::Request.fail("a collective's request cannot be freed; wait for it");
         }
         call.rank.requests.remove(handle.get()?)?;
+        call.end_claims_of(&request);
         if !request.progress.borrow().operations().iter().all(Detached::needs_no_owner) {
             call.rank.orphans.borrow_mut().push(request);
         }

@@ -93,6 +93,16 @@ impl Memory {
         packed
     }
 
+    /// Shows `visit` its first `limit` bytes, piece by piece.
+    pub(crate) fn look(&self, mut limit: usize, mut visit: impl FnMut(&[u8])) {
+        self.datatype.segments(self.count, |offset, length| {
+            // SAFETY: the segment is among the bytes that its maker keeps valid.
+            visit(unsafe { std::slice::from_raw_parts(self.at(offset), length.min(limit)) });
+            limit = limit.saturating_sub(length);
+            if limit == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+    }
+
     /// Sets its first values from `packed`, as far as both go.
     pub(crate) fn unpack(&self, mut packed: &[u8]) {
         self.datatype.segments(self.count, |offset, length| {

@@ -5,6 +5,8 @@ mod c;
 mod fortran;
 mod module;
 mod table;
+#[cfg(test)]
+mod tests;
 
 /// The headers and the sources of the stub library, each with its relative path.
 pub(crate) fn files() -> Vec<(String, String)> {

@@ -22,7 +22,9 @@ pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
     for function in functions.iter().filter(|f| !f.c_only && f.result.is_none()) {
         let parameters = || function.parameters.iter().filter(|parameter| !parameter.c_only);
         let names: String = parameters().map(|p| format!("{}, &\n      ", p.name)).collect();
-        let declarations: String = parameters().map(declaration).collect();
+        // With MPI_IN_PLACE, or away from the root, programs pass a scalar for an ignored array.
+        let lenient = parameters().any(|parameter| parameter.name == "recvbuf");
+        let declarations: String = parameters().map(|p| declaration(p, lenient)).collect();
         for prefix in ["MPI", "PMPI"] {
             interfaces += &format!(
                 "  subroutine {prefix}_{}({names}ierror)\n    import\n{declarations}    \
@@ -49,15 +51,13 @@ pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
     )
 }
 
-fn declaration(parameter: &Parameter) -> String {
+fn declaration(parameter: &Parameter, lenient: bool) -> String {
     let Parameter { name, kind, shape, .. } = *parameter;
+    let unchecked = || format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)\n");
     let bounds = match (kind, shape) {
         _ if kind.ends_with("_function") => return format!("    external :: {name}\n"),
-        ("void" | "unused", _) | ("char", "*[]" | "**[]") => {
-            return format!(
-                "    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)\n"
-            );
-        }
+        ("void" | "unused", _) | ("char", "*[]" | "**[]") => return unchecked(),
+        ("int" | "Datatype", _) if lenient && shape.starts_with('[') => return unchecked(),
         ("Status", "*") => "(MPI_STATUS_SIZE)",
         ("Status", _) => "(MPI_STATUS_SIZE, *)",
         (_, "" | "*") => "",

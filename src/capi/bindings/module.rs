@@ -53,7 +53,8 @@ pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
 
 fn declaration(parameter: &Parameter, lenient: bool) -> String {
     let Parameter { name, kind, shape, .. } = *parameter;
-    let unchecked = || format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)\n");
+    let unchecked =
+        || format!("    !GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)\n");
     let bounds = match (kind, shape) {
         _ if kind.ends_with("_function") => return format!("    external :: {name}\n"),
         ("void" | "unused", _) | ("char", "*[]" | "**[]") => return unchecked(),

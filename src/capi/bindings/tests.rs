@@ -46,12 +46,13 @@ fn reference() -> Option<String> {
 fn constants_sizes_and_the_status_are_those_of_the_standard_abi() {
     let Some(reference) = reference() else { return };
     // The names come from the other header, so that one that we lack fails to compile.
-    let names = reference.lines().filter_map(|line| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["#define", name, _, ..] | [name, "=", ..] => Some(name),
-            _ => None,
-        }
-    });
+    let names =
+        reference.lines().filter_map(
+            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["#define", name, _, ..] | [name, "=", ..] => Some(name),
+                _ => None,
+            },
+        );
     let internal = ["MPI_ABI_Aint", "MPI_ABI_Count", "MPI_ABI_Offset"];
     let names = names.filter(|name| name.starts_with("MPI_") && !internal.contains(name));
     let mut facts: Vec<String> = names.flat_map(|n| [n.into(), format!("sizeof({n})")]).collect();
@@ -124,7 +125,7 @@ fn every_entry_takes_the_parameters_that_its_stubs_pass() {
         own.map(|function| (format!("MPI_{}", function.name), function.parameters.len())).collect();
     let wrong: Vec<_> =
         capi::entries().filter(|&(name, arity)| table.get(name) != Some(&arity)).collect();
-    assert_eq!(wrong, []);
+    assert_eq!(wrong, [("missing", 1)], "only the entry for absent functions is not in the table");
     for function in &functions {
         if let (Body::Spelling(_), Some((entry, _))) = (function.body, function.entry()) {
             assert_eq!(table[&format!("MPI_{entry}")], function.parameters.len(), "{entry}");
@@ -154,15 +155,14 @@ fn coverage() -> String {
     let mut missing: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for function in &functions {
         if function.entry().is_some_and(|(e, _)| capi::symbol(&format!("MPI_{e}")).is_none()) {
-            let name = format!("`MPI_{}`", function.name);
-            missing.entry(subject(function.name)).or_default().insert(name);
+            missing.entry(subject(function.name)).or_default().insert(function.name);
         }
     }
     let (all, left) = (functions.len(), missing.values().map(BTreeSet::len).sum::<usize>());
     let mut page = format!(
         "# What C and Fortran programs cannot call\n\n\
          `mpi.h` declares {all} functions: those of MPI 5.0, and those that MPI 3.0 removed.\n\
-         {} of them work. The other {left} are below. A program that names one still links, and a\n\
+         {} are implemented. The other {left} are below. A program that names one still links, and a\n\
          call to it fails with an error that gives the function's name. A `_c` form, a `PMPI_` name\n\
          and a Fortran name count with their function. The module `mpi_f08`, with its four\n\
          conversions of a status, and the removed C++ classes do not exist.\n\n\
@@ -171,7 +171,7 @@ fn coverage() -> String {
         all - left
     );
     for (subject, names) in missing {
-        page += &format!("| {subject} | {} |\n", Vec::from_iter(names).join(", "));
+        page += &format!("| {subject} | `MPI_{}` |\n", Vec::from_iter(names).join("`, `MPI_"));
     }
     page
 }

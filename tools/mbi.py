@@ -130,7 +130,9 @@ def attempt(program: Program, folder: Path, options: argparse.Namespace) -> Outc
     try:
         executable = build(program, folder, options.midplane)
         run = midplane("run", "--check")
-        if run.returncode == 1 and re.search(r"^(error: rank|midplane: deadlock)", run.stderr, re.M):
+        if run.returncode == 1 and re.search(
+            r"^(error: rank|midplane: deadlock)", run.stderr, re.MULTILINE
+        ):
             return Outcome(program, CHECKED, run.stderr)
         if run.returncode:
             return Outcome(program, VOID, f"{run.stderr}status {run.returncode}")

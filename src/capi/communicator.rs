@@ -1,6 +1,5 @@
 //! What a program's communicator carries beside its [`Comm`].
 
-use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -13,13 +12,14 @@ use super::handlers::Handler;
 use super::handles::{Handle, Kind};
 use super::info::Info;
 use super::pointers::{Ptr, Text};
+use super::topology::Topology;
 use crate::mpi::Comm;
 
 pub(super) struct Communicator {
     pub comm: Rc<Comm>,
     pub handle: Cell<Handle>,
     pub handler: Cell<Handler>,
-    pub topology: RefCell<Option<Rc<dyn Any>>>,
+    pub topology: RefCell<Option<Rc<Topology>>>,
     pub name: Name,
     pub attributes: Attributes,
     pub info: RefCell<Info>,

@@ -10,20 +10,25 @@ mod attributes;
 pub(crate) mod bindings;
 mod buffered;
 mod call;
+mod collective;
+mod comm;
 mod communicator;
 mod custody;
 mod datatype;
 mod environment;
 mod fault;
+mod group;
 mod handlers;
 mod handles;
 mod info;
 mod leaks;
+mod op;
 mod point_to_point;
 mod pointers;
 mod rank;
 mod requests;
 mod status;
+mod topology;
 
 use std::sync::LazyLock;
 
@@ -35,6 +40,10 @@ pub(crate) use rank::{Ending, Host, Rank};
 const MODULES: &[&[Entry]] = &[
     attributes::ENTRIES,
     buffered::ENTRIES,
+    collective::moving::ENTRIES,
+    collective::neighbourhood::ENTRIES,
+    collective::reducing::ENTRIES,
+    comm::ENTRIES,
     communicator::ENTRIES,
     datatype::build::ENTRIES,
     datatype::decode::ENTRIES,
@@ -42,13 +51,18 @@ const MODULES: &[&[Entry]] = &[
     datatype::ENTRIES,
     environment::CLOCKS,
     environment::ENTRIES,
+    group::ENTRIES,
     handlers::ENTRIES,
     info::ENTRIES,
+    op::ENTRIES,
     point_to_point::ENTRIES,
     requests::completion::ENTRIES,
     requests::general::ENTRIES,
     requests::ENTRIES,
     status::ENTRIES,
+    topology::cart::ENTRIES,
+    topology::graph::ENTRIES,
+    topology::ENTRIES,
 ];
 
 /// Each entry's name, and how many arguments follow its frame.

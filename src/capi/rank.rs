@@ -12,10 +12,11 @@ use super::datatype::Types;
 use super::handlers::{Codes, Handler, UserHandlers};
 use super::handles::{Handle, Kind, Table};
 use super::info::Info;
+use super::op::UserOperation;
 use super::point_to_point::Message;
 use super::requests::Request;
 use crate::error::{Error, Result};
-use crate::mpi::Comm;
+use crate::mpi::{Comm, Group};
 use crate::observe::FindingKind;
 
 /// What runs a rank's code.
@@ -64,6 +65,8 @@ pub(crate) struct Rank {
     pub(super) everyone: Rc<Communicator>,
     pub(super) alone: OnceCell<Rc<Communicator>>,
     pub(super) comms: Table<Communicator>,
+    pub(super) groups: Table<Group>,
+    pub(super) operations: Table<UserOperation>,
     pub(super) types: Types,
     pub(super) infos: Table<RefCell<Info>>,
     pub(super) keys: Keys,
@@ -87,6 +90,8 @@ impl Rank {
             everyone: Communicator::predefined(world.world_again(), Handle::WORLD),
             alone: OnceCell::new(),
             comms: Table::new(Kind::Comm),
+            groups: Table::new(Kind::Group),
+            operations: Table::new(Kind::Op),
             types: Types::new(),
             infos: Table::new(Kind::Info),
             keys: Keys::default(),

@@ -23,6 +23,8 @@ mod pending;
 mod persistent;
 mod point_to_point;
 mod process;
+#[cfg(feature = "cli")]
+mod reduction;
 mod request;
 mod round;
 mod scope;
@@ -35,6 +37,8 @@ pub use address::{Any, Source, Tag};
 pub(crate) use audit::{Amount, Audit, Auditor, Declared, Moment, Share, Terms};
 pub(crate) use cart::Grid;
 pub use cart::{Cart, dims_create};
+#[cfg(feature = "cli")]
+pub(crate) use collective::described::{self as plans, Plan, Spread};
 pub use collective::{Algorithm, Collective, Root};
 pub use comm::Comm;
 pub use datatype::Datatype;
@@ -44,7 +48,7 @@ pub use element::Element;
 pub(crate) use entry::Entered;
 pub use file::File;
 pub use graph::Graph;
-pub(crate) use graph::Neighbours;
+pub(crate) use graph::{End, Neighbours};
 pub use group::Group;
 pub use intercomm::Intercomm;
 pub use matched::Message;
@@ -52,6 +56,8 @@ pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
 pub(crate) use outbox::Outbox;
 pub use persistent::Persistent;
 pub(crate) use process::Process;
+#[cfg(feature = "cli")]
+pub(crate) use reduction::{Combiner, Custom, Predefined, Reduction};
 pub use request::{Request, wait_all, wait_any};
 use round::{Batch, Round};
 pub use scope::Scope;

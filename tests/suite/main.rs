@@ -30,6 +30,7 @@ mod mapping;
 mod modes;
 #[cfg(feature = "native")]
 mod native;
+mod neighbours;
 #[cfg(feature = "hybrid")]
 mod nets;
 mod network;

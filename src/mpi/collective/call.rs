@@ -10,7 +10,7 @@ use crate::protocol::Collectives;
 
 /// A call that fails its checks takes no round, so the rank stays in step and may call again.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
+pub(crate) struct Call<'a> {
     pub comm: &'a Comm,
     pub name: &'static str,
     pub blocking: bool,

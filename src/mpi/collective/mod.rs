@@ -12,6 +12,8 @@ mod bruck;
 mod butterfly;
 mod call;
 mod choice;
+#[cfg(feature = "cli")]
+pub(crate) mod described;
 mod direct;
 mod hardware;
 mod immediate;

@@ -27,6 +27,20 @@ impl Memory {
         Self { address, count, datatype }
     }
 
+    /// The bytes of `parts` as one, if each is one run that starts where the last has ended.
+    pub(crate) fn joined(parts: &[Self]) -> Option<Self> {
+        let (mut address, mut count) = (None, 0);
+        for part in parts.iter().filter(|part| part.size() > 0) {
+            let start = part.run()?.cast::<u8>().expose_provenance();
+            if *address.get_or_insert(start) + count != start {
+                return None;
+            }
+            count += part.size();
+        }
+        let datatype = Datatype::predefined(super::Basic::Byte);
+        Some(Self { address: address.unwrap_or(0), count, datatype })
+    }
+
     pub(crate) fn address(&self) -> usize {
         self.address
     }

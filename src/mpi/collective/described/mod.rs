@@ -1,0 +1,74 @@
+//! Collectives on buffers that datatypes describe, for either kind of communicator.
+//!
+//! The algorithms see packed bytes, so ranks may give different datatypes with the same values. A
+//! buffer that is one run of bytes is used where it lies. A call in place gives its receive
+//! buffer, or its own block of that, as the one to send.
+
+mod moving;
+mod reducing;
+mod spread;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+pub(crate) use moving::{Alltoall, Barrier, Bcast, Gather, Neighbourly, Scatter};
+pub(crate) use reducing::{Allreduce, Reduce, ReduceScatter, Scan};
+pub(crate) use spread::Spread;
+
+use super::{Call, Root};
+use crate::error::Result;
+use crate::mpi::{Comm, Detached, Terms};
+
+/// A collective with its arguments. Within one group, its root is always [`Root::Across`].
+pub(crate) trait Plan: Clone + 'static {
+    /// What the ranks must agree on.
+    fn terms(&self) -> Terms;
+
+    /// Takes its round before it first waits.
+    async fn run(&mut self, call: Call<'_>) -> Result<()>;
+}
+
+/// Every collective starts here.
+#[inline]
+fn start<'a>(call: Call<'a>, plan: &'a mut impl Plan) -> impl Future<Output = Result<()>> {
+    call.declare(|| plan.terms());
+    plan.run(call)
+}
+
+impl Root {
+    fn rank(self) -> Option<usize> {
+        if let Self::Across(rank) = self { Some(rank) } else { None }
+    }
+}
+
+impl Comm {
+    /// Runs a collective to its end.
+    #[inline]
+    pub(crate) fn perform(&self, name: &'static str, mut plan: impl Plan) -> Result<()> {
+        self.block_on(start(Call::new(self, name, true), &mut plan))
+    }
+
+    /// Starts a collective.
+    pub(crate) fn begin(self: &Rc<Self>, name: &'static str, mut plan: impl Plan) -> Detached {
+        let comm = self.clone();
+        Detached::task(self, async move { start(Call::new(&comm, name, false), &mut plan).await })
+    }
+
+    /// Gives what starts a persistent collective. Ranks may start theirs in any order, so each
+    /// has a series of rounds to itself.
+    pub(crate) fn prepare<P: Plan>(
+        self: &Rc<Self>,
+        name: &'static str,
+        plan: P,
+    ) -> impl Fn() -> Detached + use<P> {
+        self.declare(name, || plan.terms());
+        let series = Rc::new(Cell::new(((self.round(name).sequence() + 1) % (1 << 31)) << 32));
+        let parent = self.clone();
+        move || {
+            let (comm, series, mut plan) = (parent.clone(), series.clone(), plan.clone());
+            Detached::task(&parent, async move {
+                start(Call { series: &series, ..Call::new(&comm, name, false) }, &mut plan).await
+            })
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A program's own operation, which expects its operands laid out as their datatype says.
+
+use std::ops::{ControlFlow, Range};
+
+use crate::mpi::Datatype;
+
+/// The most bytes that the program's function gets at a time, unless one operand is longer.
+const PORTION: usize = 1 << 20;
+/// Room on both sides of the operands, since a function may touch the padding of its structs.
+const MARGIN: usize = 256;
+const ALIGNMENT: usize = 64;
+
+/// A program's own operation on one datatype.
+pub(crate) struct Custom {
+    pub datatype: Datatype,
+    pub commutes: bool,
+    /// Gets the addresses of two buffers and their count, and combines the first into the second.
+    pub function: Box<dyn Fn(usize, usize, usize)>,
+}
+
+/// Operands, with the gaps of their datatype.
+struct Unpacked<'a> {
+    datatype: &'a Datatype,
+    count: usize,
+    bytes: Vec<u8>,
+    /// Where the datatype's offset 0 is in `bytes`, or would be.
+    origin: isize,
+}
+
+impl Custom {
+    /// Sets each packed operand of `left` to itself combined with its fellow in `right`.
+    pub(super) fn apply(&self, left: &mut [u8], right: &[u8]) {
+        let size = self.datatype.size().max(1);
+        let step = (PORTION / self.datatype.extent().unsigned_abs().max(size)).max(1) * size;
+        for (left, right) in left.chunks_mut(step).zip(right.chunks(step)) {
+            let [mut first, mut second] =
+                [&*left, right].map(|it| Unpacked::new(&self.datatype, it));
+            (self.function)(first.address(), second.address(), left.len() / size);
+            places(second.datatype, second.count, second.origin, |place, part| {
+                left[part].copy_from_slice(&second.bytes[place]);
+            });
+        }
+    }
+}
+
+impl<'a> Unpacked<'a> {
+    fn new(datatype: &'a Datatype, packed: &[u8]) -> Self {
+        let count = packed.len() / datatype.size();
+        let [low, high] = datatype.span(count).expect("the program's buffer spans as much");
+        let mut bytes = vec![0; high.abs_diff(low) + 2 * MARGIN + ALIGNMENT];
+        let mut origin = MARGIN as isize - low;
+        let address = bytes.as_ptr().addr().wrapping_add_signed(origin);
+        origin += (address.wrapping_neg() % ALIGNMENT) as isize;
+        places(datatype, count, origin, |place, part| bytes[place].copy_from_slice(&packed[part]));
+        Self { datatype, count, bytes, origin }
+    }
+
+    fn address(&mut self) -> usize {
+        self.bytes.as_mut_ptr().expose_provenance().wrapping_add_signed(self.origin)
+    }
+}
+
+/// Visits each run of values: its place among the unpacked bytes, and among the packed.
+fn places(
+    datatype: &Datatype,
+    count: usize,
+    origin: isize,
+    mut visit: impl FnMut(Range<usize>, Range<usize>),
+) {
+    let mut done = 0;
+    datatype.segments(count, |offset, length| {
+        let start = (origin + offset) as usize;
+        visit(start..start + length, done..done + length);
+        done += length;
+        ControlFlow::Continue(())
+    });
+}

@@ -29,6 +29,7 @@
 //! - `protocol`: matching, eager and rendezvous transfer, and ordering.
 //! - `mpi`: communicators, requests and collective algorithms.
 //! - `shared` and `check`: memory with several writers, and the diagnosis of programs.
+//! - [`profile`]: traces, the critical path, and reports.
 //! - `runtime`: building a machine, starting its ranks and gathering the outcome.
 //! - [`system`]: partitions of one machine, and a queue of jobs.
 
@@ -44,6 +45,7 @@ pub mod hybrid;
 mod machine;
 mod mpi;
 mod observe;
+pub mod profile;
 mod protocol;
 mod rhinet;
 mod runtime;
@@ -91,6 +93,12 @@ pub mod raw {
     pub use crate::runtime::{Delivery, Network};
 }
 
+/// The command's output files, which are written as the library's own are.
+#[doc(hidden)]
+pub mod draft {
+    pub use crate::observe::Draft;
+}
+
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;
 
@@ -111,6 +119,8 @@ mod manual {
     mod one_sided {}
     #[doc = include_str!("../docs/partitions.md")]
     mod partitions {}
+    #[doc = include_str!("../docs/profiling.md")]
+    mod profiling {}
     #[cfg(feature = "hybrid")]
     #[doc = include_str!("../docs/hybrid.md")]
     mod hybrid {}

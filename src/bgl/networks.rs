@@ -16,7 +16,7 @@ use crate::engine::{Crew, Duration, Instant, draw};
 use crate::fabric::{
     Errand, Fabric, Failure, Join, Layout, Noise, Notice, Offload, Payload, Team, Transfer,
 };
-use crate::observe::Counters;
+use crate::observe::{Counters, Links};
 
 /// The first team. It keeps its hardware for ever, so its number also serves teams without any.
 const WORLD: u32 = 0;
@@ -339,6 +339,14 @@ impl Fabric for Networks {
 
     fn interrupt_time(&self) -> Duration {
         self.barrier.interrupt_time()
+    }
+
+    fn watch_links(&mut self) -> Option<Links> {
+        Some(self.torus.watch_links())
+    }
+
+    fn read_links(&self, read: &mut dyn FnMut(usize, Duration, Instant)) {
+        self.torus.read_links(read);
     }
 
     fn count(&self, counters: &mut Counters) {

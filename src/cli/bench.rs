@@ -3,9 +3,11 @@
 use std::num::NonZeroU64;
 
 use clap::ValueEnum;
+use midplane::profile::Curves;
 use midplane::{Result, parse_bytes};
 use serde_json::{Value, json};
 
+use super::draft::Draft;
 use super::{job, output, traffic};
 use crate::apps::Progress;
 use crate::apps::bench::{Algorithms, Bench, Pattern, Request, Row};
@@ -77,6 +79,11 @@ impl Args {
         let program = |world: &_| bench.run(world, &progress);
         let run = self.flags.run(&machine, &progress, "iterations", program)?;
         let rows = bench.rows(run.results())?;
+        if let (Some(path), Some(profile)) = (&self.flags.report, run.profile()) {
+            // The run has written its report, but the rows are known only now.
+            let page = profile.page().with_curves(&curves(&rows, pattern));
+            Draft::new(path)?.publish(|file| write!(file, "{page}"))?;
+        }
 
         let name = pattern.to_possible_value().expect("no pattern is hidden");
         if self.flags.json {
@@ -107,6 +114,16 @@ fn algorithm(row: &Row, pattern: Pattern) -> String {
         || if pattern.is_io() { "file calls" } else { "point-to-point" }.to_owned(),
         |algorithm| algorithm.to_string(),
     )
+}
+
+fn curves(rows: &[Row], pattern: Pattern) -> [Curves; 2] {
+    let mut latency = Curves::new("Latency by algorithm", "bytes", "us");
+    let mut bandwidth = Curves::new("Bandwidth by algorithm", "bytes", "MB/s");
+    for row in rows {
+        latency.add(&algorithm(row, pattern), row.bytes as f64, row.latency_us);
+        bandwidth.add(&algorithm(row, pattern), row.bytes as f64, row.bandwidth_mb_s);
+    }
+    [latency, bandwidth]
 }
 
 fn row_json(row: &Row, pattern: Pattern) -> Value {

@@ -102,6 +102,8 @@ impl Args {
         let (seed, jobs) = self.flags.without_messages()?;
         let node = machine.node()?.policy(self.policy).seed(seed).jobs(jobs);
         let gantt = self.gantt.as_deref().map(svg_draft).transpose()?;
+        let trace = self.flags.trace.as_deref().map(Draft::new).transpose()?;
+        let page = self.flags.report.as_deref().map(Draft::new).transpose()?;
         let files = self.output_files(method)?;
         let drafts = files.iter().map(|path| Draft::new(path)).collect::<Result<Vec<_>>>()?;
 
@@ -131,6 +133,13 @@ impl Args {
             }
             (solution.report().clone(), Some(residual))
         };
+        if let Some(draft) = trace {
+            draft.publish(|file| file.write_all(&report.trace()))?;
+        }
+        if let Some(draft) = page {
+            let page = report.page(&format!("{method} on {machine}"));
+            draft.publish(|file| write!(file, "{page}"))?;
+        }
         self.flags.check_time(report.elapsed())?;
         if let Some(draft) = gantt {
             draft.publish(|file| file.write_all(report.gantt_svg().as_bytes()))?;

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::FalseyValueParser;
+use midplane::profile::Ranks;
 use midplane::{
     Carrier, Comm, Duration, Fault, Findings, Machine, Map, Options, Result, Run, Schedule,
     parse_bytes,
@@ -53,6 +54,15 @@ pub struct Flags {
     /// Make every check of the program, and fail if one finds an error
     #[arg(long, env = "MIDPLANE_CHECK", hide_env_values = true, value_parser = FalseyValueParser::new())]
     pub check: bool,
+    /// Write a trace that Perfetto opens: calls, messages and the load on links
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+    /// Trace only these ranks, such as 0-7,64
+    #[arg(long, value_name = "RANKS", requires = "trace")]
+    trace_ranks: Option<Ranks>,
+    /// Write one page of HTML that says where the time went, and why
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -118,6 +128,9 @@ impl Flags {
         options = set(options, self.jobs.map(NonZeroUsize::get), Options::jobs);
         options = set(options, self.time_limit, Options::time_limit);
         options = set(options, self.buffer_limit, Options::buffer_limit);
+        options = set(options, self.trace.clone(), Options::trace);
+        options = set(options, self.trace_ranks.clone(), Options::trace_ranks);
+        options = set(options, self.report.clone(), Options::report);
         self.fault.iter().cloned().fold(options, Options::fault)
     }
 }
@@ -135,6 +148,10 @@ impl Flags {
         if !self.fault.is_empty() {
             let problem =
                 "this command uses no network, so no fault can reach it; leave out --fault";
+            return Err(midplane::Error::Config(problem.into()));
+        }
+        if self.trace_ranks.is_some() {
+            let problem = "this command has no ranks to choose from; leave out --trace-ranks";
             return Err(midplane::Error::Config(problem.into()));
         }
         Ok((self.seed.unwrap_or(0), self.jobs.map_or(usize::MAX, NonZeroUsize::get)))
@@ -180,9 +197,11 @@ pub fn footing<T>(run: &Run<T>) -> String {
         traffic +=
             &format!("; {}, {written} bytes written, {read} read", total("io_calls", "file call"));
     }
-    output::facts([
-        ("traffic", traffic),
-        ("digest", format!("{:016x}", run.digest())),
-        ("host time", format!("{:.3} s on {}", run.host_time().as_secs_f64(), run.carrier())),
-    ])
+    let verdict = run.profile().and_then(|profile| profile.verdicts().into_iter().next());
+    output::facts(verdict.map(|verdict| ("report", verdict.headline)))
+        + &output::facts([
+            ("traffic", traffic),
+            ("digest", format!("{:016x}", run.digest())),
+            ("host time", format!("{:.3} s on {}", run.host_time().as_secs_f64(), run.carrier())),
+        ])
 }

@@ -8,7 +8,6 @@ mod control;
 mod dense;
 #[cfg(feature = "hybrid")]
 mod dense_output;
-mod draft;
 mod findings;
 mod floor;
 mod job;
@@ -28,6 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use midplane::draft;
 #[cfg(feature = "hybrid")]
 use midplane::hybrid::Method;
 use midplane::{Error, Result};

@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
-use midplane::{Error, Result, Watch, parse_bytes};
+use midplane::profile::{Curves, Page};
+use midplane::{Error, Machine, Result, Watch, parse_bytes};
 use serde_json::{Value, json};
 
+use super::draft::Draft;
 use super::{job, monitor, output};
 use crate::apps::Progress;
 use crate::apps::traffic::{Pattern, Point, Sweep};
@@ -51,6 +53,11 @@ impl Args {
                 self.bytes
             )));
         }
+        if self.flags.trace.is_some() {
+            let problem = "raw packets have no ranks or calls to trace; leave out --trace";
+            return Err(Error::Config(problem.to_owned()));
+        }
+        let report = self.flags.report.as_deref().map(Draft::new).transpose()?;
         let patterns =
             if self.pattern.is_empty() { Pattern::value_variants() } else { &self.pattern };
         let (bytes, sends) = (self.bytes, self.iters.get());
@@ -69,6 +76,9 @@ impl Args {
         })?;
         let (digest, seconds) =
             (format!("{:016x}", curves.digest), started.elapsed().as_secs_f64());
+        if let Some(draft) = report {
+            draft.publish(|file| write!(file, "{}", page(&machine, &curves.points)))?;
+        }
 
         if self.flags.json {
             let row = |point: &Point| {
@@ -114,6 +124,27 @@ impl Args {
             output::facts([("digest", digest), ("host time", format!("{seconds:.3} s"))]),
         ))
     }
+}
+
+fn page(machine: &Machine, points: &[Point]) -> Page {
+    let mut latency = Curves::new("Mean latency", "offered MB/s", "us");
+    let mut accepted = Curves::new("Accepted load", "offered MB/s", "MB/s");
+    for point in points {
+        latency.add(&name(point.pattern), point.offered, point.mean.as_micros_f64());
+        accepted.add(&name(point.pattern), point.offered, point.accepted);
+    }
+    let saturated = points.iter().filter(|point| point.saturated);
+    let headline = match saturated.min_by(|a, b| a.offered.total_cmp(&b.offered)) {
+        Some(Point { pattern, offered, .. }) => {
+            format!(
+                "The first to saturate the network is {}, at {offered:.1} MB/s.",
+                name(*pattern)
+            )
+        }
+        None => "No load saturates the network.".to_owned(),
+    };
+    let detail = "These are raw packets, with no MPI. Rates are for each sender.";
+    Page::new(&machine.to_string(), &headline, detail).with_curves(&[latency, accepted])
 }
 
 fn name(pattern: Pattern) -> String {

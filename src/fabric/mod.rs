@@ -29,7 +29,7 @@ pub(crate) use payload::Payload;
 pub(crate) use processors::{Processors, Speed};
 
 use crate::engine::{Crew, Duration, Instant};
-use crate::observe::Counters;
+use crate::observe::{Counters, Links};
 
 /// One message from one endpoint to another.
 #[derive(Clone, Debug)]
@@ -125,6 +125,14 @@ pub(crate) trait Fabric: Send {
 
     /// Adds the fabric's totals.
     fn count(&self, counters: &mut Counters);
+
+    /// Starts to count how long each link is busy, if there are any. Comes before any traffic.
+    fn watch_links(&mut self) -> Option<Links> {
+        None
+    }
+
+    /// Tells of each link that has been used, in order: for how long in all, and until when.
+    fn read_links(&self, _read: &mut dyn FnMut(usize, Duration, Instant)) {}
 
     /// The network's interfaces, if they can reach memory on their own.
     fn direct(&mut self) -> Option<&mut dyn Direct> {

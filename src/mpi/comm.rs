@@ -147,7 +147,9 @@ impl Comm {
     #[track_caller]
     pub fn compute<R>(&self, work: impl Into<Work>, kernel: impl FnOnce() -> R) -> R {
         let cost = work.into().time(self.costs());
+        let call = self.enter("compute");
         self.process.endpoint().compute(cost, true);
+        drop(call);
         kernel()
     }
 
@@ -159,6 +161,7 @@ impl Comm {
     #[track_caller]
     pub fn charge(&self, work: impl Into<Work>) {
         let cost = work.into().time(self.costs());
+        let _call = self.enter("compute");
         self.process.endpoint().compute(cost, false);
     }
 

@@ -25,6 +25,7 @@ mod point_to_point;
 mod process;
 #[cfg(feature = "cli")]
 mod reduction;
+mod region;
 mod request;
 mod round;
 mod scope;

@@ -1,8 +1,11 @@
 //! What a run records about itself.
 
 mod counters;
+mod draft;
 mod finding;
 mod lines;
+mod links;
+mod logbook;
 mod note;
 mod rank_time;
 mod reading;
@@ -11,9 +14,12 @@ mod traffic;
 mod watch;
 
 pub use counters::Counters;
+pub use draft::Draft;
 pub(crate) use finding::Ranks;
 pub use finding::{Finding, FindingKind, Findings};
 pub(crate) use lines::Lines;
+pub(crate) use links::Links;
+pub(crate) use logbook::{Cause, Dispatch, Entry, Load};
 pub(crate) use note::{Note, Notebook, Part, Text};
 pub use rank_time::RankTime;
 pub use reading::{Activity, RankState, Reading};

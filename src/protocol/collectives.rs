@@ -12,6 +12,7 @@ impl Exchange {
         self.offloadings.free(record);
         match self.offloadings[record].take() {
             Some(Offloading::Join(join)) => {
+                self.recorder.iter_mut().for_each(|recorder| recorder.joined(now, &join));
                 self.fabric.join(now, join, &mut self.notices);
                 self.check_buffers(now, rank, self.fabric.backlog());
             }

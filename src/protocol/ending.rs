@@ -33,6 +33,7 @@ impl Exchange {
     pub(super) fn stop_all(&mut self, turns: &mut Vec<Turn<Box<Mail>>>) {
         self.stopped = true;
         self.conclude();
+        self.close_logbooks();
         for (rank, station) in (0..).zip(&mut self.stations) {
             if let Some(mut mail) =
                 station.mail.take_if(|mail| !matches!(mail.pause, Pause::Exit(_)))
@@ -71,7 +72,7 @@ impl Exchange {
         Ok(Summary { elapsed, digest: self.digest, counters, times, traffic, findings: Vec::new() })
     }
 
-    pub(super) fn counters(&self) -> Counters {
+    pub(crate) fn counters(&self) -> Counters {
         let mut counters = Counters::default();
         self.fabric.count(&mut counters);
         self.files.count(&mut counters);

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::files::{FileCall, Trip};
-use super::mail::{Body, Command, Mail, Offloading, Outgoing, Pause, RECORDS};
+use super::mail::{Arrival, Body, Command, Mail, Offloading, Outgoing, Pause, RECORDS};
 use super::remote::{Order, Reason, Stage};
 use super::request::{Buffer, Kind, Outcome, Request};
 use super::{ElementType, Envelope, Header};
 use crate::engine::{Duration, Instant, NONE, Seat};
 use crate::error::{Error, Result};
 use crate::fabric::{Costs, Join, Team};
-use crate::observe::{Activity, UserCall};
+use crate::observe::{Activity, Entry, UserCall};
 
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the marks for one of them.
@@ -96,6 +96,7 @@ impl Endpoint {
         let is_outermost = mail.entered.name.is_empty();
         if is_outermost {
             (mail.entered, mail.declared) = (call, false);
+            mail.log(|at| Entry::Entered(at, call));
         }
         is_outermost
     }
@@ -105,6 +106,14 @@ impl Endpoint {
     pub(crate) fn leave(&mut self) {
         if let Some(mail) = &mut self.mail {
             mail.entered = UserCall::default();
+            mail.log(Entry::Left);
+        }
+    }
+
+    /// Begins a region of the user's that has that name, or else ends the innermost.
+    pub(crate) fn region(&mut self, name: Option<&str>) {
+        if let Some(mail) = &mut self.mail {
+            mail.log(|at| name.map_or(Entry::Ended(at), |name| Entry::Began(at, name.into())));
         }
     }
 
@@ -135,7 +144,8 @@ impl Endpoint {
     /// Reads the clock, which costs a poll.
     pub(crate) fn read_clock(&mut self) -> Instant {
         self.breathe(false);
-        let now = self.spend(self.costs.poll);
+        let cost = self.costs.poll;
+        let now = self.mail().spin(cost, false);
         if self.is_steered { now + self.skew() } else { now }
     }
 
@@ -150,6 +160,7 @@ impl Endpoint {
         mail.begin(Activity::Computing);
         mail.clock += cost;
         mail.computing += cost;
+        mail.log(|until| Entry::Computed { from: until - cost, until });
         mail.begin(Activity::Calling);
         self.breathe(ahead && cost >= WORTH_A_SWITCH);
     }
@@ -185,6 +196,7 @@ impl Endpoint {
         if self.mail().origins.is_some() {
             self.mail().note_send(to, header.envelope);
         }
+        let sent = |at| Entry::Sent { at, to, tag: header.envelope.tag, bytes: header.length };
         let mut waits = header.length > self.costs.eager_limit;
         if self.is_steered {
             waits = self.steer_send(header, to, waits);
@@ -192,6 +204,7 @@ impl Endpoint {
         if synchronous || waits {
             let at = self.spend(self.costs.send_call);
             let mail = self.mail();
+            mail.log(sent);
             let request = mail.requests.insert(Request::new(Kind::Send, at, to, header, data));
             mail.commands.push((at, Command::Send(Outgoing { header, to, eager: None, request })));
             return Ok(Some(request));
@@ -201,6 +214,7 @@ impl Endpoint {
         let request =
             if self.eager_sends == SEND_BUFFERS { self.next_mark(header, to)? } else { NONE };
         let at = self.spend(self.costs.send_call);
+        self.mail().log(sent);
         let eager = Some(data.into_shared());
         self.mail().commands.push((at, Command::Send(Outgoing { header, to, eager, request })));
         Ok(None)
@@ -245,6 +259,7 @@ impl Endpoint {
             return id;
         };
         mail.released += arrival.weight();
+        mail.log_match(id, arrival.note, true);
         let request = &mut mail.requests[id];
         request.accept(arrival.header);
         match arrival.body {
@@ -267,7 +282,10 @@ impl Endpoint {
         let mail = self.mail();
         let request = &mut mail.requests[id];
         match mail.unexpected.find(&pattern) {
-            Some(arrival) => (request.header, request.done) = (arrival.header, arrival.at.max(at)),
+            Some(&Arrival { header, note, at: came, .. }) => {
+                (request.header, request.done) = (header, came.max(at));
+                mail.log_match(id, note, false);
+            }
             None => mail.probe = id,
         }
         id
@@ -279,8 +297,10 @@ impl Endpoint {
             return self.steer_peek(pattern);
         }
         let mail = self.mail();
-        let arrival = mail.unexpected.find(&pattern)?;
-        (arrival.at <= mail.clock).then_some(arrival.header)
+        let arrival = mail.unexpected.find(&pattern).filter(|arrival| arrival.at <= mail.clock)?;
+        let (header, note, at) = (arrival.header, arrival.note, arrival.at);
+        mail.log_sighting(note, at);
+        Some(header)
     }
 
     /// Enters a collective that the hardware carries out. Sets the join's token.
@@ -328,6 +348,7 @@ impl Endpoint {
         if self.is_steered {
             self.dawdle();
         }
+        self.mail().log_order(&order);
         let start = |request| Offloading::Remote(Stage::Start(Box::new(order), request));
         let id = self.ask(Kind::Remote(reason), start);
         self.mail().requests[id].peer = peer;
@@ -386,14 +407,17 @@ impl Endpoint {
         // Taking the results overlaps the wait for the last one.
         let finish = self.costs.finish;
         let mail = self.mail();
-        let mut last = Instant::START;
-        for id in ids {
+        let (from, mut last) = (mail.clock, Instant::START);
+        for id in ids.clone() {
             let request = &mail.requests[id];
             let cost = if request.has_result() { finish } else { Duration::ZERO };
             mail.clock += cost;
             last = last.max(request.done + cost);
         }
         mail.clock = mail.clock.max(last);
+        if mail.logbook.is_some() {
+            mail.log_wait_all(from, ids, finish);
+        }
         mail.begin(Activity::Calling);
         Ok(())
     }
@@ -404,9 +428,10 @@ impl Endpoint {
         let first = ids.iter().map(|&id| mail.requests[id].done).min().unwrap_or(mail.clock);
         mail.call = call;
         mail.begin(Activity::Waiting(call));
-        let until = first.max(mail.clock);
+        let (from, until) = (mail.clock, first.max(mail.clock));
         if until < mail.settled {
             mail.clock = until;
+            mail.log_wait_any(from, ids);
             mail.begin(Activity::Calling);
             return Ok(());
         }
@@ -414,13 +439,15 @@ impl Endpoint {
             .for_each(|&id| mail.requests[id].awaited = mail.requests[id].done == Instant::NEVER);
         let paused = self.pause(Pause::Until(until));
         ids.iter().for_each(|&id| self.mail().requests[id].awaited = false);
+        self.mail().log_wait_any(from, ids);
         self.mail().begin(Activity::Calling);
         paused
     }
 
     /// Costs a poll, and waits until all that has completed by then is known.
     pub(crate) fn poll(&mut self, call: &'static str) -> Result<()> {
-        self.spend(self.costs.poll);
+        let cost = self.costs.poll;
+        self.mail().spin(cost, true);
         if self.is_steered {
             self.park(call)?;
         }

@@ -15,6 +15,7 @@ use super::files::Files;
 use super::foresight::look_ahead_in_turns;
 use super::mail::{Command, Mail, Offloading, Pause, weight};
 use super::order::InFlight;
+use super::recorder::Recorder;
 use super::remains::Remains;
 use super::remote::{self, Remote};
 use super::request::Buffer;
@@ -74,6 +75,9 @@ pub(crate) struct Exchange {
     /// Present if ranks move their own messages.
     pub(super) cores: Option<Box<Cores>>,
     pub(super) ledger: Option<Ledger>,
+    pub(super) recorder: Option<Box<Recorder>>,
+    /// When the recorder wants to read the links; never, without one.
+    pub(super) next_reading: Instant,
     /// Ranks whose wait is over.
     woken: Vec<u32>,
     /// Ranks that have yielded, mostly before a computation. They run once no woken rank is left,
@@ -126,6 +130,8 @@ impl Exchange {
             control: None,
             cores: costs.shares_core.then(|| Box::new(Cores::new(ranks))),
             ledger: None,
+            recorder: None,
+            next_reading: Instant::NEVER,
             files: Box::default(),
             woken: (0..ranks as u32).collect(),
             yielded: Vec::new(),
@@ -197,6 +203,9 @@ impl Exchange {
                 }
             };
             self.events.push(at, Event { step, origin, record });
+        }
+        if let Some(recorder) = &mut self.recorder {
+            mail.logbook.iter().for_each(|logbook| recorder.look_at(logbook));
         }
         let clock = mail.clock;
         match &mut mail.pause {
@@ -278,6 +287,9 @@ impl Exchange {
                 if self.limits.watch.reach(due) {
                     return;
                 }
+                if due >= self.next_reading {
+                    self.read_links(due);
+                }
                 self.fabric.advance(next.min(stop), &mut self.notices);
             } else if next < stop
                 && let Some((at, event)) = self.events.pop()
@@ -339,6 +351,9 @@ impl Exchange {
                 }
                 Notice::Arrived { token, at } => self.arrived(token, at),
                 Notice::Finished { member, token, at, data } => {
+                    if self.recorder.is_some() {
+                        self.explain_collective(member, token);
+                    }
                     self.finished(member, token, at, data)
                 }
                 Notice::Failed { member, at, cause } => {
@@ -362,6 +377,9 @@ impl Exchange {
             self.accept(rank, mail);
         }
         drop(returned);
+        if self.recorder.is_some() {
+            self.collect_logbooks();
+        }
         self.horizon = self.horizon.min(self.yielded_horizon);
         self.advance();
         self.copies.finish();

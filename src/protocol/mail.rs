@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Header;
 use super::control::Diary;
 use super::files::Trip;
+use super::logbook::Logbook;
 use super::matching::{Posted, Unexpected};
 use super::remains::Origins;
 use super::remote::Stage;
@@ -44,6 +45,8 @@ pub(crate) struct Mail {
     pub(super) origins: Option<Box<Origins>>,
     /// That call has declared a collective.
     pub(super) declared: bool,
+    /// Kept for a trace or a report.
+    pub(super) logbook: Option<Box<Logbook>>,
     /// Kept while the service node has readings to take.
     pub(super) diary: Option<Box<Diary>>,
     /// The address of the rank's own records, to fetch them into the cache.
@@ -115,6 +118,8 @@ pub(super) struct Arrival {
     pub header: Header,
     /// The sender's rank in the world.
     pub from: u32,
+    /// Its number in the logbook, if there is one.
+    pub note: u32,
     /// When the receiver can see it.
     pub at: Instant,
     pub body: Body,
@@ -165,6 +170,7 @@ impl Mail {
             steering: None,
             home: 0,
             probe: NONE,
+            logbook: None,
             diary: None,
             released: 0,
             call: "",

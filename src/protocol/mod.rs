@@ -17,11 +17,13 @@ mod exchange;
 mod files;
 mod foresight;
 mod loan;
+mod logbook;
 mod mail;
 mod matching;
 #[cfg(feature = "native")]
 pub(crate) mod native;
 mod order;
+mod recorder;
 mod remains;
 mod remote;
 mod request;

@@ -76,6 +76,9 @@ impl Exchange {
             ledger.add(message.origin.rank(), message.to, message.header.length);
         }
         let (from, to) = (message.origin.rank(), message.to);
+        if let Some(recorder) = &mut self.recorder {
+            recorder.sent(id, from, now, message.header.length);
+        }
         if let Some(before) = self.stations[from as usize].in_flight.insert(to, id) {
             self.messages[before].follower = id;
             self.messages[id].follows = true;
@@ -89,6 +92,9 @@ impl Exchange {
 
     /// The receiver of a rendezvous is ready.
     pub(super) fn clear(&mut self, now: Instant, id: u32) {
+        if self.recorder.is_some() {
+            self.explain_answer(now, id);
+        }
         self.transmit(now, id, Leg::Answer, self.fabric.reads_payload().then(Bytes::new));
     }
 
@@ -169,7 +175,9 @@ impl Exchange {
     }
 
     pub(super) fn sent(&mut self, id: u32, at: Instant) {
-        self.complete(self.messages[id].origin.rank(), self.messages[id].send, at);
+        let (rank, request) = (self.messages[id].origin.rank(), self.messages[id].send);
+        self.explain_message(id, rank, request, false);
+        self.complete(rank, request, at);
     }
 
     #[inline]
@@ -177,6 +185,7 @@ impl Exchange {
         let Message { origin, to, receive, leg, .. } = self.messages[id];
         if leg == Leg::Data && self.cores.is_none() {
             self.record(id, at);
+            self.explain_message(id, to, receive, true);
             self.messages.free(id);
             self.complete(to, receive, at);
         } else {
@@ -222,12 +231,16 @@ impl Exchange {
         if leg == Leg::Data {
             let at = now + cores.end_stream(id, to);
             self.record(id, at);
+            self.explain_message(id, to, receive, true);
             self.messages.free(id);
             self.complete(to, receive, at);
             return true;
         }
         let rank = if leg == Leg::Answer { origin.rank() } else { to };
         let Some(at) = cores.back_at(rank, now) else { return false };
+        if let Some(recorder) = &mut self.recorder {
+            recorder.held_up(id, rank, at - self.costs.offload_call - Duration::from_picos(1));
+        }
         self.events.push(at, Event { step: Step::Land, origin, record: id });
         true
     }
@@ -242,7 +255,8 @@ impl Exchange {
             self.messages.free(id);
             Body::Eager(data)
         });
-        let arrival = Arrival { header, from: origin.rank(), at, body };
+        let note = self.explain_arrival(id, to);
+        let arrival = Arrival { header, from: origin.rank(), note, at, body };
 
         let mail = self.stations[to as usize].mail();
         let Some(receive) = mail.posted.take(&header.envelope) else {
@@ -254,11 +268,13 @@ impl Exchange {
             let probe = mail.probe;
             if probe != NONE && mail.requests[probe].header.envelope.accepts(&header.envelope) {
                 (mail.requests[probe].header, mail.probe) = (header, NONE);
+                mail.log_match(probe, note, false);
                 self.complete(to, probe, at);
             }
             return;
         };
         self.buffered -= arrival.weight();
+        mail.log_match(receive, note, true);
         let request = &mut mail.requests[receive];
         request.accept(header);
         if let Body::Eager(data) = arrival.body {

@@ -5,7 +5,7 @@ use crate::engine::{Duration, Instant};
 use crate::fabric::{
     Direct, Ends, Errand, Estimate, Fabric, Join, Memory, Notice, Span, Team, Transfer,
 };
-use crate::observe::Counters;
+use crate::observe::{Counters, Links};
 
 impl Network {
     /// What a transfer between two hosts may take on an idle network.
@@ -100,6 +100,19 @@ impl Fabric for Network {
             counters.add("tlb_evictions", interface.tlb.evictions);
             counters.add("registration_hits", interface.registrations.hits);
             counters.add("registration_misses", interface.registrations.misses);
+        }
+    }
+
+    fn watch_links(&mut self) -> Option<Links> {
+        let (hosts, first_host) = (self.wiring.hosts, self.wiring.first_host());
+        let end = |port: u32| port.checked_sub(first_host).unwrap_or(hosts + port / PORTS as u32);
+        let cables = self.wiring.cables.iter().map(|ports| ports.map(end)).collect();
+        Some(Links::Switched { hosts, switches: self.plugging.switch_names.clone(), cables })
+    }
+
+    fn read_links(&self, read: &mut dyn FnMut(usize, Duration, Instant)) {
+        for (link, &port) in self.wiring.cables.as_flattened().iter().enumerate() {
+            read(link, self.ports[port as usize].busy, self.ports[port as usize].free);
         }
     }
 

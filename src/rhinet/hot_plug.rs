@@ -28,7 +28,7 @@ pub(super) struct Plugging {
     pub next: Instant,
     /// How many packets wait for a cable.
     pub parked: usize,
-    switch_names: Vec<String>,
+    pub switch_names: Vec<String>,
 }
 
 impl Plugging {
@@ -36,7 +36,7 @@ impl Plugging {
     pub(super) fn new(graph: &Graph, changes: Vec<Change>, wiring: &mut Wiring) -> Self {
         changes.iter().rev().for_each(|change| wiring.set(change.cable, !change.plugged));
         let next = changes.first().map_or(Instant::NEVER, |change| change.at);
-        let switch_names = if changes.is_empty() { Vec::new() } else { graph.switches.clone() };
+        let switch_names = graph.switches.clone();
         Self { changes: changes.into(), next, parked: 0, switch_names }
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Port {
     pub delay: Duration,
     /// When the link has sent its last packet.
     pub free: Instant,
+    /// How long it has been sending in all.
+    pub busy: Duration,
     /// When its next [`Event::Wake`] is due.
     pub wake: Instant,
     /// The port at the other end, also while the cable is pulled.
@@ -61,6 +63,7 @@ pub(super) fn ports(graph: &Graph, wiring: &Wiring, config: &Config) -> Vec<Port
             config.metre.as_secs_f64() * cable.metres.unwrap_or(config.metres),
         ),
         free: Instant::START,
+        busy: Duration::ZERO,
         wake: Instant::NEVER,
         peer,
         starved: false,
@@ -163,13 +166,14 @@ impl Network {
         mut now: Instant,
         notices: &mut Vec<Notice>,
     ) -> Instant {
+        let first_try = now;
         if let Some(noise) = self.noise {
             now = self.retransmit(noise, port, id, now, notices);
         }
         let bytes = self.packets[id].bytes;
         let own = &mut self.ports[port as usize];
         let end = now + own.rate.time(bytes.into());
-        own.free = end;
+        (own.free, own.busy) = (end, own.busy + (end - first_try));
         let (peer, head, tail) = (own.peer, now + own.delay, end + own.delay);
         self.totals.hops += 1;
         let lane = self.lane(peer, channel);

@@ -69,6 +69,9 @@ pub fn is_native() -> bool {
 /// | `MIDPLANE_TIME_LIMIT` | [`Options::time_limit`], such as `10ms` | 200 days |
 /// | `MIDPLANE_BUFFER_LIMIT` | [`Options::buffer_limit`] | `1G` |
 /// | `MIDPLANE_CHECK` | [`Options::check`], `1` or `0` | `0` |
+/// | `MIDPLANE_TRACE` | [`Options::trace`] | none |
+/// | `MIDPLANE_TRACE_RANKS` | [`Options::trace_ranks`], such as `0-7,64` | all |
+/// | `MIDPLANE_REPORT` | [`Options::report`] | none |
 ///
 /// Findings go to standard error. If the checks find an error, the result is [`Error::Checked`].
 ///
@@ -112,6 +115,9 @@ fn options() -> Result<Options> {
         ("MIDPLANE_CHECK", |options, text| Ok(options.check(switch(text)?))),
         ("MIDPLANE_SCHEDULE", |options, text| Ok(options.schedule(text.parse()?))),
         ("MIDPLANE_JOURNAL", |options, text| Ok(options.journal(text))),
+        ("MIDPLANE_TRACE", |options, text| Ok(options.trace(text))),
+        ("MIDPLANE_TRACE_RANKS", |options, text| Ok(options.trace_ranks(text.parse()?))),
+        ("MIDPLANE_REPORT", |options, text| Ok(options.report(text))),
         ("MIDPLANE_SEED", |options, text| Ok(options.seed(whole(text)?))),
         ("MIDPLANE_FAULT", |options, text| Ok(options.fault(text.parse()?))),
         ("MIDPLANE_CARRIER", |options, text| Ok(options.carrier(text.parse()?))),

@@ -12,6 +12,7 @@ mod node;
 mod options;
 mod outcome;
 mod panics;
+mod profiling;
 mod remap;
 mod run;
 mod service;

@@ -12,6 +12,7 @@ use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
 use crate::machine::Map;
 use crate::observe::{Findings, Watch};
+use crate::profile::{Ranks, Wishes};
 use crate::protocol::{Journal, Schedule, Sink};
 
 /// [`Carrier::Auto`] gives up to this many ranks a thread each.
@@ -97,6 +98,7 @@ pub struct Options {
     pub(super) schedule: Schedule,
     pub(super) journal: Option<Sink>,
     journal_file: Option<PathBuf>,
+    pub(super) wishes: Wishes,
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
@@ -123,6 +125,7 @@ impl Default for Options {
             schedule: Schedule::default(),
             journal: None,
             journal_file: None,
+            wishes: Wishes::default(),
             time_limit: LONGEST,
             buffer_limit: 1 << 30,
             packet_runs: true,
@@ -198,6 +201,27 @@ impl Options {
     /// Where to put the run's findings, so that those of a failed run can be read too.
     pub fn findings(self, findings: Findings) -> Self {
         Self { findings: Some(findings), ..self }
+    }
+
+    /// Streams a trace that Perfetto opens to this file, whether the run ends well or not. It
+    /// changes no time and no digest. Default: none.
+    pub fn trace(mut self, file: impl Into<PathBuf>) -> Self {
+        self.wishes.trace = Some(file.into());
+        self
+    }
+
+    /// Limits the trace to these ranks, and to the links of their nodes. Default: all.
+    pub fn trace_ranks(mut self, ranks: Ranks) -> Self {
+        self.wishes.ranks = Some(ranks);
+        self
+    }
+
+    /// Writes a page of HTML to this file on where the time went, whether the run ends well or
+    /// not, and keeps its figures for [`Run::profile`](crate::Run::profile). It changes no time and
+    /// no digest. Default: none.
+    pub fn report(mut self, file: impl Into<PathBuf>) -> Self {
+        self.wishes.report = Some(file.into());
+        self
     }
 
     /// Ends the run with [`Error::TimeLimit`] when a rank's clock passes this. Default, and at

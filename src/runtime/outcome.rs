@@ -3,6 +3,7 @@
 use super::{Carrier, ServiceReport};
 use crate::engine::Duration;
 use crate::observe::{Counters, Finding, RankTime, Traffic};
+use crate::profile::Profile;
 use crate::protocol::Summary;
 
 /// A run that ended well. All but [`host_time`](Self::host_time) and [`carrier`](Self::carrier)
@@ -12,6 +13,7 @@ pub struct Run<T> {
     pub(super) results: Vec<T>,
     pub(super) summary: Summary,
     pub(super) service: Option<ServiceReport>,
+    pub(super) profile: Option<Box<Profile>>,
     pub(super) carrier: Carrier,
     pub(super) host_time: std::time::Duration,
 }
@@ -66,6 +68,11 @@ impl<T> Run<T> {
     /// Who sent how much to whom, with [`Options::record_traffic`](crate::Options::record_traffic).
     pub fn traffic(&self) -> Option<&Traffic> {
         self.summary.traffic.as_ref()
+    }
+
+    /// Where the time went, with [`Options::report`](crate::Options::report).
+    pub fn profile(&self) -> Option<&Profile> {
+        self.profile.as_deref()
     }
 
     /// What the ranks ran on; never [`Carrier::Auto`].

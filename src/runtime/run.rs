@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::panics::{Unwound, contain, forget_printed};
 use super::service::Attendance;
-use super::{Carrier, Fault, Options, Run, host};
+use super::{Carrier, Fault, Options, Run, host, profiling};
 use crate::check::Diagnosis;
 use crate::engine::{Crew, Plan, Seat, run_on_fibers, run_on_threads};
 use crate::error::{Error, Result};
@@ -46,15 +46,16 @@ impl Machine {
         program: impl Fn(&Comm) -> Result<T> + Sync,
     ) -> Result<Run<T>> {
         let (sender, receiver) = crossbeam_channel::unbounded();
-        let Run { summary, service, carrier, host_time, .. } = self.execute(options, &|world| {
-            // The receiver outlives the run.
-            let _ = sender.send((world.rank(), program(world)?));
-            Ok(())
-        })?;
+        let Run { summary, service, profile, carrier, host_time, .. } =
+            self.execute(options, &|world| {
+                // The receiver outlives the run.
+                let _ = sender.send((world.rank(), program(world)?));
+                Ok(())
+            })?;
         let mut results: Vec<(usize, T)> = receiver.try_iter().collect();
         results.sort_unstable_by_key(|(rank, _)| *rank);
         let results = results.into_iter().map(|(_, result)| result).collect();
-        Ok(Run { results, summary, service, carrier, host_time })
+        Ok(Run { results, summary, service, profile, carrier, host_time })
     }
 
     /// Not generic, so that it is compiled once.
@@ -89,6 +90,7 @@ impl Machine {
         if options.is_checked {
             exchange.keep_origins();
         }
+        let scribe = profiling::begin((self, options), (&costs, &layout, team), &mut exchange)?;
 
         let journal = options.begin_journal()?;
         journal.iter().for_each(|journal| exchange.steer(&options.schedule, journal.clone()));
@@ -116,6 +118,7 @@ impl Machine {
         let readings = exchange.take_readings();
         let remains = exchange.take_remains();
         let polls = journal.as_ref().map(|_| exchange.polls());
+        let scribe = scribe.map(|scribe| (scribe, exchange.counters()));
         let mut summary = exchange.finish();
         let lines = Lines::new(options.program_file.as_deref());
         let found = diagnosis.conclude(&remains, summary.is_ok(), &lines);
@@ -128,7 +131,15 @@ impl Machine {
             summary.iter_mut().for_each(|summary| summary.elapsed += options.schedule.skew());
         }
         let service = attendance.report(readings, &layout, summary.as_ref().err());
-        let summary = summary?;
-        Ok(Run { results: Vec::new(), summary, service, carrier, host_time: started.elapsed() })
+        let profile = scribe.map(|(it, counters)| it.finish(counters, summary.as_ref().err()));
+        let (summary, profile) = (summary?, profile.transpose()?.flatten().map(Box::new));
+        Ok(Run {
+            results: Vec::new(),
+            summary,
+            service,
+            profile,
+            carrier,
+            host_time: started.elapsed(),
+        })
     }
 }

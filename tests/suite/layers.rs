@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 11] = [
     &["machine"],
     &["protocol"],
     &["mpi"],
-    &["shared", "check"],
+    &["shared", "check", "profile"],
     &["runtime"],
     &["system"],
     &["apps", "capi"],

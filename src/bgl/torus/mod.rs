@@ -10,6 +10,7 @@ mod flaws;
 mod foresight;
 mod geometry;
 mod interface;
+mod load;
 mod multicast;
 mod packet;
 mod router;
@@ -82,6 +83,7 @@ impl Torus {
             seed,
             noise,
             flaws: Vec::new(),
+            is_watched: false,
         };
         let place = |node| geometry.place(node).map(|coordinate| coordinate as u16);
         Self {

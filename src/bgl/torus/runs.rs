@@ -213,6 +213,7 @@ impl Shard {
         let mut state = std::mem::take(&mut self.rhythm.state);
         state.clear();
         self.rhythm.active.iter().for_each(|&node| self.describe(node, now, &mut state));
+        self.load.take_reference(&self.rhythm.active);
         let rhythm = &mut self.rhythm;
         (rhythm.state, rhythm.covered, rhythm.totals) = (state, rhythm.active.len(), self.totals);
         rhythm.progress.clear();
@@ -265,6 +266,7 @@ impl Shard {
         let before = self.rhythm.totals;
         self.totals.packets += (self.totals.packets - before.packets) * u64::from(times);
         self.totals.hops += (self.totals.hops - before.hops) * u64::from(times);
+        self.load.repeat(&self.rhythm.active, times);
 
         self.wheel.restart(now);
         for index in 0..self.rhythm.active.len() {

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::flaws::Flaw;
 use super::foresight::CACHED_ROUTERS;
 use super::geometry::Geometry;
+use super::load::Load;
 use super::multicast::Broadcast;
 use super::packet::{Content, FlowKey, Packet, Sink, Source};
 use super::router::Router;
@@ -28,6 +29,8 @@ pub(super) struct Settings {
     pub noise: Option<Noise>,
     /// By link, then by time.
     pub flaws: Vec<Flaw>,
+    /// Whether to count the load on each link.
+    pub is_watched: bool,
 }
 
 /// Within a shard, nodes are numbered from its first, so all others have numbers past its last.
@@ -49,6 +52,7 @@ pub(super) struct Shard {
     pub wheel: Wheel<u32>,
     pub rhythm: Rhythm,
     pub totals: Totals,
+    pub load: Load,
     /// What has come from outside, to be taken in by the core that runs the shard.
     pub inbox: Vec<Crossing>,
     /// Nothing in the inbox takes effect before this.
@@ -117,6 +121,7 @@ impl Shard {
             settings: settings.clone(),
             first,
             rhythm: Rhythm::new(routers.len()),
+            load: Load::new(if settings.is_watched { routers.len() } else { 0 }),
             routers,
             packets: Slab::default(),
             sources: Slab::default(),

@@ -55,6 +55,9 @@ impl Shard {
         router.demote(queue, &packet, now.after(on_wire));
         let neighbour = router.neighbours[link];
         self.totals.hops += 1;
+        if let Some(busy) = self.load.busy.get_mut(node as usize) {
+            busy[link] += start.after(on_wire) - now;
+        }
 
         let arrival = start.after(self.settings.timing.hop);
         let mut moved = Packet { arrival, next: NONE, marks: packet.marks & !LEADS, ..packet };

@@ -265,7 +265,8 @@ impl Port {
     fn deliver(&self, mail: &mut Mail, envelope: Envelope, length: usize, body: Body) {
         let header = Header { envelope, length, element: Header::UNTYPED };
         let Some(receive) = mail.posted.take(&envelope) else {
-            mail.unexpected.push(envelope, Arrival { header, from: NONE, at: mail.clock, body });
+            mail.unexpected
+                .push(envelope, Arrival { header, from: NONE, note: NONE, at: mail.clock, body });
             let probe = mail.probe;
             if probe != NONE && mail.requests[probe].header.envelope.accepts(&envelope) {
                 (mail.requests[probe].header, mail.probe) = (header, NONE);

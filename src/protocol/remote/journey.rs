@@ -57,6 +57,9 @@ impl Exchange {
             _ => (None, [Memory::Library, Memory::Interface]),
         };
         self.remote.started += 1;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.departed(self.remote.operations.next_id(), from, now, action.bytes());
+        }
         let id = self.remote.operations.insert(Operation {
             serial: self.remote.started,
             area,
@@ -139,8 +142,9 @@ impl Exchange {
     }
 
     pub(super) fn send_answer(&mut self, Answer { operation: id, at, result, source }: Answer) {
+        let Operation { from, to, buffer, request, .. } = self.remote.operations[id];
+        self.explain_operation(id, from, request);
         let operation = &mut self.remote.operations[id];
-        let Operation { from, to, buffer, .. } = *operation;
         if from == to {
             return self.conclude_operation(at, id, result);
         }

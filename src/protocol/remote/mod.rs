@@ -86,6 +86,14 @@ impl Action {
             _ => None,
         }
     }
+
+    /// How many it carries there, or asks to be sent back.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Read { length, .. } => *length,
+            _ => self.data().map_or(0, Bytes::len),
+        }
+    }
 }
 
 impl fmt::Debug for Order {

@@ -16,6 +16,7 @@ const ALIGNMENT: u64 = 4096;
 
 impl Exchange {
     pub(super) fn take_effect(&mut self, now: Instant, id: u32) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.takes_effect(id));
         let operation = &mut self.remote.operations[id];
         let Progress::Going(action) = std::mem::replace(&mut operation.progress, Progress::Held)
         else {

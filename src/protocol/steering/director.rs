@@ -270,11 +270,15 @@ impl Exchange {
         let id = steering(mail).held.remove(position).request;
         let request = &mut mail.requests[id];
         if request.kind == Kind::Probe {
-            request.header = mail.unexpected.find(&message).expect("it was offered").header;
+            let arrival = mail.unexpected.find(&message).expect("it was offered");
+            request.header = arrival.header;
+            mail.log_match(id, arrival.note, false);
             return self.complete(rank, id, now);
         }
         let arrival = mail.unexpected.take(&message).expect("it was offered");
         self.buffered -= arrival.weight();
+        mail.log_match(id, arrival.note, true);
+        let request = &mut mail.requests[id];
         request.accept(arrival.header);
         match arrival.body {
             Body::Eager(data) => {

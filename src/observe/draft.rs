@@ -3,10 +3,12 @@
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use midplane::{Error, Result};
 use tempfile::NamedTempFile;
 
+use crate::error::{Error, Result};
+
 /// A place where a file can be written.
+#[derive(Debug)]
 pub struct Draft {
     path: PathBuf,
 }

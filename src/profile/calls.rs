@@ -1,0 +1,48 @@
+//! Numbers for the user's calls, in the order in which they are first seen.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::observe::{Lines, Site, UserCall};
+
+pub(super) struct Calls<'a> {
+    /// Number 0 is the time between calls.
+    calls: Vec<UserCall>,
+    numbers: BTreeMap<UserCall, u32>,
+    /// The same by the addresses of name and site, which saves reading their texts.
+    recent: FxHashMap<(usize, usize, u64), u32>,
+    lines: Lines<'a>,
+}
+
+impl<'a> Calls<'a> {
+    pub(super) fn new(lines: Lines<'a>) -> Self {
+        let (numbers, recent) = Default::default();
+        Self { calls: vec![UserCall::default()], numbers, recent, lines }
+    }
+
+    #[inline]
+    pub(super) fn number(&mut self, call: UserCall) -> u32 {
+        let site = match call.site {
+            Site::Unknown => 0,
+            Site::Rust(location) => std::ptr::from_ref(location).addr() as u64,
+            Site::Address(offset) => !offset,
+        };
+        *self.recent.entry((call.name.as_ptr().addr(), call.name.len(), site)).or_insert_with(
+            || {
+                *self.numbers.entry(call).or_insert_with(|| {
+                    self.calls.push(call);
+                    self.calls.len() as u32 - 1
+                })
+            },
+        )
+    }
+
+    pub(super) fn name(&self, number: u32) -> &'static str {
+        self.calls[number as usize].name
+    }
+
+    pub(super) fn place(&self, number: u32) -> Option<String> {
+        self.lines.of(self.calls[number as usize].site)
+    }
+}

@@ -1,0 +1,167 @@
+//! The report: one HTML page with no script, and nothing to fetch.
+
+mod curves;
+mod run;
+mod svg;
+mod switches;
+mod torus;
+
+use std::fmt::{self, Display};
+
+pub use curves::Curves;
+
+use super::Verdict;
+use crate::observe::Counters;
+
+/// A report. It displays as a whole HTML file, in which all names are text.
+#[derive(Clone, Debug)]
+pub struct Page {
+    subject: String,
+    verdicts: Vec<Verdict>,
+    /// These are HTML.
+    figures: String,
+    sections: String,
+}
+
+impl Page {
+    /// A page about `subject` that says only its verdict.
+    pub fn new(subject: &str, headline: &str, detail: &str) -> Self {
+        Self::with_verdicts(subject, vec![Verdict::new(headline, detail)])
+    }
+
+    /// Puts charts before all else that the page shows.
+    #[must_use]
+    pub fn with_curves(mut self, charts: &[Curves]) -> Self {
+        let rest = std::mem::take(&mut self.sections);
+        charts.iter().for_each(|chart| self.card(chart.title(), "", &chart.html()));
+        self.sections += &rest;
+        self
+    }
+
+    pub(super) fn with_verdicts(subject: &str, verdicts: Vec<Verdict>) -> Self {
+        let (figures, sections) = Default::default();
+        Self { subject: subject.to_owned(), verdicts, figures, sections }
+    }
+
+    /// A number beside the verdicts.
+    pub(super) fn figure(&mut self, value: impl Display, label: &str) {
+        self.figures += &format!("<div><dt>{}</dt><dd>{}</dd></div>", Text(label), Text(value));
+    }
+
+    pub(super) fn card(&mut self, title: &str, note: &str, html: &str) {
+        self.section("", title, note, html);
+    }
+
+    pub(super) fn wide(&mut self, title: &str, note: &str, html: &str) {
+        self.section(" class=wide", title, note, html);
+    }
+
+    fn section(&mut self, class: &str, title: &str, note: &str, html: &str) {
+        let (title, note) = (Text(title), Text(note));
+        self.sections += &format!(
+            "<section{class}><h2>{title}</h2><p class=note>{note}</p>\n{html}</section>\n"
+        );
+    }
+
+    pub(super) fn counters(&mut self, counters: &Counters) {
+        let mut table = Table::new(&["counter", ">total"]);
+        let counted = counters.iter().filter(|(_, total)| *total > 0);
+        counted.for_each(|(name, total)| table.row(&[&name, &grouped(total)]));
+        self.card("Counters", "Those that are not zero.", &table.to_string());
+    }
+}
+
+impl Display for Page {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (subject, style) = (Text(&self.subject), include_str!("style.css"));
+        write!(
+            f,
+            "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>\n\
+             <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+             <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
+             <title>midplane: {subject}</title>\n<style>\n{style}</style></head>\n\
+             <body><header><div><p class=subject>midplane report &middot; {subject}</p>\n"
+        )?;
+        if let [main, others @ ..] = &self.verdicts[..] {
+            writeln!(f, "<h1>{}</h1>", Text(&main.headline))?;
+            writeln!(f, "<p class=lead>{}</p><ul>", Text(&main.detail))?;
+            for Verdict { headline, detail } in others {
+                writeln!(f, "<li><b>{}</b> {}</li>", Text(headline), Text(detail))?;
+            }
+            write!(f, "</ul>")?;
+        }
+        let Self { figures, sections, .. } = self;
+        writeln!(f, "</div><dl>{figures}</dl></header>\n<main>\n{sections}</main></body></html>")
+    }
+}
+
+/// Displays something so that HTML takes it as text.
+struct Text<T>(T);
+
+impl<T: Display> Display for Text<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.to_string().chars().try_for_each(|letter| match letter {
+            '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(letter)),
+            _ if letter.is_control() && letter != '\n' => f.write_str("\u{fffd}"),
+            _ => write!(f, "{letter}"),
+        })
+    }
+}
+
+/// A table of texts. A title that starts with `>` is that of a column of numbers.
+pub(super) struct Table {
+    titles: &'static [&'static str],
+    rows: String,
+}
+
+impl Table {
+    pub(super) fn new(titles: &'static [&'static str]) -> Self {
+        Self { titles, rows: String::new() }
+    }
+
+    pub(super) fn row(&mut self, cells: &[&dyn Display]) {
+        self.rows += "<tr>";
+        for (title, cell) in self.titles.iter().zip(cells) {
+            self.rows += &format!("<td{}>{}</td>", class(title), Text(cell));
+        }
+        self.rows += "</tr>\n";
+    }
+}
+
+fn class(title: &str) -> &'static str {
+    if title.starts_with('>') { " class=n" } else { "" }
+}
+
+impl Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<table><tr>")?;
+        for title in self.titles {
+            write!(f, "<th{}>{}</th>", class(title), title.trim_start_matches('>'))?;
+        }
+        write!(f, "</tr>\n{}</table>", self.rows)
+    }
+}
+
+/// With a space that does not break.
+pub(super) fn percent(part: f64) -> String {
+    let digits = usize::from(part > 0.0 && part < 0.095);
+    format!("{:.digits$}\u{a0}%", 100.0 * part.clamp(0.0, 1.0))
+}
+
+pub(super) fn plural(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
+/// As in `65,536`.
+fn grouped(number: u64) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog2() / 10) as usize;
+    let (value, digits) = (count as f64 / (1u64 << (10 * power)) as f64, power.min(1));
+    format!("{value:.digits$} {}", ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power])
+}

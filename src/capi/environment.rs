@@ -41,6 +41,7 @@ entries! {
         rank.attached.flush(call)?;
         rank.note_leaks();
         rank.custody.close();
+        call.outlast_windows()?;
         rank.stage.set(Stage::After);
         Ok(())
     }

@@ -18,6 +18,7 @@ mod datatype;
 mod environment;
 mod fault;
 mod group;
+mod file;
 mod handlers;
 mod handles;
 mod info;
@@ -29,6 +30,7 @@ mod rank;
 mod requests;
 mod status;
 mod topology;
+mod window;
 
 use std::sync::LazyLock;
 
@@ -52,6 +54,8 @@ const MODULES: &[&[Entry]] = &[
     environment::CLOCKS,
     environment::ENTRIES,
     group::ENTRIES,
+    file::access::ENTRIES,
+    file::ENTRIES,
     handlers::ENTRIES,
     info::ENTRIES,
     op::ENTRIES,
@@ -63,6 +67,9 @@ const MODULES: &[&[Entry]] = &[
     topology::cart::ENTRIES,
     topology::graph::ENTRIES,
     topology::ENTRIES,
+    window::access::ENTRIES,
+    window::epochs::ENTRIES,
+    window::ENTRIES,
 ];
 
 /// Each entry's name, and how many arguments follow its frame.

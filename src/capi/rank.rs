@@ -9,12 +9,14 @@ use super::buffered::Attached;
 use super::communicator::Communicator;
 use super::custody::Custody;
 use super::datatype::Types;
+use super::file::Files;
 use super::handlers::{Codes, Handler, UserHandlers};
 use super::handles::{Handle, Kind, Table};
 use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
 use super::requests::Request;
+use super::window::Window;
 use crate::error::{Error, Result};
 use crate::mpi::{Comm, Group};
 use crate::observe::FindingKind;
@@ -69,6 +71,8 @@ pub(crate) struct Rank {
     pub(super) operations: Table<UserOperation>,
     pub(super) types: Types,
     pub(super) infos: Table<RefCell<Info>>,
+    pub(super) windows: Table<Window>,
+    pub(super) files: Files,
     pub(super) keys: Keys,
     pub(super) handlers: UserHandlers,
     pub(super) codes: RefCell<Codes>,
@@ -94,6 +98,8 @@ impl Rank {
             operations: Table::new(Kind::Op),
             types: Types::new(),
             infos: Table::new(Kind::Info),
+            windows: Table::new(Kind::Win),
+            files: Files::new(),
             keys: Keys::default(),
             handlers: Table::new(Kind::Errhandler),
             codes: RefCell::default(),

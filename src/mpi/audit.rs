@@ -141,6 +141,11 @@ impl Process {
         }
     }
 
+    /// In a checked run, a number that grows whenever the rank sends or joins a collective.
+    pub(super) fn talks(&self) -> u64 {
+        self.endpoint().sent() + self.audit.sequences.borrow().values().sum::<u64>()
+    }
+
     /// The user's call and the rank's clock.
     #[inline]
     pub(crate) fn moment(&self) -> Moment {

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::Comm;
+use super::io::View;
+use super::{Comm, Datatype};
 use crate::error::{Error, Result};
 use crate::protocol::{Access, FileCall};
 
@@ -35,6 +36,7 @@ pub struct File<'a> {
     path: PathBuf,
     access: Access,
     position: u64,
+    view: Option<View>,
 }
 
 impl Comm {
@@ -45,7 +47,21 @@ impl Comm {
     pub fn open(&self, path: impl AsRef<Path>, access: Access) -> Result<File<'_>> {
         let path = path.as_ref().to_owned();
         let id = number(self.ship("open", &path, FileCall::Open(path.clone(), access))?);
-        Ok(File { comm: self, id, path, access, position: 0 })
+        Ok(File { comm: self, id, path, access, position: 0, view: None })
+    }
+
+    /// Opens a file on every rank. All call it, and all succeed or fail together. Under
+    /// [`Access::Create`] the file is emptied once, before any rank can write to it.
+    #[track_caller]
+    pub fn open_together(&self, path: impl AsRef<Path>, access: Access) -> Result<File<'_>> {
+        let _call = self.enter("open_together");
+        if access != Access::Create {
+            return self.agreed(self.open(path, access));
+        }
+        // No rank may still be using what the file held.
+        self.barrier()?;
+        self.led(|| self.open(&path, access).map(drop))?;
+        self.agreed(self.open(path, Access::Update))
     }
 
     /// Gives a file a new name, in one step. A file that has that name is replaced.
@@ -82,24 +98,35 @@ impl Comm {
         self.ship("print", stream, FileCall::Print { data: text.into(), is_error }).map(drop)
     }
 
-    fn ship(&self, verb: &'static str, path: &Path, call: FileCall) -> Result<Bytes> {
+    pub(super) fn ship(&self, verb: &'static str, path: &Path, call: FileCall) -> Result<Bytes> {
         let id = self.process.endpoint().call_server(call);
         self.process.wait_all(verb, [id].into_iter())?;
-        match self.process.endpoint().retire(id) {
-            Ok(outcome) => Ok(outcome.data.unwrap_or_default().into()),
-            Err(Error::File { kind, message }) => {
-                let message = format!("cannot {verb} {}: {message}", path.display());
-                Err(Error::File { kind, message })
-            }
-            Err(other) => Err(other),
-        }
+        let outcome = self.process.endpoint().retire(id);
+        Ok(outcome.map_err(|error| explain(error, verb, path))?.data.unwrap_or_default().into())
     }
 }
 
 impl File<'_> {
+    /// From now on the rank sees only the bytes that `tile` picks out, as it repeats from byte
+    /// `start` on. Offsets and the position, which goes back to 0, count those bytes alone.
+    ///
+    /// Each read or write is then one call, however many runs of the file it takes, and is atomic.
+    pub fn set_view(&mut self, start: u64, tile: &Datatype) -> Result<()> {
+        if self.access == Access::Append || tile.size() == 0 {
+            let problem = "a view needs a datatype with a size, and a file that is not open to \
+                           append";
+            return Err(Error::InvalidArgument { call: "set_view", problem: problem.to_owned() });
+        }
+        (self.view, self.position) = (Some(View::new("set_view", start, tile)?), 0);
+        Ok(())
+    }
+
     /// Fills `buffer` from `offset` on, and says with how many bytes: fewer only at the file's end.
     pub fn read_at(&self, buffer: &mut [u8], offset: u64) -> Result<usize> {
-        let call = FileCall::Read { file: self.id, offset, length: buffer.len() };
+        let call = match &self.view {
+            Some(view) => FileCall::listed(self.id, view.extents(offset, buffer.len())?, None),
+            None => FileCall::Read { file: self.id, offset, length: buffer.len() },
+        };
         let data = self.comm.ship("read", &self.path, call)?;
         buffer[..data.len()].copy_from_slice(&data);
         Ok(data.len())
@@ -130,6 +157,11 @@ impl File<'_> {
             let path = self.path.display();
             let message = format!("cannot write {path}: it is open to read; use `Access::Update`");
             return Err(Error::File { kind: io::ErrorKind::PermissionDenied, message });
+        }
+        if let Some(view) = &self.view {
+            let extents = view.extents(offset, data.len())?;
+            let call = FileCall::listed(self.id, extents, Some(Bytes::copy_from_slice(data)));
+            return self.comm.ship("write", &self.path, call).map(|_| offset + data.len() as u64);
         }
         let offset = (self.access != Access::Append).then_some(offset);
         let call = FileCall::Write { file: self.id, offset, data: Bytes::copy_from_slice(data) };
@@ -166,7 +198,10 @@ impl Seek for File<'_> {
         let position = match to {
             SeekFrom::Start(offset) => Some(offset),
             SeekFrom::Current(by) => self.position.checked_add_signed(by),
-            SeekFrom::End(by) => self.size().map_err(as_io)?.checked_add_signed(by),
+            SeekFrom::End(by) => {
+                let size = self.size().map_err(as_io)?;
+                self.view.as_ref().map_or(size, |view| view.shown_of(size)).checked_add_signed(by)
+            }
         };
         self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)
@@ -185,7 +220,17 @@ impl fmt::Debug for File<'_> {
     }
 }
 
-fn number(answer: Bytes) -> u64 {
+/// Adds what was being done to an error of the file server's.
+pub(super) fn explain(error: Error, verb: &str, path: &Path) -> Error {
+    match error {
+        Error::File { kind, message } => {
+            Error::File { kind, message: format!("cannot {verb} {}: {message}", path.display()) }
+        }
+        other => other,
+    }
+}
+
+pub(super) fn number(answer: Bytes) -> u64 {
     u64::from_le_bytes(*answer.first_chunk().expect("the server answers with a number"))
 }
 

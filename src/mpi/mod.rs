@@ -17,6 +17,7 @@ mod intercomm;
 mod matched;
 #[cfg(feature = "native")]
 mod native;
+mod io;
 mod op;
 mod outbox;
 mod pending;
@@ -56,6 +57,7 @@ pub use matched::Message;
 pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
 pub(crate) use outbox::Outbox;
 pub use persistent::Persistent;
+pub(crate) use io::{Opening, ParallelFile, Position};
 pub(crate) use process::Process;
 #[cfg(feature = "cli")]
 pub(crate) use reduction::{Combiner, Custom, Predefined, Reduction};
@@ -65,6 +67,6 @@ pub use scope::Scope;
 pub use status::Status;
 #[cfg(feature = "native")]
 pub(crate) use window::Atomics;
-pub(crate) use window::{Area, Slot};
+pub(crate) use window::{Area, Flavor, RawWindow, Slot, Transfer, Update};
 pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 pub use work::Work;

@@ -123,6 +123,11 @@ impl Endpoint {
         self.mail().settled
     }
 
+    /// How many messages the rank has sent, if the run is checked.
+    pub(crate) fn sent(&mut self) -> u64 {
+        self.mail().origins.as_ref().map_or(0, |origins| origins.sent)
+    }
+
     /// Says whether this is the first time in the user's call.
     pub(crate) fn declare(&mut self) -> bool {
         !std::mem::replace(&mut self.mail().declared, true)

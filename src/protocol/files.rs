@@ -3,7 +3,9 @@
 //! A call takes effect in the event in which it reaches the server. So real files and streams
 //! change in order of virtual time, however far ranks have run ahead on the host.
 
+use std::collections::BTreeMap;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -19,10 +21,15 @@ use crate::observe::Counters;
 /// The bytes that say what a call is, or how it went (assumed).
 const HEADER: usize = 32;
 
-/// What a rank asks of the file server. `Read` is answered with data, the rest with a number.
+/// The bytes that give one run of a file in a list: an offset and a length.
+const EXTENT: usize = 16;
+
+/// What a rank asks of the file server. Reads are answered with data, the rest with a number.
 #[derive(Debug)]
 pub(crate) enum FileCall {
     Open(PathBuf, Access),
+    /// Makes a file if it is missing. With `true`, it must be.
+    Make(PathBuf, bool),
     Read {
         file: u64,
         offset: u64,
@@ -34,6 +41,16 @@ pub(crate) enum FileCall {
         offset: Option<u64>,
         data: Bytes,
     },
+    Listed(Box<Listed>),
+    /// Moves a pointer that ranks share, which starts at 0. The answer is where it was.
+    Advance {
+        pointer: u64,
+        by: u64,
+    },
+    Point {
+        pointer: u64,
+        to: u64,
+    },
     Length(u64),
     SetLength(u64, u64),
     Sync(u64),
@@ -44,6 +61,27 @@ pub(crate) enum FileCall {
         data: Bytes,
         is_error: bool,
     },
+}
+
+/// A read or a write of several runs of a file. It is atomic: the server carries it out in one
+/// step, once all of the call has come.
+#[derive(Debug)]
+pub(crate) struct Listed {
+    file: u64,
+    extents: Vec<Range<u64>>,
+    /// What to write, if it is no read.
+    data: Option<Bytes>,
+    /// The bytes that have yet to go to the server, and to come back.
+    outward: usize,
+    back: usize,
+}
+
+impl FileCall {
+    pub(crate) fn listed(file: u64, extents: Vec<Range<u64>>, data: Option<Bytes>) -> Self {
+        // The header has room for the first run.
+        let outward = EXTENT * extents.len().saturating_sub(1) + data.as_ref().map_or(0, Bytes::len);
+        Self::Listed(Box::new(Listed { file, extents, data, outward, back: 0 }))
+    }
 }
 
 /// A call under way. A long one goes in pieces, each answered before the next sets out.
@@ -67,8 +105,9 @@ impl Trip {
         let name = |path: &PathBuf| path.file_name().map_or(0, |name| name.len());
         match &self.call {
             FileCall::Write { data, .. } | FileCall::Print { data, .. } => data.len().min(piece),
+            FileCall::Listed(listed) => listed.outward.min(piece),
             // Folders do not count, so that times do not depend on where the host keeps files.
-            FileCall::Open(path, _) | FileCall::Rename(path, _) => name(path),
+            FileCall::Open(path, _) | FileCall::Make(path, _) | FileCall::Rename(path, _) => name(path),
             _ => 0,
         }
     }
@@ -77,6 +116,7 @@ impl Trip {
 #[derive(Default)]
 pub(super) struct Files {
     server: Server,
+    pointers: BTreeMap<u64, u64>,
     calls: u64,
     read: u64,
     written: u64,
@@ -105,6 +145,23 @@ impl Files {
                 (0, data.is_empty())
             }
             FileCall::Open(path, access) => (server.open(path, *access)?, true),
+            FileCall::Make(path, is_new) => Server::make(path, *is_new).map(|()| (0, true))?,
+            FileCall::Listed(listed) => {
+                listed.outward -= outward;
+                if listed.outward == 0 && !listed.extents.is_empty() {
+                    self.carry_out(listed, &mut trip.answer)?;
+                }
+                let back = listed.back.min(piece);
+                listed.back -= back;
+                return Ok((back, listed.outward + listed.back == 0));
+            }
+            FileCall::Advance { pointer, by } => {
+                let pointer = self.pointers.entry(*pointer).or_default();
+                (std::mem::replace(pointer, pointer.saturating_add(*by)), true)
+            }
+            FileCall::Point { pointer, to } => {
+                (self.pointers.insert(*pointer, *to).unwrap_or(0), true)
+            }
             FileCall::Length(file) => (server.descriptor(*file)?.metadata()?.len(), true),
             FileCall::SetLength(file, length) => {
                 server.descriptor(*file)?.set_len(*length).map(|()| (0, true))?
@@ -134,6 +191,22 @@ impl Files {
             _ => self.serve(&mut trip, usize::MAX),
         };
         (trip.request, served.map(|_| trip.answer))
+    }
+
+    /// A read stops at the file's end.
+    fn carry_out(&mut self, listed: &mut Listed, answer: &mut Vec<u8>) -> io::Result<()> {
+        for extent in std::mem::take(&mut listed.extents) {
+            let length = (extent.end - extent.start) as usize;
+            if let Some(data) = &mut listed.data {
+                self.server.write(listed.file, Some(extent.start), &data.split_to(length))?;
+                self.written += length as u64;
+            } else if self.server.read(listed.file, extent.start, length, answer)? < length {
+                break;
+            }
+        }
+        listed.back = answer.len();
+        self.read += answer.len() as u64;
+        Ok(())
     }
 
     /// A run that made no call has no counters for it.

@@ -22,6 +22,8 @@ pub(super) struct Origins {
     requests: FxHashMap<u32, UserCall>,
     /// The last send to each rank, by context and tag.
     sends: FxHashMap<(u32, u64, i32), UserCall>,
+    /// How many sends there have been, with those of collectives.
+    pub sent: u64,
 }
 
 impl Mail {
@@ -36,6 +38,7 @@ impl Mail {
     #[cold]
     pub(super) fn note_send(&mut self, to: u32, Envelope { context, tag, .. }: Envelope) {
         self.note_request();
+        self.origins.iter_mut().for_each(|origins| origins.sent += 1);
         if let Some(origins) = self.origins.as_mut().filter(|_| tag >= 0) {
             origins.sends.insert((to, context, tag), self.entered);
         }

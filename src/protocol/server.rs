@@ -83,6 +83,10 @@ impl Server {
         Ok(id)
     }
 
+    pub(super) fn make(path: &Path, is_new: bool) -> io::Result<()> {
+        OpenOptions::new().append(true).create(true).create_new(is_new).open(path).map(drop)
+    }
+
     pub(super) fn close(&mut self, id: u64) {
         let Some(file) = self.files.get_mut(&id) else { return };
         file.users -= 1;

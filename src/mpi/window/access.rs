@@ -7,7 +7,7 @@ use super::{Area, Slot, Window, copy_of};
 use crate::error::{Error, Result};
 use crate::mpi::Element;
 use crate::mpi::element::{bytes_of_mut, to_vec};
-use crate::protocol::Action;
+use crate::protocol::{Action, Usage};
 
 /// # Put and get
 ///
@@ -16,16 +16,20 @@ use crate::protocol::Action;
 impl<T: Element> Window<'_, T> {
     /// Starts to write `data` into the target's part. It is there once the epoch has ended, or
     /// after [`flush`](Self::flush).
+    #[track_caller]
     pub fn put(&self, data: &[T], target: usize, offset: usize) -> Result<()> {
-        let offset = self.admit("put", target, offset, data.len())?;
-        self.area.post("put", target, Action::Write { offset, data: copy_of(data) }, None)
+        let _call = self.frame.area.comm.enter("put");
+        let offset = self.admit("put", target, offset, data.len(), Usage::Writes)?;
+        self.frame.area.post("put", target, Action::Write { offset, data: copy_of(data) }, None)
     }
 
     /// Fills `buffer` from the target's part, and waits for that.
+    #[track_caller]
     pub fn get(&self, buffer: &mut [T], target: usize, offset: usize) -> Result<()> {
-        let offset = self.admit("get", target, offset, buffer.len())?;
+        let _call = self.frame.area.comm.enter("get");
+        let offset = self.admit("get", target, offset, buffer.len(), Usage::Reads)?;
         let action = Action::Read { offset, length: size_of_val(buffer) };
-        bytes_of_mut(buffer).copy_from_slice(&self.area.run("get", target, action)?);
+        bytes_of_mut(buffer).copy_from_slice(&self.frame.area.fetch("get", target, action)?);
         Ok(())
     }
 
@@ -44,23 +48,28 @@ impl<T: Element> Window<'_, T> {
     /// })?;
     /// # Ok::<(), midplane::Error>(())
     /// ```
+    #[track_caller]
     pub fn iget(&self, count: usize, target: usize, offset: usize) -> Result<Fetch<'_, T>> {
-        let offset = self.admit("iget", target, offset, count)?;
+        let _call = self.frame.area.comm.enter("iget");
+        let offset = self.admit("iget", target, offset, count, Usage::Reads)?;
         let (action, slot) =
             (Action::Read { offset, length: count * size_of::<T>() }, Slot::default());
-        self.area.post("iget", target, action, Some(slot.clone()))?;
-        Ok(Fetch { area: &self.area, target, slot, element: PhantomData })
+        self.frame.area.post("iget", target, action, Some(slot.clone()))?;
+        Ok(Fetch { area: &self.frame.area, target, slot, element: PhantomData })
     }
 
     /// Waits until all that this rank has started on `target` is complete there.
+    #[track_caller]
     pub fn flush(&self, target: usize) -> Result<()> {
-        self.area.check_rank("flush", target)?;
-        self.area.flush("flush", Some(target))
+        let _call = self.frame.area.comm.enter("flush");
+        self.frame.flush("flush", Some(target), false)
     }
 
     /// The same for every target.
+    #[track_caller]
     pub fn flush_all(&self) -> Result<()> {
-        self.area.flush("flush_all", None)
+        let _call = self.frame.area.comm.enter("flush_all");
+        self.frame.flush("flush_all", None, false)
     }
 
     /// Checks an access, and gives its first byte.
@@ -70,9 +79,13 @@ impl<T: Element> Window<'_, T> {
         target: usize,
         offset: usize,
         count: usize,
+        usage: Usage,
     ) -> Result<usize> {
-        self.enter(call, target)?;
-        self.locate(call, target, offset, count)
+        self.frame.enter(call, target)?;
+        let first = self.locate(call, target, offset, count)?;
+        let bytes = first..first + count * size_of::<T>();
+        self.frame.describe(target, usage, false, &[bytes]);
+        Ok(first)
     }
 }
 
@@ -92,7 +105,9 @@ trait Flush {
 
 impl Flush for Area<'_> {
     fn flush_to(&self, target: usize) -> Result<()> {
-        self.flush("Fetch::wait", Some(target))
+        let flushed = self.flush("Fetch::wait", Some(target));
+        self.scrutinise(|scrutiny| scrutiny.end(Some(target), false));
+        flushed
     }
 }
 

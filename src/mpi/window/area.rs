@@ -2,17 +2,20 @@
 //! with the operations that this rank has under way on it.
 
 use std::cell::{Cell, RefCell};
+use std::ops::Deref;
 use std::rc::Rc;
 
 use bytes::Bytes;
 
+use super::flight::{Delivery, Flight};
 use super::handler::Adapter;
 use super::locks::{Command, Locks, Signals};
+use super::scrutiny::Scrutiny;
 use crate::engine::draw;
 use crate::error::{Error, Result};
 use crate::mpi::pending::Pending;
 use crate::mpi::{Comm, Op, Work, collective};
-use crate::protocol::{Action, Order, Reason, Service};
+use crate::protocol::{Action, Backing, Order, Reason, Service, Stamp};
 
 /// With this many operations under way, or this many bytes of them, a rank waits for them all.
 const MOST_OPERATIONS: usize = 1024;
@@ -26,17 +29,32 @@ pub(super) const SIGNALS: usize = 1;
 pub(crate) type Slot = Rc<Cell<Option<Bytes>>>;
 
 pub(crate) struct Area<'c> {
-    pub comm: &'c Comm,
+    pub comm: Held<'c>,
     pub key: u64,
-    posted: RefCell<Vec<Posted<'c>>>,
+    posted: RefCell<Vec<Rc<Flight>>>,
     posted_bytes: Cell<usize>,
+    /// Present if the run is checked.
+    pub(super) scrutiny: Option<Box<Scrutiny>>,
+    /// Goes with the next operation.
+    pub(super) stamp: Cell<Option<Box<Stamp>>>,
 }
 
-struct Posted<'c> {
-    target: usize,
-    bytes: usize,
-    pending: Pending<'c>,
-    slot: Option<Slot>,
+/// An area's communicator.
+#[derive(Clone)]
+pub(crate) enum Held<'c> {
+    Borrowed(&'c Comm),
+    Own(Rc<Comm>),
+}
+
+impl Deref for Held<'_> {
+    type Target = Comm;
+
+    fn deref(&self) -> &Comm {
+        match self {
+            Self::Borrowed(comm) => comm,
+            Self::Own(comm) => comm,
+        }
+    }
 }
 
 impl<'c> Area<'c> {
@@ -50,14 +68,28 @@ impl<'c> Area<'c> {
         memory: Vec<u8>,
         service: Option<Box<dyn Service>>,
     ) -> Result<Self> {
+        Ok(Self::over(Held::Borrowed(comm), call, Backing::Own(memory), service, false)?.0)
+    }
+
+    /// The same for any memory. Also gives the answer of [`Action::Open`].
+    pub(super) fn over(
+        comm: Held<'c>,
+        call: &'static str,
+        memory: Backing,
+        service: Option<Box<dyn Service>>,
+        is_raw: bool,
+    ) -> Result<(Self, Bytes)> {
         const SUBJECT: u64 = u64::from_le_bytes(*b"the area");
         let key = draw(comm.context, [comm.round(call).sequence(), SUBJECT]);
-        let area = Self { comm, key, posted: RefCell::default(), posted_bytes: Cell::new(0) };
+        let scrutiny = comm.is_checked().then(|| Box::new(Scrutiny::new(&comm, !is_raw)));
+        let ledger = scrutiny.as_ref().map(|scrutiny| scrutiny.ledger.clone());
+        let (posted, posted_bytes, stamp) = Default::default();
+        let area = Self { comm, key, posted, posted_bytes, scrutiny, stamp };
         let usual =
             [Adapter::boxed::<u8>(Locks::default()), Adapter::boxed::<u8>(Signals::default())];
         let services = usual.into_iter().chain(service).collect();
-        area.run(call, comm.rank(), Action::Open { memory, services })?;
-        Ok(area)
+        let answer = area.run(call, area.comm.rank(), Action::Open { memory, services, ledger })?;
+        Ok((area, answer))
     }
 
     /// The least and the greatest that any rank gives, for each of `values`.
@@ -84,12 +116,12 @@ impl<'c> Area<'c> {
 
     fn order(&self, target: usize, action: Action) -> Order {
         let (target, caller) = (self.comm.group.world_rank(target), self.comm.rank() as u32);
-        Order { area: self.key, target, caller, action }
+        Order { area: self.key, target, caller, action, stamp: self.stamp.take() }
     }
 
-    fn start(&self, target: usize, action: Action, reason: Reason, peer: usize) -> Pending<'c> {
+    fn start(&self, target: usize, action: Action, reason: Reason, peer: usize) -> u32 {
         let (process, peer) = (&self.comm.process, self.comm.group.world_rank(peer));
-        Pending::new(process, process.endpoint().order(self.order(target, action), reason, peer))
+        process.endpoint().order(self.order(target, action), reason, peer)
     }
 
     /// Carries out an operation, and gives its result.
@@ -106,7 +138,8 @@ impl<'c> Area<'c> {
         reason: Reason,
         peer: usize,
     ) -> Result<Bytes> {
-        Ok(self.start(target, action, reason, peer).wait(call)?.data.unwrap_or_default().into())
+        let pending = Pending::new(&self.comm.process, self.start(target, action, reason, peer));
+        Ok(pending.wait(call)?.data.unwrap_or_default().into())
     }
 
     /// Starts an operation that [`Self::flush`] completes.
@@ -117,29 +150,57 @@ impl<'c> Area<'c> {
         action: Action,
         slot: Option<Slot>,
     ) -> Result<()> {
+        let bytes = action.data().map_or(0, Bytes::len);
+        let delivery = slot.map(|slot| Box::new(move |data| slot.set(Some(data))) as Delivery);
+        self.launch(call, target, action, bytes, delivery).map(drop)
+    }
+
+    /// The same for one that holds `bytes` of the host's memory, with any use for its result.
+    pub(super) fn launch(
+        &self,
+        call: &'static str,
+        target: usize,
+        action: Action,
+        bytes: usize,
+        delivery: Option<Delivery>,
+    ) -> Result<Rc<Flight>> {
         if self.posted.borrow().len() >= MOST_OPERATIONS || self.posted_bytes.get() >= MOST_BYTES {
             self.flush(call, None)?;
         }
-        let bytes = action.data().map_or(0, Bytes::len);
         self.posted_bytes.set(self.posted_bytes.get() + bytes);
-        let pending = self.start(target, action, Reason::Reply, target);
-        self.posted.borrow_mut().push(Posted { target, bytes, pending, slot });
-        Ok(())
+        let request = self.start(target, action, Reason::Reply, target);
+        let flight = Flight::new(self.comm.process.clone(), request, target, bytes, delivery);
+        self.posted.borrow_mut().push(flight.clone());
+        Ok(flight)
     }
 
     /// Completes what was posted to one rank, or to all. Gives the first error among them.
     pub(crate) fn flush(&self, call: &'static str, target: Option<usize>) -> Result<()> {
-        let is_due = |posted: &mut Posted<'_>| target.is_none_or(|target| posted.target == target);
+        self.finish(call, target, false).map(drop)
+    }
+
+    /// The same, or only for those that bring data if `local`. Says how many it has waited for.
+    pub(super) fn finish(
+        &self,
+        call: &'static str,
+        target: Option<usize>,
+        local: bool,
+    ) -> Result<usize> {
+        let is_due = |flight: &mut Rc<Flight>| {
+            target.is_none_or(|target| flight.target == target) && (flight.fetches || !local)
+        };
         let due: Vec<_> = self.posted.borrow_mut().extract_if(.., is_due).collect();
         self.posted_bytes
-            .set(self.posted_bytes.get() - due.iter().map(|posted| posted.bytes).sum::<usize>());
-        self.comm.process.wait_all(call, due.iter().map(|posted| posted.pending.id()))?;
-        let mut outcome = Ok(());
-        for Posted { pending, slot, .. } in due {
-            let data = pending.retire().map(|outcome| outcome.data.map(Bytes::from));
-            outcome = outcome.and(data.map(|data| slot.map_or((), |slot| slot.set(data))));
-        }
-        outcome
+            .set(self.posted_bytes.get() - due.iter().map(|flight| flight.bytes).sum::<usize>());
+        let requests: Vec<u32> = due.iter().filter_map(|flight| flight.claim()).collect();
+        self.comm.process.wait_all(call, requests.iter().copied())?;
+        due.iter().map(|flight| flight.land()).fold(Ok(()), Result::and).map(|()| requests.len())
+    }
+
+    /// Lets what was posted go on, without delivering its results.
+    pub(super) fn abandon(&self) {
+        self.posted.take();
+        self.posted_bytes.set(0);
     }
 
     /// Waits for lock `number` of a rank.
@@ -163,6 +224,20 @@ impl<'c> Area<'c> {
             Action::Call { service: LOCKS, data: Command::Release.on(number) },
             None,
         )
+    }
+
+    /// Does something only if the run is checked.
+    pub(super) fn scrutinise(&self, look: impl FnOnce(&Scrutiny)) {
+        if let Some(scrutiny) = &self.scrutiny {
+            look(scrutiny);
+        }
+    }
+
+    /// Carries out an operation of a Rust window, which is complete after those posted before it.
+    pub(super) fn fetch(&self, call: &'static str, target: usize, action: Action) -> Result<Bytes> {
+        let result = self.run(call, target, action);
+        self.scrutinise(|scrutiny| scrutiny.end(Some(target), false));
+        result
     }
 
     /// Charges work that the library does, as time spent communicating.

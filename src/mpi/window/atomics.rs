@@ -8,10 +8,10 @@ use crate::error::{Error, Result};
 use crate::mpi::element::{bytes_of, to_vec};
 use crate::mpi::op::Fold;
 use crate::mpi::{Element, Numeric, Op};
-use crate::protocol::{Action, Caller};
+use crate::protocol::{Action, Caller, Usage};
 
 /// Assumed: a load, the arithmetic, a store and the loop.
-const CYCLES_AN_ELEMENT: u64 = 4;
+pub(super) const CYCLES_AN_ELEMENT: u64 = 4;
 
 struct Accumulate {
     offset: usize,
@@ -86,50 +86,60 @@ impl<T: Element> Window<'_, T> {
     /// assert_eq!(run.results()[0], [5.0, 10.0]);
     /// # Ok::<(), midplane::Error>(())
     /// ```
+    #[track_caller]
     pub fn accumulate(&self, data: &[T], target: usize, offset: usize, op: Op) -> Result<()>
     where
         T: Numeric,
     {
+        let _call = self.frame.area.comm.enter("accumulate");
         let action =
             self.combining("accumulate", data, target, Accumulate { offset, op, fetches: false })?;
-        self.area.post("accumulate", target, action, None)
+        self.frame.area.post("accumulate", target, action, None)
     }
 
     /// Like [`accumulate`](Self::accumulate), and gives the elements as they were before.
+    #[track_caller]
     pub fn get_accumulate(&self, data: &[T], target: usize, offset: usize, op: Op) -> Result<Vec<T>>
     where
         T: Numeric,
     {
+        let _call = self.frame.area.comm.enter("get_accumulate");
         let action = self.combining(
             "get_accumulate",
             data,
             target,
             Accumulate { offset, op, fetches: true },
         )?;
-        Ok(to_vec(&self.area.run("get_accumulate", target, action)?))
+        Ok(to_vec(&self.frame.area.fetch("get_accumulate", target, action)?))
     }
 
     /// Combines `value` into one element, and gives what that was before.
+    #[track_caller]
     pub fn fetch_and_op(&self, value: T, target: usize, offset: usize, op: Op) -> Result<T>
     where
         T: Numeric,
     {
+        let _call = self.frame.area.comm.enter("fetch_and_op");
         let action = self.combining(
             "fetch_and_op",
             &[value],
             target,
             Accumulate { offset, op, fetches: true },
         )?;
-        Ok(bytemuck::pod_read_unaligned(&self.area.run("fetch_and_op", target, action)?))
+        Ok(bytemuck::pod_read_unaligned(&self.frame.area.fetch("fetch_and_op", target, action)?))
     }
 
     /// Replaces one element, and gives what it was before.
+    #[track_caller]
     pub fn swap(&self, new: T, target: usize, offset: usize) -> Result<T> {
+        let _call = self.frame.area.comm.enter("swap");
         self.swapping("swap", copy_of(&[new]), target, offset)
     }
 
     /// Replaces one element if it has the bytes of `expected`. Gives what it was before, either way.
+    #[track_caller]
     pub fn compare_and_swap(&self, expected: T, new: T, target: usize, offset: usize) -> Result<T> {
+        let _call = self.frame.area.comm.enter("compare_and_swap");
         self.swapping("compare_and_swap", copy_of(&[new, expected]), target, offset)
     }
 
@@ -146,9 +156,9 @@ impl<T: Element> Window<'_, T> {
         if let Some(problem) = Fold::<T>::fault(&handler.op) {
             return Err(Error::InvalidArgument { call, problem });
         }
-        self.admit(call, target, handler.offset, data.len())?;
+        self.admit(call, target, handler.offset, data.len(), Usage::Atomic { writes: true })?;
         #[cfg(feature = "native")]
-        if self.area.comm.real.is_some() {
+        if self.frame.area.comm.real.is_some() {
             return Ok(super::native::accumulate(
                 data,
                 handler.offset,
@@ -160,13 +170,13 @@ impl<T: Element> Window<'_, T> {
     }
 
     fn swapping(&self, call: &'static str, data: Bytes, target: usize, offset: usize) -> Result<T> {
-        self.admit(call, target, offset, 1)?;
+        self.admit(call, target, offset, 1, Usage::Atomic { writes: true })?;
         #[cfg(feature = "native")]
-        if self.area.comm.real.is_some() {
-            let old = self.area.run(call, target, super::native::swap::<T>(&data, offset))?;
+        if self.frame.area.comm.real.is_some() {
+            let old = self.frame.area.run(call, target, super::native::swap::<T>(&data, offset))?;
             return Ok(bytemuck::pod_read_unaligned(&old));
         }
         let action = Action::Apply { service: Adapter::boxed::<T>(Swap { offset }), data };
-        Ok(bytemuck::pod_read_unaligned(&self.area.run(call, target, action)?))
+        Ok(bytemuck::pod_read_unaligned(&self.frame.area.fetch(call, target, action)?))
     }
 }

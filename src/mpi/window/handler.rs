@@ -136,31 +136,35 @@ impl<H> fmt::Debug for Installed<H> {
 impl<T: Element> Window<'_, T> {
     /// Puts `handler` on this rank's interface, for as long as the window lasts. Every rank calls
     /// it, with the same type of handler and its own state.
+    #[track_caller]
     pub fn install<H: Handler<T>>(&self, handler: H) -> Result<Installed<H>> {
-        self.area.run("install", self.rank(), Action::Install(Adapter::boxed(handler)))?;
+        let _call = self.frame.area.comm.enter("install");
+        self.frame.area.run("install", self.rank(), Action::Install(Adapter::boxed(handler)))?;
         let service = Area::FIRST_SERVICE + self.handlers.replace(self.handlers.get() + 1);
-        match self.area.extremes([Area::fingerprint::<H>()])? {
+        match self.frame.area.extremes([Area::fingerprint::<H>()])? {
             [(least, greatest)] if least == greatest => {
-                Ok(Installed { area: self.area.key, service, handler: PhantomData })
+                Ok(Installed { area: self.frame.area.key, service, handler: PhantomData })
             }
             _ => Err(Error::CollectiveMismatch("in install, their types of handler differ".into())),
         }
     }
 
     /// Sends a request to the handler on `target`, and waits for its reply. It needs no epoch.
+    #[track_caller]
     pub fn call<H: Handler<T>>(
         &self,
         handler: &Installed<H>,
         request: &[H::Request],
         target: usize,
     ) -> Result<Vec<H::Reply>> {
-        self.area.check_rank("call", target)?;
-        if handler.area != self.area.key {
+        let _call = self.frame.area.comm.enter("call");
+        self.frame.area.check_rank("call", target)?;
+        if handler.area != self.frame.area.key {
             let problem = "the handler was installed on another window; call it there".to_owned();
             return Err(Error::InvalidArgument { call: "call", problem });
         }
         let action = Action::Call { service: handler.service, data: copy_of(request) };
-        Ok(to_vec(&self.area.run("call", target, action)?))
+        Ok(to_vec(&self.frame.area.fetch("call", target, action)?))
     }
 }
 

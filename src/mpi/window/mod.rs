@@ -4,10 +4,15 @@ mod access;
 mod area;
 mod atomics;
 mod epochs;
+mod flight;
+mod frame;
 mod handler;
 mod locks;
 #[cfg(feature = "native")]
 mod native;
+mod raw;
+mod scrutiny;
+mod transfer;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -18,11 +23,13 @@ use bytes::Bytes;
 
 pub use access::Fetch;
 pub(crate) use area::{Area, Slot};
-use epochs::Epochs;
 pub use epochs::Lock;
+use frame::Frame;
 pub use handler::{Handler, Installed, Interface};
 #[cfg(feature = "native")]
 pub(crate) use native::Atomics;
+pub(crate) use raw::{Flavor, RawWindow};
+pub(crate) use transfer::{Transfer, Update};
 
 use super::element::{bytes_of, bytes_of_mut, to_vec};
 use super::{Comm, Element};
@@ -49,13 +56,12 @@ use crate::protocol::{Action, Reason};
 /// # Ok::<(), midplane::Error>(())
 /// ```
 pub struct Window<'c, T> {
-    area: Area<'c>,
+    frame: Frame<'c>,
     length: usize,
     /// The least and the greatest of all ranks' lengths. A list would not scale.
     bounds: (usize, usize),
     /// The lengths that this rank has had to ask for.
     lengths: RefCell<BTreeMap<usize, usize>>,
-    epochs: RefCell<Epochs>,
     handlers: Cell<usize>,
     element: PhantomData<T>,
 }
@@ -63,8 +69,10 @@ pub struct Window<'c, T> {
 impl<'c, T: Element> Window<'c, T> {
     /// Makes a window whose part on this rank starts as a copy of `initial`. Every rank of `comm`
     /// calls it, with one type of element and any length.
+    #[track_caller]
     pub fn new(comm: &'c Comm, initial: &[T]) -> Result<Self> {
         const CALL: &str = "Window::new";
+        let _call = comm.enter(CALL);
         if size_of::<T>() == 0 {
             let problem = "its elements have no size; use a type that has".to_owned();
             return Err(Error::InvalidArgument { call: CALL, problem });
@@ -77,18 +85,19 @@ impl<'c, T: Element> Window<'c, T> {
                 "in {CALL}, their types of element differ"
             )));
         }
-        let (lengths, epochs, handlers, element) = Default::default();
+        let (lengths, handlers, element) = Default::default();
+        let frame = Frame::new(area, false);
         let bounds = (least as usize, greatest as usize);
-        Ok(Self { area, length: initial.len(), bounds, lengths, epochs, handlers, element })
+        Ok(Self { frame, length: initial.len(), bounds, lengths, handlers, element })
     }
 
     /// Completes all operations, and gives this rank's part. Every rank calls it.
     ///
     /// A window that is only dropped stays open to the other ranks until they drop theirs.
+    #[track_caller]
     pub fn free(self) -> Result<Vec<T>> {
-        self.epochs.borrow().check_idle("free")?;
-        self.area.flush("free", None)?;
-        self.area.meet("free")?;
+        let _call = self.frame.area.comm.enter("free");
+        self.frame.free("free")?;
         self.to_vec()
     }
 
@@ -103,37 +112,45 @@ impl<'c, T: Element> Window<'c, T> {
     }
 
     /// A copy of this rank's part, as it is now. It needs no epoch.
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        let _call = self.frame.area.comm.enter("to_vec");
         let action = Action::Read { offset: 0, length: self.length * size_of::<T>() };
-        Ok(to_vec(&self.area.run("to_vec", self.rank(), action)?))
+        Ok(to_vec(&self.frame.area.run("to_vec", self.rank(), action)?))
     }
 
     /// Fills `buffer` from this rank's part. It needs no epoch.
+    #[track_caller]
     pub fn read(&self, buffer: &mut [T], offset: usize) -> Result<()> {
+        let _call = self.frame.area.comm.enter("read");
         let offset = self.locate("read", self.rank(), offset, buffer.len())?;
         let action = Action::Read { offset, length: size_of_val(buffer) };
-        bytes_of_mut(buffer).copy_from_slice(&self.area.run("read", self.rank(), action)?);
+        bytes_of_mut(buffer).copy_from_slice(&self.frame.area.run("read", self.rank(), action)?);
         Ok(())
     }
 
     /// Changes this rank's part. It needs no epoch.
+    #[track_caller]
     pub fn write(&self, data: &[T], offset: usize) -> Result<()> {
+        let _call = self.frame.area.comm.enter("write");
         let offset = self.locate("write", self.rank(), offset, data.len())?;
-        self.area.run("write", self.rank(), Action::Write { offset, data: copy_of(data) }).map(drop)
+        self.frame.area.run("write", self.rank(), Action::Write { offset, data: copy_of(data) }).map(drop)
     }
 
     /// Waits while an element of this rank's part has the bytes of `value`, and gives its new
     /// value. It stands for a loop that polls the memory, and needs no epoch.
+    #[track_caller]
     pub fn wait_while(&self, value: T, offset: usize) -> Result<T> {
+        let _call = self.frame.area.comm.enter("wait_while");
         let rank = self.rank();
         let offset = self.locate("wait_while", rank, offset, 1)?;
         let action = Action::Watch { offset, seen: copy_of(&[value]) };
-        let changed = self.area.wait_for("wait_while", rank, action, Reason::Change, rank)?;
+        let changed = self.frame.area.wait_for("wait_while", rank, action, Reason::Change, rank)?;
         Ok(bytemuck::pod_read_unaligned(&changed))
     }
 
     fn rank(&self) -> usize {
-        self.area.comm.rank()
+        self.frame.rank()
     }
 
     /// The first byte of `count` elements, once they are known to be inside the target's part.
@@ -161,7 +178,7 @@ impl<'c, T: Element> Window<'c, T> {
             return Ok(length);
         }
         let bytes: usize =
-            bytemuck::pod_read_unaligned(&self.area.run(call, target, Action::Measure)?);
+            bytemuck::pod_read_unaligned(&self.frame.area.run(call, target, Action::Measure)?);
         self.lengths.borrow_mut().insert(target, bytes / size_of::<T>());
         Ok(bytes / size_of::<T>())
     }

@@ -9,7 +9,7 @@ use super::{Port, abort};
 use crate::engine::Instant;
 use crate::error::{Error, Result};
 use crate::protocol::remote::serve_alone;
-use crate::protocol::{Action, Mail, Order, Service};
+use crate::protocol::{Action, Backing, Mail, Order, Service};
 
 /// The number by which [`Action::Call`] names the service that all regions share.
 pub(crate) const COMMON_SERVICE: usize = usize::MAX;
@@ -76,7 +76,7 @@ impl Port {
                     READ => Action::Read { offset: first as usize, length: second as usize },
                     _ => Action::Call { service: first as usize, data },
                 };
-                let order = Order { area, target: self.rank as u32, caller: caller as u32, action };
+                let order = Order { area, target: self.rank as u32, caller: caller as u32, action, stamp: None };
                 self.carry_out(mail, Asker(from, request as u32), order);
             }
             kind::ANSWER => {
@@ -133,7 +133,7 @@ impl Regions {
     fn perform(&mut self, now: Instant, asker: Asker, order: Order) -> Result<Option<Bytes>> {
         let done = Ok(Some(Bytes::new()));
         let action = match order.action {
-            Action::Open { memory, services } => {
+            Action::Open { memory: Backing::Own(memory), services, .. } => {
                 self.by_area
                     .insert(order.area, Region { memory, services, watch: None, closed: 0 });
                 return done;

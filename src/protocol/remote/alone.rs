@@ -21,7 +21,8 @@ pub(in crate::protocol) fn serve_alone(
 ) -> Option<Result<()>> {
     let mut effects = Effects::default();
     let counters = &mut Default::default();
-    let visit = Visit { memory, now, counters, address: 0, effects: &mut effects };
+    let attached = &mut Default::default();
+    let visit = Visit { memory, now, counters, address: 0, attached, effects: &mut effects };
     let caller = Caller { rank, operation: NONE, serial };
     let outcome = catch_unwind(AssertUnwindSafe(|| service.serve(visit, caller, request)));
     effects.replies.into_iter().for_each(|(caller, data, _)| reply(caller.serial, data));

@@ -35,24 +35,20 @@ impl Exchange {
     }
 
     fn depart(&mut self, now: Instant, from: u32, order: Order, request: u32) {
-        let Order { area, target: to, caller, action } = order;
+        let Order { area, target: to, caller, action, stamp } = order;
         let data = action.data().cloned().unwrap_or_default();
         // A program is taken to use one buffer for each area, direction, place and length.
-        let buffer = |direction: u64, offset: usize, length: usize| {
-            Span::of_buffer(
-                draw(area, [direction, to.into(), offset as u64, length as u64]),
-                length,
-            )
+        let buffer = |direction: u64, place: u64, length: usize| {
+            Span::of_buffer(draw(area, [direction, to.into(), place, length as u64]), length)
         };
         let (buffer, ends) = match action {
             Action::Write { offset, .. } => {
-                let region = self.remote.areas.get(&area).and_then(|area| area.regions.get(&to));
-                let address = region.map_or(0, |region| region.address) + offset as u64;
-                let buffer = buffer(0, offset, data.len());
+                let (place, address) = self.place(area, to, offset);
+                let buffer = buffer(0, place, data.len());
                 (Some(buffer), [Memory::Buffer(buffer.address), Memory::Region(address)])
             }
             Action::Read { offset, length } => {
-                (Some(buffer(1, offset, length)), [Memory::Interface; 2])
+                (Some(buffer(1, self.place(area, to, offset).0, length)), [Memory::Interface; 2])
             }
             _ => (None, [Memory::Library, Memory::Interface]),
         };
@@ -68,6 +64,7 @@ impl Exchange {
             caller,
             request,
             progress: Progress::Going(action),
+            stamp,
             buffer,
             follower: NONE,
             follows: false,

@@ -7,18 +7,28 @@
 #[cfg(feature = "native")]
 mod alone;
 mod journey;
+mod ledger;
+mod region;
 mod service;
+mod store;
 mod target;
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 #[cfg(feature = "native")]
 pub(super) use alone::serve_alone;
+pub(crate) use ledger::{Ended, Epoch, Ledger, Runs, Stamp, Usage};
+pub(crate) use region::UNREACHABLE;
+use region::Region;
 pub use service::Caller;
 pub(crate) use service::{Service, Visit};
+pub(crate) use store::{Backing, Lease};
+use store::Block;
 
 use crate::engine::{Instant, Slab};
 use crate::error::Result;
@@ -36,15 +46,22 @@ pub(crate) struct Order {
     /// The asking rank's number in the area's communicator.
     pub caller: u32,
     pub action: Action,
+    /// Describes an access, in a checked run.
+    pub stamp: Option<Box<Stamp>>,
 }
 
 /// Offsets and lengths are in bytes.
 pub(crate) enum Action {
-    /// Makes the rank's own region.
+    /// Makes the rank's own region. Gives its address in the real host, if the memory is new.
     Open {
-        memory: Vec<u8>,
+        memory: Backing,
         services: Vec<Box<dyn Service>>,
+        ledger: Option<Arc<Mutex<Ledger>>>,
     },
+    /// Adds memory to the rank's own region. Its offset is its address in the real host.
+    Attach(Lease),
+    /// Takes away what was attached at that offset.
+    Detach(usize),
     /// Adds a service to the rank's own region.
     Install(Box<dyn Service>),
     /// The rank has no more use for the area. The last one to say so frees it.
@@ -151,20 +168,8 @@ struct Area {
     regions: FxHashMap<u32, Region>,
     /// Ranks that have not closed it.
     users: usize,
-}
-
-struct Region {
-    memory: Vec<u8>,
-    address: u64,
-    services: Vec<Box<dyn Service>>,
-    /// Its rank's [`Action::Watch`]: the operation, the offset, and what was seen there.
-    watch: Option<(u32, usize, Bytes)>,
-}
-
-impl Region {
-    fn span(&self) -> Span {
-        Span { address: self.address, length: self.memory.len() }
-    }
+    /// What its regions are parts of, if they share their memory.
+    block: Option<Arc<Block>>,
 }
 
 struct Operation {
@@ -176,6 +181,7 @@ struct Operation {
     caller: u32,
     request: u32,
     progress: Progress,
+    stamp: Option<Box<Stamp>>,
     /// Where the data of a read goes, in the emulated host.
     buffer: Option<Span>,
     /// The next operation between the same two ranks, if it was sent before this one came.

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::region::gone;
+use super::store::Attachments;
 use crate::engine::Instant;
 use crate::error::Result;
 use crate::fabric::Span;
@@ -39,6 +41,7 @@ pub(crate) struct Visit<'a> {
     pub now: Instant,
     pub counters: &'a mut Counters,
     pub(super) address: u64,
+    pub(super) attached: &'a mut Attachments,
     pub(super) effects: &'a mut Effects,
 }
 
@@ -60,7 +63,15 @@ impl Visit<'_> {
         self.touch_span(Span { address: self.address + bytes.start as u64, length: bytes.len() });
     }
 
-    /// The same for any of the host's memory.
+    /// Those bytes of the region, also of a dynamic one. It charges one read or write of them.
+    pub(crate) fn reach(&mut self, offset: usize, length: usize) -> Result<&mut [u8]> {
+        let (bytes, address) =
+            self.attached.locate((self.memory, self.address), offset, length).ok_or_else(gone)?;
+        self.effects.spans.push(Span { address, length });
+        Ok(bytes)
+    }
+
+    /// Charges one read or write of any of the host's memory.
     pub(crate) fn touch_span(&mut self, span: Span) {
         self.effects.spans.extend((span.length > 0).then_some(span));
     }

@@ -1,18 +1,15 @@
 //! What an operation does at its target, and what that costs there.
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 
+use super::region::gone;
 use super::service::Effects;
 use super::{Action, Answer, Caller, Operation, Progress, Region, Service, Visit};
-use crate::engine::{Duration, Instant, draw};
+use crate::engine::{Instant, draw};
 use crate::error::{Error, Result};
 use crate::protocol::exchange::Exchange;
-
-/// Regions start on an edge of this size, in the order of their opening.
-const ALIGNMENT: u64 = 4096;
 
 impl Exchange {
     pub(super) fn take_effect(&mut self, now: Instant, id: u32) {
@@ -22,13 +19,25 @@ impl Exchange {
         else {
             unreachable!("an operation reaches its target once");
         };
+        let stamp = operation.stamp.take();
         let Operation { area, from, to, .. } = *operation;
         let at = if from == to { now } else { self.take_in(now, to) };
         if let Some(data) = action.data() {
             let facts = [from.into(), to.into(), data.len() as u64, at.as_picos()];
             self.digest = self.digest.wrapping_add(draw(!area, facts));
         }
-        if let Err(error) = self.perform(at, id, action) {
+        if let Some(stamp) = &stamp
+            && let Ok(Region { ledger: Some(ledger), memory, .. }) = self.region(area, to)
+        {
+            ledger.lock().before(stamp, memory);
+        }
+        let performed = self.perform(at, id, action);
+        if let Some(stamp) = stamp
+            && let Ok(Region { ledger: Some(ledger), memory, .. }) = self.region(area, to)
+        {
+            ledger.lock().after(*stamp, memory);
+        }
+        if let Err(error) = performed {
             match self.remote.operations[id].progress {
                 Progress::Held => {
                     self.send_answer(Answer { operation: id, at, result: Err(error), source: None })
@@ -43,31 +52,30 @@ impl Exchange {
         let (mut data, mut source) = (Bytes::new(), None);
         let mut moved = 0;
         match action {
-            Action::Open { memory, services } => {
-                at = self.open_region(at, area, to, memory, services)
+            Action::Open { memory, services, ledger } => {
+                (at, data) = self.open_region(at, area, to, memory, services, ledger)?
             }
+            Action::Attach(lease) => at = self.attach(at, area, to, lease)?,
+            Action::Detach(start) => self.detach(area, to, start)?,
             Action::Install(service) => self.region(area, to)?.services.push(service),
             Action::Close => self.close_area(area),
             Action::Measure => {
                 data = self.region(area, to)?.memory.len().to_ne_bytes().to_vec().into()
             }
             Action::Write { offset, data } => {
-                let region = self.region(area, to)?;
-                let bytes = region.check(offset, data.len())?;
-                region.memory[bytes].copy_from_slice(&data);
+                self.region(area, to)?.locate(offset, data.len())?.0.copy_from_slice(&data);
                 self.remote.counters.add("remote_writes", u64::from(from != to));
                 moved = data.len() as u64;
             }
             Action::Read { offset, length } => {
-                let region = self.region(area, to)?;
-                data = Bytes::copy_from_slice(&region.memory[region.check(offset, length)?]);
-                source = Some(region.address + offset as u64);
+                let (bytes, address) = self.region(area, to)?.locate(offset, length)?;
+                (data, source) = (Bytes::copy_from_slice(bytes), Some(address));
                 self.remote.counters.add("remote_reads", u64::from(from != to));
                 moved = length as u64;
             }
             Action::Watch { offset, seen } => {
                 let region = self.region(area, to)?;
-                region.check(offset, seen.len())?;
+                region.locate(offset, seen.len())?;
                 region.watch = Some((id, offset, seen));
                 self.look_at_watch(at, area, to);
                 return Ok(());
@@ -82,45 +90,6 @@ impl Exchange {
         self.send_answer(Answer { operation: id, at, result: Ok(data), source });
         self.look_at_watch(at, area, to);
         Ok(())
-    }
-
-    fn region(&mut self, area: u64, rank: u32) -> Result<&mut Region> {
-        self.remote
-            .areas
-            .get_mut(&area)
-            .and_then(|area| area.regions.get_mut(&rank))
-            .ok_or_else(gone)
-    }
-
-    fn open_region(
-        &mut self,
-        at: Instant,
-        area: u64,
-        rank: u32,
-        memory: Vec<u8>,
-        services: Vec<Box<dyn Service>>,
-    ) -> Instant {
-        let top = self.remote.tops.entry(rank).or_default();
-        let region = Region { address: *top, memory, services, watch: None };
-        *top += (region.memory.len() as u64).next_multiple_of(ALIGNMENT);
-        let cost =
-            self.fabric.direct().map_or(Duration::ZERO, |direct| direct.pin(rank, region.span()));
-        let area = self.remote.areas.entry(area).or_default();
-        area.regions.insert(rank, region);
-        area.users += 1;
-        self.occupy_mover(rank, at, cost)
-    }
-
-    fn close_area(&mut self, key: u64) {
-        let Some(area) = self.remote.areas.get_mut(&key) else { return };
-        area.users -= 1;
-        if area.users == 0
-            && let Some(area) = self.remote.areas.remove(&key)
-            && let Some(direct) = self.fabric.direct()
-        {
-            // Each touches only its own rank's interface, so their order does not matter.
-            area.regions.iter().for_each(|(&rank, region)| direct.unpin(rank, region.span()));
-        }
     }
 
     /// Ends a rank's watch, if what it watches has changed.
@@ -143,6 +112,7 @@ impl Exchange {
         request: &[u8],
     ) -> Result<()> {
         let Operation { area, to, caller, serial, .. } = self.remote.operations[id];
+        self.region(area, to)?;
         let regions = self.remote.areas.get_mut(&area).map(|area| &mut area.regions);
         let region = regions.and_then(|regions| regions.get_mut(&to)).ok_or_else(gone)?;
         let service = match &mut service {
@@ -153,7 +123,8 @@ impl Exchange {
         let counters = &mut self.remote.counters;
         counters.add("handler_calls", 1);
         let (memory, address) = (&mut region.memory[..], region.address);
-        let visit = Visit { memory, now, counters, address, effects: &mut effects };
+        let attached = &mut region.attached;
+        let visit = Visit { memory, now, counters, address, attached, effects: &mut effects };
         let caller = Caller { rank: caller, operation: id, serial };
         let outcome = match catch_unwind(AssertUnwindSafe(|| service.serve(visit, caller, request)))
         {
@@ -188,18 +159,4 @@ impl Exchange {
         self.look_at_watch(at, area, to);
         outcome
     }
-}
-
-impl Region {
-    /// Protection: whatever a caller has checked, nothing outside the region is touched.
-    fn check(&self, offset: usize, length: usize) -> Result<Range<usize>> {
-        let end = offset.checked_add(length).filter(|&end| end <= self.memory.len());
-        end.map(|end| offset..end).ok_or_else(gone)
-    }
-}
-
-#[cold]
-fn gone() -> Error {
-    let problem = "it is outside all that its target has registered".to_owned();
-    Error::InvalidArgument { call: "a one-sided operation", problem }
 }

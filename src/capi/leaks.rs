@@ -15,6 +15,9 @@ impl Rank {
         self.note_each(&self.requests, |it| !it.is_active(), NeverFreed, unfreed(Kind::Request));
         let matched = "the message that it matched was never received";
         self.note_each(&self.messages, |_| true, NeverReceived, matched.into());
+        self.note_each(&self.windows, |_| true, NeverFreed, unfreed(Kind::Win));
+        let unclosed = "the file that it opened was never closed";
+        self.note_each(&self.files.open, |_| true, NeverFreed, unclosed.into());
         self.note_each(&self.comms, |_| true, NeverFreed, unfreed(Kind::Comm));
         self.note_each(
             &self.types.derived,

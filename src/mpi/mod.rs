@@ -15,9 +15,10 @@ mod graph;
 mod group;
 mod intercomm;
 mod matched;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
+mod io;
 #[cfg(feature = "native")]
 mod native;
-mod io;
 mod op;
 mod outbox;
 mod pending;
@@ -32,6 +33,7 @@ mod round;
 mod scope;
 mod split;
 mod status;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod window;
 mod work;
 
@@ -57,6 +59,7 @@ pub use matched::Message;
 pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
 pub(crate) use outbox::Outbox;
 pub use persistent::Persistent;
+#[cfg(feature = "cli")]
 pub(crate) use io::{Opening, ParallelFile, Position};
 pub(crate) use process::Process;
 #[cfg(feature = "cli")]
@@ -67,6 +70,8 @@ pub use scope::Scope;
 pub use status::Status;
 #[cfg(feature = "native")]
 pub(crate) use window::Atomics;
-pub(crate) use window::{Area, Flavor, RawWindow, Slot, Transfer, Update};
+pub(crate) use window::{Area, Slot};
+#[cfg(feature = "cli")]
+pub(crate) use window::{Flavor, RawWindow, Transfer, Update};
 pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 pub use work::Work;

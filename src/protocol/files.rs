@@ -79,7 +79,8 @@ pub(crate) struct Listed {
 impl FileCall {
     pub(crate) fn listed(file: u64, extents: Vec<Range<u64>>, data: Option<Bytes>) -> Self {
         // The header has room for the first run.
-        let outward = EXTENT * extents.len().saturating_sub(1) + data.as_ref().map_or(0, Bytes::len);
+        let outward =
+            EXTENT * extents.len().saturating_sub(1) + data.as_ref().map_or(0, Bytes::len);
         Self::Listed(Box::new(Listed { file, extents, data, outward, back: 0 }))
     }
 }
@@ -107,7 +108,9 @@ impl Trip {
             FileCall::Write { data, .. } | FileCall::Print { data, .. } => data.len().min(piece),
             FileCall::Listed(listed) => listed.outward.min(piece),
             // Folders do not count, so that times do not depend on where the host keeps files.
-            FileCall::Open(path, _) | FileCall::Make(path, _) | FileCall::Rename(path, _) => name(path),
+            FileCall::Open(path, _) | FileCall::Make(path, _) | FileCall::Rename(path, _) => {
+                name(path)
+            }
             _ => 0,
         }
     }

@@ -41,7 +41,10 @@ pub(crate) use loan::{Loan, Room};
 pub(crate) use mail::Mail;
 pub(crate) use remains::{Remains, Stray, Wait};
 pub use remote::Caller;
-pub(crate) use remote::{Action, Backing, Ended, Epoch, Lease, Ledger, Order, Reason, Runs, Service, Stamp, UNREACHABLE, Usage, Visit};
+pub(crate) use remote::{
+    Action, Backing, Ended, Epoch, Lease, Ledger, Order, Reason, Runs, Service, Stamp, UNREACHABLE,
+    Usage, Visit,
+};
 pub(crate) use request::{Buffer, Outcome};
 pub use server::Access;
 pub(crate) use server::Sink;

@@ -241,3 +241,31 @@ fn checking_a_correct_program_finds_nothing_and_changes_nothing() {
         assert_eq!((plain.results(), plain.counters()), (checked.results(), checked.counters()));
     }
 }
+
+#[test]
+fn puts_to_one_place_conflict_unless_something_orders_them() {
+    let conflicts = |ordered: bool| {
+        let found = findings("bgl:3x1x1", true, |world| {
+            let window = Window::new(world, &[0u8; 2])?;
+            window.fence()?;
+            window.accumulate(&[1], 0, 1, Op::Sum)?;
+            if world.rank() == 1 {
+                window.put(&[1], 0, 0)?;
+            }
+            if ordered {
+                window.flush_all()?;
+            }
+            world.barrier()?;
+            if world.rank() == 2 {
+                window.put(&[2], 0, 0)?;
+            }
+            window.free().map(drop)
+        });
+        of_kind(&found, FindingKind::AccessConflict)
+    };
+    assert_eq!(conflicts(true), []);
+    assert_eq!(
+        conflicts(false),
+        one(&[2], "its access to the window of rank 0 conflicts with put")
+    );
+}

@@ -175,3 +175,37 @@ fn a_name_that_has_passed_to_another_file_opens_that_one() {
     });
     assert_eq!(run.results(), [(7, 0)]);
 }
+
+#[test]
+fn ranks_with_views_interleave_their_bytes_in_one_call_each() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // Longer than a call can carry, so that each goes in several pieces.
+    let (machine, count) = ("bgl:3x1x1,io.buffer=1K".parse::<Machine>().unwrap(), 700);
+    let value = |index: usize| (index % 251) as u8;
+    fs::write(&file, vec![1; 9 * count]).unwrap();
+    let run = machine.run(|world| {
+        let mut file = world.open_together(file.path(), Access::Create)?;
+        file.set_view(world.rank() as u64, &midplane::Datatype::of::<u8>().resized(0, 3)?)?;
+        let own: Vec<u8> = (0..count).map(|index| value(3 * index + world.rank())).collect();
+        file.write_all(&own)?;
+        world.barrier()?;
+        assert_eq!(file.seek(SeekFrom::End(-2))?, count as u64 - 2);
+        let mut back = vec![0; count + 9];
+        assert_eq!(file.read_at(&mut back, 0)?, count);
+        Ok(back[..count] == own)
+    });
+    assert_eq!(run.unwrap().results(), [true; 3]);
+    assert_eq!(fs::read(&file).unwrap(), (0..3 * count).map(value).collect::<Vec<_>>());
+}
+
+#[test]
+fn an_opening_together_that_fails_on_one_rank_fails_on_all() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("0"), "").unwrap();
+    let kinds = everywhere("bgl:2x1x1", |world| {
+        let opened =
+            world.open_together(folder.path().join(world.rank().to_string()), Access::Read);
+        Ok(matches!(opened, Err(Error::File { kind: ErrorKind::NotFound, .. })))
+    });
+    assert_eq!(kinds.results(), [true; 2]);
+}

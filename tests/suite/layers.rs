@@ -24,6 +24,7 @@ const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 /// The only files that may hold `unsafe`.
 const UNSAFE: &[&str] = &[
     "capi/pointers.rs",
+    "capi/window/mod.rs",
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",
@@ -32,11 +33,13 @@ const UNSAFE: &[&str] = &[
     "mpi/detached.rs",
     "mpi/pending.rs",
     "mpi/scope.rs",
+    "mpi/window/raw.rs",
     "protocol/loan.rs",
     "protocol/native/board.rs",
     "protocol/native/collectives.rs",
     "protocol/native/library.rs",
     "protocol/native/wire.rs",
+    "protocol/remote/store.rs",
 ];
 
 struct Source {

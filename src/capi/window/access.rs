@@ -6,9 +6,10 @@ use crate::capi::fault::{Class, Outcome};
 use crate::capi::handles::Handle;
 use crate::capi::pointers::{Address, Ptr, count};
 use crate::capi::requests::Request;
-use crate::mpi::{Basic, Completion, Datatype, Detached, Family, Memory, Transfer, Update};
+use crate::mpi::{
+    Basic, Completion, Datatype, Detached, Family, Memory, Predefined, Transfer, Update,
+};
 
-const REPLACE: Handle = Handle(0x3c);
 const NO_OP: Handle = Handle(0x3d);
 
 /// A buffer of the origin's: its start, its count and its datatype.
@@ -57,8 +58,16 @@ impl Call<'_> {
                 if is_atomic {
                     data.iter().chain(&result).try_for_each(|own| agree(own, &datatype))?;
                 }
-                let transfer =
-                    Transfer { target, displacement, count, datatype, update, is_atomic, data, result };
+                let transfer = Transfer {
+                    target,
+                    displacement,
+                    count,
+                    datatype,
+                    update,
+                    is_atomic,
+                    data,
+                    result,
+                };
                 window.raw.transfer(self.name, transfer, request.is_some()).map_err(fault)?
             }
         };
@@ -79,10 +88,10 @@ impl Call<'_> {
             Access::Accumulate(_, NO_OP) => {
                 return Class::Op.fail("MPI_NO_OP is only for the calls that fetch");
             }
-            Access::Accumulate(data, op) => (self.update(op, datatype)?, memory(data)?, None),
+            Access::Accumulate(data, op) => (update(op, datatype)?, memory(data)?, None),
             Access::Fetch(_, result, NO_OP) => (Update::Keep, None, memory(result)?),
             Access::Fetch(data, result, op) => {
-                (self.update(op, datatype)?, memory(data)?, memory(result)?)
+                (update(op, datatype)?, memory(data)?, memory(result)?)
             }
             Access::Swap([new, expected, result]) => {
                 use Family::{Byte, Character, Logical, Signed, Unsigned};
@@ -95,13 +104,19 @@ impl Call<'_> {
             }
         })
     }
+}
 
-    fn update(&self, op: Handle, datatype: &Datatype) -> Outcome<Update> {
-        match datatype.basic() {
-            _ if op == REPLACE || datatype.size() == 0 => Ok(Update::Replace),
-            Some(basic) => Ok(Update::Combine(self.predefined_fold(op, basic)?, basic.size())),
-            None => Class::Type.fail("the target's datatype must be made of one predefined type"),
-        }
+fn update(op: Handle, datatype: &Datatype) -> Outcome<Update> {
+    let Some(op) = Predefined::from_code(op.0) else {
+        return Class::Op.fail("it takes only a predefined operation, such as MPI_SUM");
+    };
+    match datatype.basic() {
+        _ if op == Predefined::Replace || datatype.size() == 0 => Ok(Update::Replace),
+        Some(basic) => match op.on(basic) {
+            Some(combiner) => Ok(Update::Combine(combiner, basic.size())),
+            None => Class::Op.fail(format!("{} is not defined on {}", op.name(), basic.name())),
+        },
+        None => Class::Type.fail("the target's datatype must be made of one predefined type"),
     }
 }
 

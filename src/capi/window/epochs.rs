@@ -19,7 +19,8 @@ const LOCK_SHARED: i32 = 302;
 fn check(assertion: i32, allowed: i32) -> Outcome {
     match assertion & !allowed {
         0 => Ok(()),
-        _ => Class::Assert.fail(format!("{assertion} is no assertion that it takes; 0 is always right")),
+        _ => Class::Assert
+            .fail(format!("{assertion} is no assertion that it takes; 0 is always right")),
     }
 }
 

@@ -64,7 +64,8 @@ fn offered(base: Option<Address>, size: isize) -> Outcome<usize> {
     if size < 0 {
         return Class::Size.fail(format!("the size is {size}; use 0 or more"));
     } else if size > 0 && base.is_some_and(|base| base.value() == 0) {
-        return Class::Base.fail("the base is NULL and the size is not 0; pass the memory's address");
+        return Class::Base
+            .fail("the base is NULL and the size is not 0; pass the memory's address");
     }
     Ok(size as usize)
 }

@@ -109,7 +109,11 @@ impl ParallelFile {
                 SeekFrom::Current(by) => self.position(shared)?.checked_add_signed(by),
                 SeekFrom::End(by) => {
                     let size = self.size()?;
-                    self.view.borrow().shown_of(size).div_ceil(self.step.get()).checked_add_signed(by)
+                    self.view
+                        .borrow()
+                        .shown_of(size)
+                        .div_ceil(self.step.get())
+                        .checked_add_signed(by)
                 }
             };
             self.bytes_in(steps.ok_or_else(|| Error::InvalidArgument {

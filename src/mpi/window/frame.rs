@@ -162,7 +162,12 @@ impl<'c> Frame<'c> {
     }
 
     /// Completes the operations on one rank or on all: there, or only as far as `local` buffers go.
-    pub(crate) fn flush(&self, call: &'static str, target: Option<usize>, local: bool) -> Result<()> {
+    pub(crate) fn flush(
+        &self,
+        call: &'static str,
+        target: Option<usize>,
+        local: bool,
+    ) -> Result<()> {
         target.map(|target| self.area.check_rank(call, target)).transpose()?;
         let epochs = self.epochs.borrow();
         let is_locked = epochs.all.is_some()

@@ -106,7 +106,8 @@ impl Handler<u8> for Signals {
         if is(Command::Post) || is(Command::Complete) {
             *self.come.entry(signal).or_default() += 1;
             interface.reply(caller, &[]);
-        } else if is(Command::TestComplete) && self.come.get(&signal).is_none_or(|&come| come == 0) {
+        } else if is(Command::TestComplete) && self.come.get(&signal).is_none_or(|&come| come == 0)
+        {
             interface.reply(caller, &[0]);
         } else {
             self.awaited = Some((signal, caller));

@@ -10,8 +10,11 @@ mod handler;
 mod locks;
 #[cfg(feature = "native")]
 mod native;
+mod pieces;
+#[cfg(feature = "cli")]
 mod raw;
 mod scrutiny;
+#[cfg(feature = "cli")]
 mod transfer;
 
 use std::cell::{Cell, RefCell};
@@ -28,7 +31,9 @@ use frame::Frame;
 pub use handler::{Handler, Installed, Interface};
 #[cfg(feature = "native")]
 pub(crate) use native::Atomics;
+#[cfg(feature = "cli")]
 pub(crate) use raw::{Flavor, RawWindow};
+#[cfg(feature = "cli")]
 pub(crate) use transfer::{Transfer, Update};
 
 use super::element::{bytes_of, bytes_of_mut, to_vec};
@@ -134,7 +139,10 @@ impl<'c, T: Element> Window<'c, T> {
     pub fn write(&self, data: &[T], offset: usize) -> Result<()> {
         let _call = self.frame.area.comm.enter("write");
         let offset = self.locate("write", self.rank(), offset, data.len())?;
-        self.frame.area.run("write", self.rank(), Action::Write { offset, data: copy_of(data) }).map(drop)
+        self.frame
+            .area
+            .run("write", self.rank(), Action::Write { offset, data: copy_of(data) })
+            .map(drop)
     }
 
     /// Waits while an element of this rank's part has the bytes of `value`, and gives its new

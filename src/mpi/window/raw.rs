@@ -98,7 +98,8 @@ impl RawWindow {
         // In a shared window, the stores may be another rank's.
         if flavor != Flavor::Shared && size <= MOST_WATCHED {
             // SAFETY: the caller or the region keeps it valid until the window is freed.
-            frame.watched = Some(unsafe { Memory::new(base, size, Datatype::predefined(Basic::Byte)) });
+            frame.watched =
+                Some(unsafe { Memory::new(base, size, Datatype::predefined(Basic::Byte)) });
         }
         Ok(Self {
             frame,
@@ -207,7 +208,12 @@ impl RawWindow {
 }
 
 /// The parts of a shared block, one after another from offset 0, and its size.
-fn lay_out(comm: &Comm, call: &'static str, size: usize, unit: usize) -> Result<(Vec<Part>, usize)> {
+fn lay_out(
+    comm: &Comm,
+    call: &'static str,
+    size: usize,
+    unit: usize,
+) -> Result<(Vec<Part>, usize)> {
     let node = |rank: usize| comm.layout().nodes[rank];
     let first = node(comm.group.world_rank(0) as usize);
     if comm.group.members().any(|member| node(member) != first) {

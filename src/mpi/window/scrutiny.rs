@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
-use super::transfer::pieces;
+use super::pieces::pieces;
 use crate::mpi::audit::Moment;
 use crate::mpi::{Comm, Memory, Process};
 use crate::observe::{FindingKind, Text};
@@ -112,7 +112,10 @@ impl Scrutiny {
     pub(super) fn release(&self, target: Option<usize>) {
         let is_due = |buffer: &mut Buffer| target.is_none_or(|target| buffer.target == target);
         let mut buffers = self.buffers.borrow_mut();
-        buffers.extract_if(.., is_due).filter_map(|buffer| buffer.source).for_each(|it| it.verify());
+        buffers
+            .extract_if(.., is_due)
+            .filter_map(|buffer| buffer.source)
+            .for_each(|it| it.verify());
     }
 
     /// They are complete: all of them, or if `local` those that fetch.

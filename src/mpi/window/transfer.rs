@@ -1,28 +1,26 @@
 //! Every access to a [`RawWindow`]: a read, a write or an update, with any datatypes.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 
 use bytes::Bytes;
 
 use super::RawWindow;
 use super::atomics::CYCLES_AN_ELEMENT;
 use super::flight::Delivery;
+use super::pieces::pieces;
 use crate::error::Result;
-use crate::mpi::{Completion, Datatype, Detached, Memory};
+use crate::mpi::{Combiner, Completion, Datatype, Detached, Memory};
 use crate::protocol::{Action, Caller, Ended, Service, Usage, Visit};
 
 /// Assumed: taking the next run of bytes from a datatype's description.
 const CYCLES_A_PIECE: u64 = 10;
-
-/// Combines packed values into others.
-pub(crate) type Fold = Box<dyn Fn(&[u8], &mut [u8]) + Send>;
 
 /// What an access does to the target's values.
 pub(crate) enum Update {
     Keep,
     Replace,
     /// With the bytes of one value.
-    Combine(Fold, usize),
+    Combine(Combiner, usize),
     /// Replaces them if they have these bytes.
     ReplaceIf(Vec<u8>),
 }
@@ -85,7 +83,11 @@ impl RawWindow {
         };
         let delivery = result.map(|result| self.delivery(result, has_request));
         let flight = area.launch(call, target, action, length, delivery)?;
-        Ok(if has_request && fetches { Detached::task(self.comm(), flight.over(call)) } else { over })
+        Ok(if has_request && fetches {
+            Detached::task(self.comm(), flight.over(call))
+        } else {
+            over
+        })
     }
 
     fn delivery(&self, result: Memory, has_request: bool) -> Delivery {
@@ -104,21 +106,6 @@ impl RawWindow {
             result.unpack(&data);
         })
     }
-}
-
-/// The runs that hold the first `length` bytes of `count` of a type, from `origin` on.
-pub(super) fn pieces(datatype: &Datatype, count: usize, origin: isize, mut length: usize) -> Vec<Range<usize>> {
-    let mut pieces: Vec<Range<usize>> = Vec::new();
-    datatype.segments(count, |offset, size| {
-        let (start, size) = (origin.wrapping_add(offset) as usize, size.min(length));
-        match pieces.last_mut() {
-            Some(last) if last.end == start => last.end = start.saturating_add(size),
-            _ => pieces.push(start..start.saturating_add(size)),
-        }
-        length -= size;
-        if length == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    pieces
 }
 
 /// An access that the target's interface cannot make in one transfer.
@@ -141,10 +128,10 @@ impl Service for Access {
         let mut new = match &self.update {
             Update::Keep => &[],
             Update::Replace => given,
-            Update::Combine(fold, size) => {
+            Update::Combine(combiner, size) => {
                 visit.charge(CYCLES_AN_ELEMENT * (given.len() / size) as u64);
                 combined = if self.fetches { old.clone() } else { std::mem::take(&mut old) };
-                fold(given, &mut combined);
+                combiner.apply(&mut combined, given);
                 &combined
             }
             Update::ReplaceIf(expected) => {

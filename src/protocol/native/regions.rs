@@ -76,7 +76,13 @@ impl Port {
                     READ => Action::Read { offset: first as usize, length: second as usize },
                     _ => Action::Call { service: first as usize, data },
                 };
-                let order = Order { area, target: self.rank as u32, caller: caller as u32, action, stamp: None };
+                let order = Order {
+                    area,
+                    target: self.rank as u32,
+                    caller: caller as u32,
+                    action,
+                    stamp: None,
+                };
                 self.carry_out(mail, Asker(from, request as u32), order);
             }
             kind::ANSWER => {

@@ -20,7 +20,9 @@ pub(crate) enum Usage {
     Reads,
     Writes,
     /// Atomic accesses may meet each other.
-    Atomic { writes: bool },
+    Atomic {
+        writes: bool,
+    },
 }
 
 impl Usage {

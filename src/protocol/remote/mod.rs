@@ -23,12 +23,12 @@ use rustc_hash::FxHashMap;
 #[cfg(feature = "native")]
 pub(super) use alone::serve_alone;
 pub(crate) use ledger::{Ended, Epoch, Ledger, Runs, Stamp, Usage};
-pub(crate) use region::UNREACHABLE;
 use region::Region;
+pub(crate) use region::UNREACHABLE;
 pub use service::Caller;
 pub(crate) use service::{Service, Visit};
-pub(crate) use store::{Backing, Lease};
 use store::Block;
+pub(crate) use store::{Backing, Lease};
 
 use crate::engine::{Instant, Slab};
 use crate::error::Result;

@@ -89,8 +89,14 @@ impl Exchange {
             }
         };
         let (at, address) = self.pin(at, rank, memory.len());
-        let region =
-            Region { memory, address, attached: Attachments::default(), ledger, services, watch: None };
+        let region = Region {
+            memory,
+            address,
+            attached: Attachments::default(),
+            ledger,
+            services,
+            watch: None,
+        };
         self.remote.areas.entry(key).or_default().regions.insert(rank, region);
         Ok((at, answer))
     }

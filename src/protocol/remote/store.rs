@@ -19,7 +19,11 @@ pub(crate) enum Backing {
     /// So many zeros, which the program reaches at the address that the opening gives.
     Fresh(usize),
     /// The same, as a part of one block that all regions of the area are in.
-    Part { offset: usize, length: usize, total: usize },
+    Part {
+        offset: usize,
+        length: usize,
+        total: usize,
+    },
 }
 
 /// Bytes that a program can reach too.
@@ -40,8 +44,11 @@ impl Lease {
 
     pub(super) fn within(block: Arc<Block>, offset: usize, length: usize) -> Option<Self> {
         let start = block.start.as_ptr().expose_provenance() + offset;
-        (offset.checked_add(length)? <= block.layout.size())
-            .then_some(Self { start, length, block: Some(block) })
+        (offset.checked_add(length)? <= block.layout.size()).then_some(Self {
+            start,
+            length,
+            block: Some(block),
+        })
     }
 
     pub(super) fn start(&self) -> usize {
@@ -144,7 +151,8 @@ impl Attachments {
 
     /// In the order of attaching.
     pub(super) fn spans(&self) -> Vec<Span> {
-        let span = |(store, address): &(Store, u64)| Span { address: *address, length: store.len() };
+        let span =
+            |(store, address): &(Store, u64)| Span { address: *address, length: store.len() };
         let mut spans: Vec<Span> = self.0.values().map(span).collect();
         spans.sort_by_key(|span| span.address);
         spans

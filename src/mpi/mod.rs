@@ -14,9 +14,9 @@ mod founding;
 mod graph;
 mod group;
 mod intercomm;
-mod matched;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod io;
+mod matched;
 #[cfg(feature = "native")]
 mod native;
 mod op;
@@ -55,12 +55,12 @@ pub use graph::Graph;
 pub(crate) use graph::{End, Neighbours};
 pub use group::Group;
 pub use intercomm::Intercomm;
+#[cfg(feature = "cli")]
+pub(crate) use io::{Opening, ParallelFile, Position};
 pub use matched::Message;
 pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
 pub(crate) use outbox::Outbox;
 pub use persistent::Persistent;
-#[cfg(feature = "cli")]
-pub(crate) use io::{Opening, ParallelFile, Position};
 pub(crate) use process::Process;
 #[cfg(feature = "cli")]
 pub(crate) use reduction::{Combiner, Custom, Predefined, Reduction};
@@ -71,7 +71,7 @@ pub use status::Status;
 #[cfg(feature = "native")]
 pub(crate) use window::Atomics;
 pub(crate) use window::{Area, Slot};
+pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 #[cfg(feature = "cli")]
 pub(crate) use window::{Flavor, RawWindow, Transfer, Update};
-pub use window::{Fetch, Handler, Installed, Interface, Lock, Window};
 pub use work::Work;

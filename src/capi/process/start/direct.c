@@ -1,0 +1,33 @@
+/* Where a program starts when it is run without `midplane run`: it has midplane run it. Nothing
+ * has been relocated at this point, so there is no C library and no pointer in static data. */
+#include <sys/syscall.h>
+
+__asm__(".text\n"
+        ".globl midplane_direct\n"
+        "midplane_direct:\n"
+        "  mov %rsp, %rdi\n"
+        "  and $-16, %rsp\n"
+        "  call hand_over\n");
+
+static long call(long number, const void *first, const void *second, const void *third) {
+  __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+  return number;
+}
+
+static __attribute__((used)) void hand_over(long *stack) {
+  static const char advice[] = "this program runs under midplane, which was not found; put it on the PATH\n";
+  long argc = stack[0];
+  char **argv = (char **)stack + 1, **environment = argv + argc + 1, path[4096];
+  long length = call(SYS_readlink, "/proc/self/exe", path, (void *)(sizeof path - 1));
+  path[length > 0 ? length : 0] = 0;
+
+  const char *volatile words[argc + 8];
+  words[0] = "env", words[1] = "midplane", words[2] = "run", words[3] = "--direct", words[4] = "--";
+  words[5] = length > 0 ? path : argv[0];
+  words[6] = 0;
+  for (long i = 1; i <= argc; i++) words[5 + i] = argv[i];
+  call(SYS_execve, MIDPLANE_PATH, (const void *)(words + 1), environment);
+  call(SYS_execve, "/usr/bin/env", (const void *)words, environment);
+  call(SYS_write, (void *)2, advice, (void *)(sizeof advice - 1));
+  call(SYS_exit, (void *)127, 0, 0);
+}

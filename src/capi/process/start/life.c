@@ -1,0 +1,194 @@
+/* A rank from its constructors to its exit. This file has no unwind tables, so an exception that
+ * nothing catches stops here and ends in std::terminate. */
+#include "start.h"
+#include <assert.h>
+#include <setjmp.h>
+#include <signal.h>
+
+DECLARE_REAL(_exit);
+DECLARE_REAL(fork);
+DECLARE_REAL(getenv);
+DECLARE_REAL(kill);
+DECLARE_REAL(putenv);
+
+/* Above every real process number, and the same in every run. */
+#define FIRST_PID (1 << 22)
+
+struct services midplane_host;
+pthread_t midplane_thread;
+int midplane_forked;
+const char *midplane_name;
+
+extern int main(int, char **, char **);
+void midplane_leave(void) __attribute__((noreturn));
+
+struct handler {
+  struct handler *next;
+  void (*plain)(void *);
+  void (*with_status)(int, void *);
+  void *argument;
+};
+
+static jmp_buf way_out;
+static int status, finishing;
+static struct handler *handlers, *thread_handlers;
+static char handlers_lock;
+static struct sigaction *actions;
+
+static void construct(const struct object *object) {
+  typedef void (*init)(int, char **, char **);
+  struct services *host = &midplane_host;
+  if (object->init) ((init)(host->image + object->init))(host->argc, host->argv, environ);
+  for (size_t i = 0; i < object->init_count; i++)
+    ((init *)(host->image + object->inits))[i](host->argc, host->argv, environ);
+}
+
+static void destruct(const struct object *object) {
+  typedef void (*fini)(void);
+  for (size_t i = object->fini_count; i--;) ((fini *)(midplane_host.image + object->finis))[i]();
+  if (object->fini) ((fini)(midplane_host.image + object->fini))();
+}
+
+int midplane_start_1(const struct services *host) {
+  midplane_host = *host;
+  midplane_thread = pthread_self();
+  midplane_name = basename(host->argv[0]);
+  if (!_setjmp(way_out)) {
+    midplane_open_streams();
+    for (size_t i = 0; i < host->object_count; i++) construct(&host->objects[i]);
+    errno = 0;
+    exit(main(host->argc, host->argv, environ));
+  }
+  midplane_close_files();
+  return status;
+}
+
+void midplane_leave(void) { _longjmp(way_out, 1); }
+
+static int remember(struct handler **list, struct handler handler) {
+  struct handler *kept = malloc(sizeof *kept);
+  if (!kept) return -1;
+  lock(&handlers_lock);
+  *kept = handler;
+  kept->next = *list;
+  *list = kept;
+  unlock(&handlers_lock);
+  return 0;
+}
+
+static void run_handlers(struct handler **list, int code) {
+  while (*list) {
+    struct handler handler = **list;
+    free(*list);
+    *list = handler.next;
+    if (handler.plain) handler.plain(handler.argument);
+    else handler.with_status(code, handler.argument);
+  }
+}
+
+OWN int __cxa_atexit(void (*function)(void *), void *argument, void *object) {
+  return remember(&handlers, (struct handler){.plain = function, .argument = argument});
+}
+
+OWN int on_exit(void (*function)(int, void *), void *argument) {
+  return remember(&handlers, (struct handler){.with_status = function, .argument = argument});
+}
+
+/* Another thread may outlive the image, so its destructors are left out. */
+OWN int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *object) {
+  struct handler handler = {.plain = function, .argument = argument};
+  return on_own_thread() ? remember(&thread_handlers, handler) : 0;
+}
+
+OWN void __cxa_finalize(void *object) {}
+
+OWN void _exit(int code) {
+  if (midplane_forked) REAL(_exit)(code);
+  if (!on_own_thread()) midplane_host.quit(midplane_host.rank, code);
+  status = code & 255;
+  midplane_leave();
+}
+
+OWN void _Exit(int code) { _exit(code); }
+OWN void quick_exit(int code) { _exit(code); }
+
+OWN void exit(int code) {
+  if (on_own_thread()) {
+    run_handlers(&thread_handlers, code);
+    run_handlers(&handlers, code);
+    if (!finishing++)
+      for (size_t i = midplane_host.object_count; i--;) destruct(&midplane_host.objects[i]);
+  }
+  if (midplane_forked) midplane_close_files();
+  _exit(code);
+}
+
+OWN pid_t fork(void) {
+  pid_t child = REAL(fork)();
+  if (child == 0) midplane_forked = 1;
+  return child;
+}
+
+OWN pid_t getpid(void) { return FIRST_PID + midplane_host.number; }
+
+/* The host's signals belong to all ranks, so a handler gets only those that its rank raises. */
+OWN int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
+  if (number < 1 || number >= NSIG) return errno = EINVAL, -1;
+  if (!actions && !(actions = calloc(NSIG, sizeof *actions))) return -1;
+  struct sigaction before = actions[number];
+  if (action) actions[number] = *action;
+  if (old) *old = before;
+  return 0;
+}
+
+OWN sighandler_t signal(int number, sighandler_t handler) {
+  struct sigaction action = {.sa_handler = handler}, old;
+  return sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
+}
+
+OWN sighandler_t __sysv_signal(int number, sighandler_t handler) { return signal(number, handler); }
+OWN unsigned alarm(unsigned seconds) { return 0; }
+
+static __attribute__((noreturn)) void die(int number) {
+  if (!midplane_forked) midplane_host.kill(midplane_host.rank, number);
+  REAL(_exit)(128 + number);
+  __builtin_unreachable();
+}
+
+OWN int raise(int number) {
+  struct sigaction action;
+  if (number == 0) return 0;
+  if (sigaction(number, NULL, &action)) return -1;
+  if (action.sa_handler == SIG_IGN) return 0;
+  if (action.sa_handler == SIG_DFL) {
+    if (number == SIGCHLD || number == SIGCONT || number == SIGURG || number == SIGWINCH) return 0;
+    die(number);
+  }
+  siginfo_t info = {.si_signo = number};
+  if (action.sa_flags & SA_SIGINFO) action.sa_sigaction(number, &info, NULL);
+  else action.sa_handler(number);
+  return 0;
+}
+
+OWN int kill(pid_t pid, int number) {
+  return pid == getpid() ? raise(number) : REAL(kill)(pid, number);
+}
+
+OWN void abort(void) { die(SIGABRT); }
+
+OWN void __assert_fail(const char *claim, const char *file, unsigned line, const char *function) {
+  fprintf(stderr, "%s: %s:%u: %s: Assertion `%s' failed.\n", midplane_name, file, line,
+          function ? function : "?", claim);
+  die(SIGABRT);
+}
+
+/* Fortran would hold its lines back when the output is a file, and so change their order. */
+OWN char *getenv(const char *name) {
+  return strcmp(name, "GFORTRAN_UNBUFFERED_PRECONNECTED") ? REAL(getenv)(name) : "y";
+}
+
+/* The environment outlives the image. */
+OWN int putenv(char *setting) {
+  char *copy = strdup(setting);
+  return copy ? REAL(putenv)(copy) : -1;
+}

@@ -1,0 +1,58 @@
+/* What the start-up code shares. It is linked into every program, so each rank has a copy of its
+ * variables. It stands in for the parts of the C library that belong to a process. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A program's own definition of such a name wins. */
+#define OWN __attribute__((weak))
+#define HIDDEN __attribute__((visibility("hidden")))
+/* The loader binds midplane_real_X to the C library's X. */
+#define DECLARE_REAL(name) extern __typeof__(name) midplane_real_##name __attribute__((weak))
+#define REAL(name) midplane_real_##name
+
+/* These two mirror `Placed` in image.rs and `Services` in life.rs. Their layout is part of the
+ * name midplane_start_1. An object's addresses count from the start of the rank's image. */
+struct object {
+  size_t start, end, headers, header_count;
+  size_t init, inits, init_count, fini, finis, fini_count;
+};
+
+struct services {
+  void *rank;
+  char *image;
+  const struct object *objects; /* each after those that it needs */
+  size_t object_count;
+  char **argv;
+  int argc, number;
+  void (*write)(void *rank, int stream, const char *bytes, size_t count);
+  ssize_t (*read)(void *rank, char *bytes, size_t count);
+  uint64_t (*clock)(void *rank); /* nanoseconds */
+  void (*sleep)(void *rank, uint64_t nanoseconds);
+  void (*adopt)(void *rank, FILE *stream); /* to be closed after the run */
+  void (*kill)(void *rank, int signal);
+  void (*quit)(void *rank, int code); /* from another thread than the rank's */
+};
+
+extern HIDDEN struct services midplane_host;
+extern HIDDEN pthread_t midplane_thread;
+extern HIDDEN int midplane_forked;
+extern HIDDEN const char *midplane_name;
+
+HIDDEN void midplane_open_streams(void);
+HIDDEN void midplane_close_files(void);
+
+static inline int on_own_thread(void) { return pthread_equal(pthread_self(), midplane_thread); }
+
+/* For the lists that a rank's threads share. They are held for a few instructions. */
+static inline void lock(char *flag) {
+  while (__atomic_test_and_set(flag, __ATOMIC_ACQUIRE)) sched_yield();
+}
+static inline void unlock(char *flag) { __atomic_clear(flag, __ATOMIC_RELEASE); }

@@ -1,0 +1,122 @@
+//! The images of all the ranks of one run, side by side.
+//!
+//! They are private mappings of one file in memory, so a rank pays only for the pages that it
+//! writes. A process may have about 65,000 mappings. So for many ranks the file holds several
+//! copies of the image, and one mapping serves as many ranks.
+
+#![allow(unsafe_code, reason = "mapping and relocating code")]
+
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::FileExt;
+use std::ptr::with_exposed_provenance_mut as pointer;
+
+use super::image::{Image, PAGE, Word};
+
+const MOST_MAPPINGS: usize = 4096;
+/// A blank this large gets plain memory. Writing to a hole of the file would take two pages.
+const LARGE_BLANK: usize = 256 << 10;
+const ALL_ACCESS: c_int = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
+
+pub(super) struct Arena<'a> {
+    pub image: &'a Image,
+    mapping: usize,
+    length: usize,
+    first: usize,
+}
+
+impl<'a> Arena<'a> {
+    pub(super) fn map(image: &'a Image, ranks: usize) -> io::Result<Self> {
+        let copies = ranks.div_ceil(MOST_MAPPINGS);
+        let file = template(image, copies)?;
+        let (groups, stride) = (ranks.div_ceil(copies), copies * image.size);
+        let length = groups.saturating_mul(stride).saturating_add(image.alignment);
+        // SAFETY: a new mapping, at an address of the kernel's choice, aliases nothing.
+        let mapping = unsafe { map(0, length, libc::PROT_NONE, libc::MAP_ANON, -1) }?;
+        let first = mapping.next_multiple_of(image.alignment);
+        let arena = Self { image, mapping, length, first };
+        let blanks = image.blanks.iter().filter(|blank| copies == 1 && blank.len() >= LARGE_BLANK);
+        for start in (0..groups).map(|group| first + group * stride) {
+            // SAFETY: these replace parts of the arena's own mapping, which nothing uses yet.
+            unsafe {
+                map(start, stride, ALL_ACCESS, libc::MAP_FIXED, file.as_raw_fd())?;
+                for blank in blanks.clone() {
+                    let kind = libc::MAP_FIXED | libc::MAP_ANON;
+                    map(start + blank.start, blank.len(), ALL_ACCESS, kind, -1)?;
+                }
+            }
+        }
+        Ok(arena)
+    }
+
+    pub(super) fn start(&self, rank: usize) -> usize {
+        self.first + rank * self.image.size
+    }
+
+    /// Makes a rank's image ready to run. `record` is what its stubs hand to each call.
+    ///
+    /// # Safety
+    /// The arena was mapped for this rank, and nothing else uses its image.
+    pub(super) unsafe fn relocate(&self, rank: usize, record: usize) {
+        let start = self.start(rank);
+        for &(at, word) in &self.image.words {
+            let value = match word {
+                Word::Fixed(value) => value,
+                Word::Within(offset) => start.wrapping_add(offset),
+                Word::Rank => record,
+                // SAFETY: the program says that a resolver is there, and all else is relocated.
+                Word::Chosen(offset) => unsafe {
+                    let resolver = pointer::<c_void>(start.wrapping_add(offset));
+                    std::mem::transmute::<*mut c_void, extern "C" fn() -> usize>(resolver)()
+                },
+            };
+            // SAFETY: linking has checked that the word is within the image.
+            unsafe { pointer::<usize>(start + at).write_unaligned(value) };
+        }
+    }
+}
+
+impl Drop for Arena<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and the ranks, which borrowed `self`, have ended.
+        unsafe { libc::munmap(pointer(self.mapping), self.length) };
+    }
+}
+
+/// Lets code run on the `bytes` of stack below the caller.
+pub(super) fn let_stack_run(bytes: usize) {
+    let top = (&raw const bytes).addr().next_multiple_of(PAGE);
+    let length = (bytes / PAGE).saturating_sub(2) * PAGE;
+    // SAFETY: the range is within the caller's stack, and loses no access.
+    unsafe { libc::mprotect(pointer(top - length), length, ALL_ACCESS) };
+}
+
+fn template(image: &Image, copies: usize) -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(c"midplane image".as_ptr(), libc::MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    file.set_len((copies * image.size) as u64)?;
+    for start in (0..copies).map(|copy| copy * image.size) {
+        for (at, bytes) in &image.contents {
+            file.write_all_at(bytes, (start + at) as u64)?;
+        }
+    }
+    Ok(file)
+}
+
+/// # Safety
+/// With `MAP_FIXED`, the range must be the caller's own, and unused.
+unsafe fn map(at: usize, length: usize, access: c_int, kind: c_int, file: c_int) -> io::Result<usize> {
+    let kind = kind | libc::MAP_PRIVATE | libc::MAP_NORESERVE;
+    // SAFETY: the caller has promised it.
+    match unsafe { libc::mmap(pointer(at), length, access, kind, file, 0) } {
+        libc::MAP_FAILED => Err(io::Error::last_os_error()),
+        start => Ok(start.expose_provenance()),
+    }
+}

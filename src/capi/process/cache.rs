@@ -1,0 +1,67 @@
+//! The user's folder of built parts. A part is named by a hash of all that it is made from.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::{env, io};
+
+use super::system::user;
+use crate::error::{Error, Result};
+
+/// The folder of a part, which `build` fills if nobody has yet. It appears whole or not at all.
+pub(super) fn part(
+    name: &str,
+    recipe: impl Hash,
+    build: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let mut hasher = DefaultHasher::new();
+    recipe.hash(&mut hasher);
+    let root = root()?;
+    let folder = root.join(format!("{name}-{:016x}", hasher.finish()));
+    if folder.is_dir() {
+        return Ok(folder);
+    }
+    let unusable = |error| unusable(&root, error);
+    // Under `make -j`, one builds and the others wait. Without locks, each builds its own.
+    let lock = File::create(root.join(format!("{name}.lock"))).map_err(unusable)?;
+    let _ = lock.lock();
+    if !folder.is_dir() {
+        let draft = tempfile::Builder::new().prefix("draft-").tempdir_in(&root).map_err(unusable)?;
+        build(draft.path())?;
+        match fs::rename(draft.path(), &folder) {
+            Err(error) if !folder.is_dir() => return Err(unusable(error)),
+            _ => {}
+        }
+    }
+    Ok(folder)
+}
+
+fn root() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    let make = |folder: &Path| {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        path::absolute(folder)
+    };
+    if let Some(folder) = variable("MIDPLANE_CACHE") {
+        return make(&folder).map_err(|error| unusable(&folder, error));
+    }
+    let caches = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    if let Some(Ok(folder)) = caches.map(|caches| make(&caches.join("midplane"))) {
+        return Ok(folder);
+    }
+    // Anyone may have made this one, and what is in it gets linked into the user's programs.
+    let folder = env::temp_dir().join(format!("midplane-{}", user()));
+    let made = make(&folder).and_then(|made| match fs::symlink_metadata(&made)? {
+        found if found.uid() == user() && found.mode() & 0o022 == 0 => Ok(made),
+        _ => Err(io::Error::other("others can write to it")),
+    });
+    made.map_err(|error| unusable(&folder, error))
+}
+
+fn unusable(folder: &Path, error: io::Error) -> Error {
+    Error::Config(format!(
+        "cannot keep midplane's MPI library in {} ({error}); name another folder in MIDPLANE_CACHE",
+        folder.display()
+    ))
+}

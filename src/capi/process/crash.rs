@@ -1,0 +1,154 @@
+//! Turns a rank's crash into a failure that names the rank and the signal.
+//!
+//! A fault in the rank's own code holds none of the host's locks, so only that rank ends, and the
+//! run fails as usual. After a fault in a shared library the process prints what it can, and ends.
+
+#![allow(unsafe_code, reason = "a signal handler")]
+
+use std::ffi::{c_int, c_void};
+use std::io::{Cursor, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::{fmt, mem, ptr};
+
+use super::console::Console;
+use super::life::Life;
+use crate::engine::overflowed;
+
+const SIGNALS: [(c_int, &str); 7] = [
+    (libc::SIGSEGV, "SIGSEGV (segmentation fault)"),
+    (libc::SIGBUS, "SIGBUS (bus error)"),
+    (libc::SIGFPE, "SIGFPE (arithmetic error)"),
+    (libc::SIGILL, "SIGILL (illegal instruction)"),
+    (libc::SIGTRAP, "SIGTRAP (trap)"),
+    (libc::SIGABRT, "SIGABRT (abort)"),
+    (libc::SIGTERM, "SIGTERM (terminated)"),
+];
+
+static PREVIOUS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+/// The console of a run under way, for a signal that comes to a thread without a rank.
+static CONSOLE: AtomicPtr<Console> = AtomicPtr::new(ptr::null_mut());
+static ENDING: AtomicBool = AtomicBool::new(false);
+
+/// How a rank died.
+#[derive(Clone, Copy)]
+pub(super) struct Crash {
+    pub signal: c_int,
+    /// The size of its stack, if it overflowed that.
+    pub overflow: Option<usize>,
+    /// The place in the program's file, for `addr2line`.
+    pub offset: Option<u64>,
+}
+
+impl fmt::Display for Crash {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.overflow, SIGNALS.iter().find(|(signal, _)| *signal == self.signal)) {
+            (Some(bytes), _) => {
+                let kib = bytes >> 10;
+                return write!(f, "overflowed its stack of {kib} KiB (SIGSEGV); raise --stack-size");
+            }
+            (_, Some((_, name))) => write!(f, "was killed by signal {}, {name}", self.signal)?,
+            _ => write!(f, "was killed by signal {}", self.signal)?,
+        }
+        self.offset.map_or(Ok(()), |offset| write!(f, ", at address {offset:#x} of the program"))
+    }
+}
+
+/// While it lives, a signal that ends the process first prints what its console holds.
+pub(super) struct Registered<'a>(&'a Console<'a>);
+
+impl<'a> Registered<'a> {
+    pub(super) fn new(console: &'a Console<'a>) -> Self {
+        CONSOLE.store(ptr::from_ref(console).cast_mut().cast(), SeqCst);
+        Self(console)
+    }
+}
+
+impl Drop for Registered<'_> {
+    fn drop(&mut self) {
+        let own = ptr::from_ref(self.0).cast_mut().cast();
+        let _ = CONSOLE.compare_exchange(own, ptr::null_mut(), SeqCst, SeqCst);
+        // A handler may be reading the console, and will end the process.
+        while ENDING.load(SeqCst) {
+            std::thread::park();
+        }
+    }
+}
+
+/// Call it on a rank, so that these handlers come before the carrier's.
+pub(super) fn watch() {
+    PREVIOUS.get_or_init(|| {
+        // SAFETY: `sigaction` is plain data, and the handler has the signature of SA_SIGINFO.
+        SIGNALS.map(|(signal, _)| unsafe {
+            let (mut action, mut previous): (libc::sigaction, libc::sigaction) = mem::zeroed();
+            action.sa_sigaction = on_signal as *const () as usize;
+            // The handler may leave by a long jump, which would not unblock the signal.
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+            libc::sigaction(signal, &raw const action, &raw mut previous);
+            previous
+        })
+    });
+}
+
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: with SA_SIGINFO the kernel passes both records.
+    let (address, registers) =
+        unsafe { ((*info).si_addr().addr(), &(*context.cast::<libc::ucontext_t>()).uc_mcontext) };
+    let place = registers.gregs[libc::REG_RIP as usize] as usize;
+    let is_fault = signal != libc::SIGTERM;
+    let overflow = overflowed(address).filter(|_| signal == libc::SIGSEGV);
+    let mut crash = Crash { signal, overflow, offset: None };
+    Life::with_current(|life| match life.filter(|_| is_fault) {
+        Some(life) if !life.is_in_call() && life.holds(place) => {
+            crash.offset = life.offset_of(place);
+            life.crash(crash)
+        }
+        Some(life) => {
+            let rank = life.number();
+            let within = if life.is_in_call() { "in or after an MPI call" } else { "in a library" };
+            end(Some(life.console()), 1, format_args!("rank {rank}, {within}, {crash}"))
+        }
+        None if CONSOLE.load(SeqCst).is_null() => pass_on(signal),
+        None if is_fault => end(None, 1, format_args!("a thread of the program {crash}")),
+        None => end(None, 128 + signal, format_args!("the run {crash}")),
+    });
+}
+
+fn pass_on(signal: c_int) {
+    let index = SIGNALS.iter().position(|(known, _)| *known == signal);
+    let previous = PREVIOUS.get().zip(index).map(|(previous, index)| &previous[index]);
+    // SAFETY: both calls are safe in a handler, and the action came from `sigaction` itself.
+    unsafe {
+        libc::sigaction(signal, previous.map_or(&mem::zeroed(), |it| it), ptr::null_mut());
+        // A bad access happens again on return.
+        if !matches!(signal, libc::SIGSEGV | libc::SIGBUS) {
+            libc::raise(signal);
+        }
+    }
+}
+
+/// Prints the held output and a message, and ends the process. It takes no memory.
+pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Arguments) -> ! {
+    if ENDING.swap(true, SeqCst) {
+        // Another rank has crashed too, and gets some time to say so.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+    } else {
+        // SAFETY: now that `ENDING` is set, a registered console is never dropped.
+        if let Some(console) = console.or(unsafe { CONSOLE.load(SeqCst).cast::<Console>().as_ref() }) {
+            console.salvage(put);
+        }
+        let mut text = Cursor::new([0; 512]);
+        let _ = writeln!(text, "midplane: {message}");
+        put(1, &text.get_ref()[..text.position() as usize]);
+    }
+    // SAFETY: it is safe in a handler.
+    unsafe { libc::_exit(code) }
+}
+
+fn put(stream: usize, mut bytes: &[u8]) {
+    // SAFETY: the pointer and the length are a slice's.
+    while let count @ 1.. = unsafe { libc::write(stream as c_int + 1, bytes.as_ptr().cast(), bytes.len()) } {
+        bytes = &bytes[count as usize..];
+    }
+}

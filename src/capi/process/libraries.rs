@@ -1,0 +1,96 @@
+//! Finding a program's libraries, and deciding which of them each rank has a copy of.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::object::{Object, Problem};
+use super::system::Library;
+
+/// The languages' run-time libraries hold a process's streams, units and exceptions.
+const PRIVATE: [&str; 3] = ["libstdc++.", "libgfortran.", "libgcc_s."];
+/// These stay shared wherever they are installed.
+const SHARED: [&str; 16] = [
+    "libc.", "libm.", "libmvec.", "libdl.", "librt.", "libpthread.", "libutil.", "ld-linux",
+    "libquadmath.", "libgomp.", "libomp.", "libiomp", "libopenblas", "libblas.", "liblapack.",
+    "libmkl",
+];
+const OTHER_MPIS: [&str; 5] = ["libmpi.", "libmpi_", "libmpich", "libmpifort.", "libsimgrid."];
+const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+
+pub(super) struct Libraries {
+    /// The program, and then its private libraries in the order in which symbols are sought.
+    pub private: Vec<Object>,
+    /// The name by which each of those is needed.
+    names: Vec<String>,
+    shared: Vec<Library>,
+}
+
+impl Libraries {
+    pub(super) fn of(program: Object) -> Result<Self, Problem> {
+        let mut all =
+            Self { private: vec![program], names: vec![String::new()], shared: Vec::new() };
+        let (mut seen, mut next) = (BTreeSet::new(), 0);
+        while let Some(user) = all.private.get(next) {
+            let given = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+            let given = env::split_paths(&given).filter(|folder| folder != Path::new(""));
+            let named = user.folders.iter().chain(&all.private[0].folders).cloned();
+            let folders: Vec<PathBuf> = given.chain(named).collect();
+            for name in user.needed.clone() {
+                if seen.insert(name.clone()) {
+                    all.add(&name, &folders).map_err(|problem| format!("{name}: {problem}"))?;
+                }
+            }
+            next += 1;
+        }
+        Ok(all)
+    }
+
+    fn add(&mut self, name: &str, folders: &[PathBuf]) -> Result<(), Problem> {
+        let is_among = |list: &[&str]| list.iter().any(|start| name.starts_with(start));
+        if is_among(&OTHER_MPIS) {
+            return Err("this is another MPI; link without it".into());
+        }
+        let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
+        let path = match found {
+            _ if name.contains('/') => name.into(),
+            Some(path) => path,
+            None => Library::open(name.as_ref())
+                .map_err(|error| format!("{error}; name its folder in LD_LIBRARY_PATH"))?
+                .path(),
+        };
+        let is_the_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        if is_among(&PRIVATE) || !(is_the_systems || is_among(&SHARED)) {
+            let object = Object::parse(&path, fs::read(&path)?)?;
+            if object.calls_mpi() || !object.has_fixed_thread_locals() {
+                self.private.push(object);
+                self.names.push(name.to_owned());
+                return Ok(());
+            }
+        }
+        self.shared.push(Library::open(path.as_os_str())?);
+        Ok(())
+    }
+
+    /// The private objects, each after those that it needs.
+    pub(super) fn starting_order(&self) -> Vec<usize> {
+        fn visit(all: &Libraries, index: usize, seen: &mut [bool], order: &mut Vec<usize>) {
+            if !std::mem::replace(&mut seen[index], true) {
+                let place = |name| all.names.iter().position(|known| known == name);
+                for needed in all.private[index].needed.iter().rev().filter_map(place) {
+                    visit(all, needed, seen, order);
+                }
+                order.push(index);
+            }
+        }
+        let mut order = Vec::new();
+        visit(self, 0, &mut vec![false; self.private.len()], &mut order);
+        order
+    }
+
+    /// The address of a symbol that all ranks share.
+    pub(super) fn find(&self, name: &str, version: Option<&str>) -> Option<usize> {
+        let own = Library::own();
+        [&own].into_iter().chain(&self.shared).find_map(|library| library.find(name, version))
+    }
+}

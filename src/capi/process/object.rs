@@ -1,0 +1,184 @@
+//! One ELF file, reduced to what linking it into an image needs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use elf::endian::LittleEndian;
+use elf::segment::ProgramHeader;
+use elf::{ElfBytes, abi};
+
+/// Packed relative relocations, which the crate has no name for.
+const SHT_RELR: u32 = 19;
+
+pub(super) type Problem = Box<dyn std::error::Error>;
+
+pub(super) struct Symbol {
+    pub name: String,
+    /// The version that a use of it asks for.
+    pub version: Option<String>,
+    /// Its address, if this object defines it.
+    pub value: Option<usize>,
+    pub kind: u8,
+    pub is_weak: bool,
+    /// Whether a definition in an earlier object takes its place.
+    pub is_shared: bool,
+    /// An old version, which only a use that names it may get.
+    pub is_retired: bool,
+}
+
+pub(super) struct Relocation {
+    pub at: usize,
+    pub kind: u32,
+    pub symbol: usize,
+    pub addend: usize,
+}
+
+pub(super) struct Object {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+    pub headers: Vec<ProgramHeader>,
+    pub headers_at: usize,
+    pub symbols: Vec<Symbol>,
+    pub relocations: Vec<Relocation>,
+    pub needed: Vec<String>,
+    /// The folders that it names for its libraries.
+    pub folders: Vec<PathBuf>,
+    tags: BTreeMap<i64, usize>,
+}
+
+impl Object {
+    pub(super) fn parse(path: &Path, bytes: Vec<u8>) -> Result<Self, Problem> {
+        let file = ElfBytes::<LittleEndian>::minimal_parse(&bytes)?;
+        if file.ehdr.e_machine != abi::EM_X86_64 {
+            return Err("it is not for x86-64".into());
+        }
+        let (table, names) = file.dynamic_symbol_table()?.ok_or("it has no table of symbols")?;
+        let versions = file.symbol_version_table()?;
+        let mut symbols = Vec::new();
+        for (index, symbol) in table.iter().enumerate() {
+            let (mut version, mut is_retired) = (None, false);
+            match &versions {
+                Some(versions) if symbol.is_undefined() => {
+                    version = versions.get_requirement(index)?.map(|it| it.name.to_owned());
+                }
+                Some(versions) => {
+                    is_retired = versions.get_definition(index)?.is_some_and(|it| it.hidden);
+                }
+                None => {}
+            }
+            symbols.push(Symbol {
+                name: names.get(symbol.st_name as usize)?.to_owned(),
+                version,
+                value: (!symbol.is_undefined()).then_some(symbol.st_value as usize),
+                kind: symbol.st_symtype(),
+                is_weak: symbol.st_bind() == abi::STB_WEAK,
+                is_shared: symbol.st_bind() != abi::STB_LOCAL
+                    && symbol.st_vis() == abi::STV_DEFAULT,
+                is_retired,
+            });
+        }
+
+        let (mut needed, mut folders, mut tags) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let origin = path.parent().unwrap_or(Path::new(".")).to_string_lossy();
+        for entry in file.dynamic()?.into_iter().flatten() {
+            let (tag, value) = (entry.d_tag, entry.d_val() as usize);
+            match tag {
+                abi::DT_NEEDED => needed.push(names.get(value)?.to_owned()),
+                abi::DT_RPATH | abi::DT_RUNPATH => {
+                    let list = names.get(value)?.replace("${ORIGIN}", "$ORIGIN");
+                    folders.extend(list.split(':').map(|it| it.replace("$ORIGIN", &origin).into()));
+                }
+                _ => drop(tags.insert(tag, value)),
+            }
+        }
+
+        let (mut relocations, mut packed) = (Vec::new(), Vec::new());
+        for section in file.section_headers().into_iter().flatten() {
+            if section.sh_type == abi::SHT_RELA && section.sh_flags & abi::SHF_ALLOC as u64 != 0 {
+                relocations.extend(file.section_data_as_relas(&section)?.map(|it| Relocation {
+                    at: it.r_offset as usize,
+                    kind: it.r_type,
+                    symbol: it.r_sym as usize,
+                    addend: it.r_addend as usize,
+                }));
+            } else if section.sh_type == SHT_RELR {
+                packed.extend(unpack(file.section_data(&section)?.0));
+            }
+        }
+        let headers = file.segments().into_iter().flatten().collect();
+        let (path, headers_at) = (path.to_owned(), file.ehdr.e_phoff as usize);
+        let mut object =
+            Self { path, bytes, headers, headers_at, symbols, relocations, needed, folders, tags };
+        object.check()?;
+        for at in packed {
+            let addend = usize::from_le_bytes(object.bytes[object.word(at)?].try_into()?);
+            let kind = abi::R_X86_64_RELATIVE;
+            object.relocations.push(Relocation { at, kind, symbol: 0, addend });
+        }
+        Ok(object)
+    }
+
+    fn check(&self) -> Result<(), Problem> {
+        let fits = |it: &ProgramHeader| {
+            it.p_offset.saturating_add(it.p_filesz) <= self.bytes.len() as u64
+                && it.p_filesz <= it.p_memsz
+                && it.p_vaddr.saturating_add(it.p_memsz) < 1 << 46
+                && it.p_align <= 1 << 30
+        };
+        let is_sound = self.segments(abi::PT_LOAD).chain(self.segments(abi::PT_TLS)).all(fits)
+            && self.relocations.iter().all(|it| it.symbol < self.symbols.len());
+        if is_sound { Ok(()) } else { Err("it is damaged".into()) }
+    }
+
+    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = &ProgramHeader> {
+        self.headers.iter().filter(move |header| header.p_type == kind)
+    }
+
+    /// Where in the file the word at an address is.
+    pub(super) fn word(&self, address: usize) -> Result<Range<usize>, Problem> {
+        let start = self.segments(abi::PT_LOAD).find_map(|segment| {
+            let within = (address as u64).checked_sub(segment.p_vaddr)?;
+            (within.saturating_add(8) <= segment.p_filesz).then(|| segment.p_offset + within)
+        });
+        let start = start.ok_or("a relocation is outside its contents")? as usize;
+        Ok(start..start + 8)
+    }
+
+    /// An entry of the dynamic section, or 0.
+    pub(super) fn tag(&self, tag: i64) -> usize {
+        self.tags.get(&tag).copied().unwrap_or(0)
+    }
+
+    pub(super) fn definition(&self, name: &str) -> Option<usize> {
+        self.symbols.iter().find(|symbol| symbol.name == name)?.value
+    }
+
+    pub(super) fn calls_mpi(&self) -> bool {
+        self.symbols.iter().filter(|symbol| symbol.value.is_none()).any(|symbol| {
+            ["midplane_", "MPI_", "PMPI_", "mpi_"].iter().any(|it| symbol.name.starts_with(it))
+        })
+    }
+
+    /// Whether it has thread-locals at fixed places, which only the system's linker can give.
+    pub(super) fn has_fixed_thread_locals(&self) -> bool {
+        let kinds = [abi::R_X86_64_TPOFF64, abi::R_X86_64_TPOFF32, abi::R_X86_64_TLSDESC];
+        self.relocations.iter().any(|relocation| kinds.contains(&relocation.kind))
+    }
+}
+
+/// An even word is an address, and an odd one is a bitmap of the 63 words that follow the last.
+fn unpack(bytes: &[u8]) -> Vec<usize> {
+    let (mut places, mut next) = (Vec::new(), 0usize);
+    for word in bytes.as_chunks().0.iter().map(|word| usize::from_le_bytes(*word)) {
+        if word & 1 == 0 {
+            places.push(word);
+            next = word.wrapping_add(8);
+        } else {
+            let set = (0..63).filter(|bit| word >> (bit + 1) & 1 == 1);
+            places.extend(set.map(|bit| next.wrapping_add(8 * bit)));
+            next = next.wrapping_add(8 * 63);
+        }
+    }
+    places
+}

@@ -1,0 +1,112 @@
+//! The system's dynamic linker, and the host's other services to a loaded program.
+
+#![allow(unsafe_code, reason = "the dynamic linker has only a C interface")]
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// A library that all ranks share. It is never closed, since it may have started threads.
+pub(super) struct Library(*mut c_void);
+
+/// The public head of glibc's record of a library.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    name: *const c_char,
+}
+
+impl Library {
+    pub(super) fn open(name: &OsStr) -> Result<Self, String> {
+        let name = CString::new(name.as_bytes()).map_err(|error| error.to_string())?;
+        // SAFETY: the name is a C string. Running the library's constructors is what the user asks.
+        let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) };
+        if handle.is_null() {
+            // SAFETY: after a failure on this thread, `dlerror` gives a C string.
+            return Err(unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy().into());
+        }
+        Ok(Self(handle))
+    }
+
+    /// Everything that midplane itself is linked with.
+    pub(super) fn own() -> Self {
+        Self(libc::RTLD_DEFAULT)
+    }
+
+    pub(super) fn path(&self) -> PathBuf {
+        let mut map: *const LinkMap = std::ptr::null();
+        // SAFETY: the handle is open, and this request stores a pointer to a record that lives as
+        // long, and has a C string for its name.
+        unsafe {
+            if libc::dlinfo(self.0, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
+                return PathBuf::new();
+            }
+            OsStr::from_bytes(CStr::from_ptr((*map).name).to_bytes()).into()
+        }
+    }
+
+    pub(super) fn find(&self, name: &str, version: Option<&str>) -> Option<usize> {
+        let name = CString::new(name).ok()?;
+        // SAFETY: the handle is open, and the texts are C strings.
+        let address = unsafe {
+            match version {
+                Some(version) => {
+                    let version = CString::new(version).ok()?;
+                    libc::dlvsym(self.0, name.as_ptr(), version.as_ptr())
+                }
+                None => libc::dlsym(self.0, name.as_ptr()),
+            }
+        };
+        (!address.is_null()).then(|| address.expose_provenance())
+    }
+}
+
+/// The seconds for which this thread has run.
+pub(super) fn thread_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+/// The ranks' files all count against one process.
+pub(super) fn allow_many_files() {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointers are to an `rlimit`.
+    unsafe {
+        if libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit) == 0 {
+            limit.rlim_cur = limit.rlim_max;
+            libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit);
+        }
+    }
+}
+
+pub(super) fn user() -> u32 {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { libc::geteuid() }
+}
+
+/// While it lives, whatever this process writes to standard output goes to standard error.
+pub(super) struct Diversion(libc::c_int);
+
+impl Diversion {
+    pub(super) fn begin() -> Self {
+        // SAFETY: descriptor 1 stays open, and only what it refers to changes.
+        unsafe {
+            let saved = libc::fcntl(1, libc::F_DUPFD_CLOEXEC, 3);
+            libc::dup2(2, 1);
+            Self(saved)
+        }
+    }
+}
+
+impl Drop for Diversion {
+    fn drop(&mut self) {
+        // SAFETY: the saved descriptor is this value's own, and a null stream means all streams.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::dup2(self.0, 1);
+            libc::close(self.0);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The flags with which the system's compilers make a program that can be loaded for each rank.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use super::cache::part;
+use crate::capi::bindings::files;
+use crate::error::{Error, Result};
+
+const START: [(&str, &str); 8] = [
+    ("start.h", include_str!("start/start.h")),
+    ("clocks.c", include_str!("start/clocks.c")),
+    ("direct.c", include_str!("start/direct.c")),
+    ("getopt.c", include_str!("start/getopt.c")),
+    ("life.c", include_str!("start/life.c")),
+    ("linker.c", include_str!("start/linker.c")),
+    ("state.c", include_str!("start/state.c")),
+    ("streams.c", include_str!("start/streams.c")),
+];
+const LIBRARY_FLAGS: [&str; 7] = [
+    "-c",
+    "-O1",
+    "-fPIC",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-fno-stack-protector",
+    "-U_FORTIFY_SOURCE",
+];
+const START_FLAGS: [&str; 3] =
+    ["-fno-builtin", "-fno-asynchronous-unwind-tables", "-fno-stack-clash-protection"];
+
+/// A language that midplane wraps a compiler for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// With `cc`, or the compiler that `MIDPLANE_CC` names.
+    C,
+    /// With `c++`, or `MIDPLANE_CXX`.
+    Cxx,
+    /// With `gfortran`, or `MIDPLANE_FC`.
+    Fortran,
+}
+
+impl Language {
+    fn variable(self) -> (&'static str, &'static str) {
+        [("MIDPLANE_CC", "cc"), ("MIDPLANE_CXX", "c++"), ("MIDPLANE_FC", "gfortran")][self as usize]
+    }
+
+    /// The system's compiler.
+    ///
+    /// # Errors
+    /// If it is not installed.
+    pub fn compiler(self) -> Result<PathBuf> {
+        let (variable, usual) = self.variable();
+        let name = PathBuf::from(env::var_os(variable).filter(|it| !it.is_empty()).unwrap_or(usual.into()));
+        let folders = env::var_os("PATH").unwrap_or_default();
+        let mut places = env::split_paths(&folders).map(|folder| folder.join(&name));
+        let found = if name.components().count() > 1 {
+            std::path::absolute(&name).ok().filter(|path| path.is_file())
+        } else {
+            places.find(|path| path.is_file()).and_then(|path| std::path::absolute(path).ok())
+        };
+        found.ok_or_else(|| {
+            let name = name.display();
+            Error::Config(format!("there is no compiler `{name}`; install it, or name one in {variable}"))
+        })
+    }
+
+    /// The flags for compiling. The first use builds what they name, in the user's cache.
+    ///
+    /// # Errors
+    /// If that fails.
+    pub fn compile_flags(self) -> Result<Vec<OsString>> {
+        let files = files();
+        let headers: Vec<_> = files.iter().filter(|(name, _)| name.starts_with("include/")).collect();
+        let include = part("headers", &headers, |folder| unpack(folder, headers.iter().copied()))?;
+        // Without the probes, a large array could reach past the guard into another rank's stack.
+        let mut flags = vec![joined("-I", include.join("include")), "-fPIC".into()];
+        flags.push("-fstack-clash-protection".into());
+        if self == Self::Fortran {
+            // With mpif.h, one routine gets buffers of many types.
+            flags.extend([joined("-I", module(&files)?), "-fallow-argument-mismatch".into()]);
+        }
+        Ok(flags)
+    }
+
+    /// The flags for linking a shared library that calls MPI. They go after the user's.
+    ///
+    /// # Errors
+    /// As [`compile_flags`](Self::compile_flags).
+    pub fn library_flags(self) -> Result<Vec<OsString>> {
+        let files = files();
+        let mut flags = Vec::new();
+        if self == Self::Fortran {
+            flags.extend([joined("-L", module(&files)?), "-lmidplane_module".into()]);
+        }
+        // Any compiler may link Fortran's objects, so its stubs are always there.
+        let stubs = part("stubs", (&files, LIBRARY_FLAGS), |folder| {
+            unpack(folder, &files)?;
+            let sources = files.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"));
+            run(library_compiler(folder)?.arg("-Iinclude").args(sources))?;
+            archive(folder, "libmidplane_mpi.a")
+        })?;
+        flags.extend([joined("-L", stubs), "-lmidplane_mpi".into()]);
+        Ok(flags)
+    }
+
+    /// The flags for linking a program. When it is started by itself, it calls on `midplane`, the
+    /// path of the command.
+    ///
+    /// # Errors
+    /// As [`compile_flags`](Self::compile_flags).
+    pub fn program_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
+        let start = part("start", (START, LIBRARY_FLAGS, START_FLAGS, midplane), |folder| {
+            unpack(folder, &START)?;
+            let bytes = midplane.as_os_str().as_bytes().iter();
+            let path: String = bytes.map(|byte| format!("\\{byte:03o}")).collect();
+            let sources = START.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"));
+            let mut compiler = library_compiler(folder)?;
+            run(compiler.args(START_FLAGS).arg(format!("-DMIDPLANE_PATH=\"{path}\"")).args(sources))?;
+            // As one member it comes in whole, since the private libraries need all of it.
+            run(Command::new(Self::C.compiler()?)
+                .current_dir(folder)
+                .args(["-r", "-nostdlib", "-o", "all"])
+                .args(objects(folder)?))?;
+            run(Command::new("ar").current_dir(folder).args(["rcs", "libmidplane_start.a", "all"]))
+        })?;
+        // As a shared object it has no thread-locals at fixed places, and no copies of libc's data.
+        let linker = ["-shared", "-Bsymbolic", "-z,defs", "-e,midplane_direct", "--gc-sections"];
+        let mut flags: Vec<OsString> = linker.map(|flag| format!("-Wl,{flag}").into()).into();
+        flags.extend(self.library_flags()?);
+        flags.extend([joined("-L", start), "-lmidplane_start".into()]);
+        Ok(flags)
+    }
+}
+
+/// The folder of `mpi.mod`, which only the compiler that wrote it can read.
+fn module(files: &[(String, String)]) -> Result<PathBuf> {
+    let compiler = Language::Fortran.compiler()?;
+    let file = fs::metadata(&compiler)?;
+    part("module", (files, &compiler, file.len(), file.modified().ok()), |folder| {
+        unpack(folder, files)?;
+        let mut command = Command::new(&compiler);
+        run(command.current_dir(folder).args(["-c", "-fPIC", "-Iinclude", "src/mpi.f90"]))?;
+        archive(folder, "libmidplane_module.a")
+    })
+}
+
+fn library_compiler(folder: &Path) -> Result<Command> {
+    let mut command = Command::new(Language::C.compiler()?);
+    command.current_dir(folder).args(LIBRARY_FLAGS);
+    Ok(command)
+}
+
+fn unpack<'a, T: AsRef<str> + 'a>(
+    folder: &Path,
+    files: impl IntoIterator<Item = &'a (T, T)>,
+) -> Result<()> {
+    for (name, text) in files {
+        let path = folder.join(name.as_ref());
+        fs::create_dir_all(path.parent().unwrap_or(folder))?;
+        fs::write(path, text.as_ref())?;
+    }
+    Ok(())
+}
+
+fn objects(folder: &Path) -> Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.flatten().map(|entry| entry.path());
+    let mut objects: Vec<_> = paths.filter(|path| path.extension() == Some("o".as_ref())).collect();
+    objects.sort();
+    Ok(objects)
+}
+
+fn archive(folder: &Path, name: &str) -> Result<()> {
+    run(Command::new("ar").current_dir(folder).args(["rcs", name]).args(objects(folder)?))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let problem = match command.output() {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),
+        Err(error) => error.to_string(),
+    };
+    let program = command.get_program().display();
+    Err(Error::Config(format!("`{program}` could not build midplane's MPI library: {problem}")))
+}
+
+fn joined(flag: &str, path: impl AsRef<OsStr>) -> OsString {
+    [flag.as_ref(), path.as_ref()].into_iter().collect()
+}

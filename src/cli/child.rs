@@ -1,0 +1,76 @@
+//! Running a Rust program or a script as a child, with the flags in its environment.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+
+use midplane::foreign::Compute;
+use midplane::{Error, Result};
+
+use super::run::Target;
+use super::summary::Summary;
+use super::{INTERRUPTED, job, output};
+
+/// Names a file to which each run adds a line `begin`, and if it ends well, its record.
+pub const SUMMARY: &str = "MIDPLANE_SUMMARY";
+
+/// The command that runs `target` under `flags`.
+pub fn command(target: &Target, flags: &job::Flags) -> Result<Command> {
+    let mut command = Command::new(target.path()?);
+    command.args(&target.words[1..]).envs(flags.variables());
+    command.envs(target.ranks.map(|ranks| ("MIDPLANE_RANKS", ranks.to_string())));
+    if let Compute::Measured(scale) = target.compute()? {
+        command.env("MIDPLANE_COMPUTE", "measured").env("MIDPLANE_COMPUTE_SCALE", scale.to_string());
+    }
+    Ok(command)
+}
+
+/// Gives the summaries of the child's runs, and the code to exit with.
+pub fn run(target: &Target, flags: &job::Flags) -> Result<(Vec<Summary>, i32)> {
+    // What is wrong with the flags is said here, with the exit code for bad arguments.
+    target.options(flags)?.ranks_on(&flags.machine()?)?;
+    let (name, file) = (target.words[0].display(), tempfile::NamedTempFile::new()?);
+    let mut command = command(target, flags)?;
+    if flags.json {
+        command.stdout(io::stderr());
+    }
+    let status = command.env(SUMMARY, file.path()).status();
+    let status = status.map_err(|error| {
+        Error::Config(format!("cannot run {name}: {error}; build a source file with `midplane cc` first"))
+    })?;
+    let records = fs::read_to_string(file.path())?;
+    if records.is_empty() && status.success() {
+        return Err(Error::Config(format!(
+            "{name} ran once, as a plain process, and started no ranks; rebuild it with `midplane \
+             cc`, `midplane c++` or `midplane fortran`, or in Rust call `midplane::launch`"
+        )));
+    }
+    let code = match (status.code(), status.signal()) {
+        // Rust's code for a panic.
+        (Some(101), _) => 1,
+        (Some(code), _) => code,
+        (_, Some(libc::SIGINT)) => INTERRUPTED.into(),
+        _ => {
+            output::note(format_args!("midplane: {name} ended with {status}"));
+            1
+        }
+    };
+    let summaries = records.split("begin\n").filter(|record| !record.is_empty());
+    Ok((summaries.map(Summary::parse).collect(), code))
+}
+
+/// Tells the `midplane run` that started this process, if one did.
+pub fn note_start() {
+    append("begin\n");
+}
+
+pub fn note_end(summary: &Summary) {
+    append(&summary.record());
+}
+
+fn append(text: &str) {
+    if let Some(Ok(mut file)) = std::env::var_os(SUMMARY).map(|it| OpenOptions::new().append(true).open(it)) {
+        let _ = file.write_all(text.as_bytes());
+    }
+}

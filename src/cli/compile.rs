@@ -1,0 +1,126 @@
+//! `midplane cc`, `c++` and `fortran`: the system's compilers, with MPI.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use midplane::foreign::Language;
+use midplane::{Error, Result};
+
+/// With one of these, the compiler stops before it links.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+/// These ask for code at a fixed address, and every rank has its own.
+const DROPPED: [&str; 10] = [
+    "-static", "-static-pie", "-pie", "-no-pie", "-fpie", "-fPIE", "-fno-pie", "-fno-PIE",
+    "-fno-pic", "-fno-PIC",
+];
+
+#[derive(clap::Args)]
+#[command(disable_help_flag = true, after_help = "\
+Examples:
+  midplane cc -O2 halo.c -o halo
+  midplane cc -show                  the command, without running it
+
+MIDPLANE_CC, MIDPLANE_CXX and MIDPLANE_FC name other compilers than cc, c++ and gfortran.")]
+pub struct Args {
+    /// The compiler's own arguments, or -show
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+/// What a build system asks of a wrapper, in MPICH's words or Open MPI's.
+#[derive(Clone, Copy, PartialEq)]
+enum Query {
+    Command,
+    CompileCommand,
+    CompileFlags,
+    LinkFlags,
+    /// The values of the flags that start so.
+    Values(&'static str),
+    Version,
+}
+
+impl Query {
+    fn parse(word: &OsStr) -> Option<Self> {
+        Some(match word.to_str()?.strip_prefix('-')?.trim_start_matches('-') {
+            "show" | "showme" | "link-info" | "link_info" => Self::Command,
+            "compile-info" | "compile_info" => Self::CompileCommand,
+            "showme:compile" | "show-compile-info" => Self::CompileFlags,
+            "showme:link" | "show-link-info" => Self::LinkFlags,
+            "showme:incdirs" => Self::Values("-I"),
+            "showme:libdirs" => Self::Values("-L"),
+            "showme:libs" => Self::Values("-l"),
+            "showme:version" => Self::Version,
+            _ => return None,
+        })
+    }
+}
+
+impl Args {
+    pub fn run(self, language: Language) -> Result<String> {
+        let query = self.args.iter().find_map(|word| Query::parse(word));
+        let is_kept = |word: &OsString| Query::parse(word).is_none() && !DROPPED.iter().any(|it| word == it);
+        let args: Vec<OsString> = self.args.into_iter().filter(is_kept).collect();
+        let has = |flag: &str| args.iter().any(|word| word == flag);
+        let has_input = args.iter().any(|word| word == "-" || !starts(word, "-") || starts(word, "-l"));
+        let link_flags = || match has("-shared") {
+            true => language.library_flags(),
+            false => language.program_flags(&std::env::current_exe()?),
+        };
+
+        let mut words = vec![language.compiler()?.into_os_string()];
+        match query {
+            Some(Query::Version) => return Ok(format!("midplane {}\n", env!("CARGO_PKG_VERSION"))),
+            Some(Query::CompileFlags) => return Ok(line(&language.compile_flags()?)),
+            Some(Query::LinkFlags) => return Ok(line(&link_flags()?)),
+            Some(Query::Values(flag)) => {
+                let flags = [language.compile_flags()?, link_flags()?].concat();
+                let values = flags.iter().filter_map(|it| Some(it.to_str()?.strip_prefix(flag)?.into()));
+                return Ok(line(&values.collect::<Vec<_>>()));
+            }
+            // Such as --version, which with a library beside it would link.
+            None if !has_input => words.extend(args),
+            _ => {
+                words.extend(language.compile_flags()?);
+                words.extend(args.iter().cloned());
+                if query != Some(Query::CompileCommand) && !NO_LINK.into_iter().any(has) && !has("-r") {
+                    words.extend(link_flags()?);
+                    // If no library of the user's can call them, unused stubs are left out.
+                    if has_input && !has("-shared") && !args.iter().any(|word| may_name_a_library(word)) {
+                        words.push("-Wl,--exclude-libs,libmidplane_mpi.a".into());
+                    }
+                }
+            }
+        }
+        if query.is_some() {
+            return Ok(line(&words));
+        }
+        let error = Command::new(&words[0]).args(&words[1..]).exec();
+        Err(Error::Config(format!("cannot run {}: {error}", words[0].display())))
+    }
+}
+
+fn starts(word: &OsStr, start: &str) -> bool {
+    word.as_encoded_bytes().starts_with(start.as_bytes())
+}
+
+fn may_name_a_library(word: &OsStr) -> bool {
+    starts(word, "-l") && word != "-lm" || starts(word, "@") || word.to_string_lossy().contains(".so")
+}
+
+fn line(words: &[OsString]) -> String {
+    words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ") + "\n"
+}
+
+/// A word as a shell reads it.
+pub fn quoted(word: &OsStr) -> String {
+    let word = word.to_string_lossy();
+    if !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_+=/.,:@%".contains(c)) {
+        return word.into();
+    }
+    // CMake finds a path only if the quotes start after its flag.
+    let is_path_flag = word.starts_with("-I") || word.starts_with("-L");
+    let (flag, rest) = word.split_at(if is_path_flag { 2 } else { 0 });
+    let escape = |c| if "\"$`\\".contains(c) { format!("\\{c}") } else { c.to_string() };
+    format!("{flag}\"{}\"", rest.chars().map(escape).collect::<String>())
+}

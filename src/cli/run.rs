@@ -1,0 +1,164 @@
+//! `midplane run`: a user's program, in any language.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::{env, process};
+
+use clap::CommandFactory;
+use midplane::foreign::{Compute, Program};
+use midplane::{Error, Machine, Options, Result};
+
+use super::job::{self, at_least_one};
+use super::summary::Summary;
+use super::{Cli, child, monitor, output};
+
+/// What Linux gives a process.
+const STACK_SIZE: usize = 8 << 20;
+
+/// Run an MPI program in C, C++ or Fortran, or a Rust program that calls `launch`
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  midplane cc -O2 halo.c -o halo
+  midplane run --machine bgl:8x8x8 -n 512 ./halo 8 8 8 2048 20
+  midplane run --machine rhinet2:16 target/release/examples/ring
+
+The exit code is that of the lowest rank whose own is not 0, or the one given to MPI_Abort.")]
+pub struct Args {
+    /// Print no summary
+    #[arg(long, short)]
+    quiet: bool,
+    /// The program was started by itself, and has handed over.
+    #[arg(long, hide = true)]
+    direct: bool,
+    /// Open MPI's, which scripts often pass to mpirun.
+    #[arg(long, hide = true, alias = "allow-run-as-root", action = clap::ArgAction::Count)]
+    oversubscribe: u8,
+    #[command(flatten)]
+    pub target: Target,
+    #[command(flatten)]
+    pub flags: job::Flags,
+}
+
+/// A user's command line, and what is particular to running one.
+#[derive(clap::Args)]
+pub struct Target {
+    /// How many ranks to start; also -np [default: all that the machine has]
+    #[arg(short = 'n', long, alias = "np", value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
+    pub ranks: Option<NonZeroUsize>,
+    /// What computation costs: nothing, or the host's CPU time, which no run repeats
+    #[arg(long, value_parser = ["free", "measured"], default_value = "free")]
+    #[arg(env = "MIDPLANE_COMPUTE", hide_env_values = true)]
+    compute: String,
+    /// How many times slower than the host a node computes, with --compute measured [default: 1]
+    #[arg(long, value_name = "FACTOR", env = "MIDPLANE_COMPUTE_SCALE", hide_env_values = true)]
+    compute_scale: Option<f64>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub words: Vec<OsString>,
+}
+
+impl Target {
+    /// The program's file. As in a shell, a bare name is sought on the PATH, and then here.
+    pub fn path(&self) -> Result<PathBuf> {
+        let name = Path::new(&self.words[0]);
+        let folders = env::var_os("PATH").filter(|_| name.components().count() == 1);
+        let places = folders.iter().flat_map(env::split_paths).map(|folder| folder.join(name));
+        let here = if folders.is_some() { Path::new(".").join(name) } else { name.to_owned() };
+        let missing = || Error::Config(format!("there is no program {}", name.display()));
+        places.chain([here]).find(|path| path.is_file()).ok_or_else(missing)
+    }
+
+    /// The program, ready to run in this process; `None` for one to start as a child.
+    pub fn load(&self) -> Result<Option<Program>> {
+        let path = self.path()?;
+        if !Program::is_mpi(&path) {
+            return Ok(None);
+        }
+        Ok(Some(Program::load(path)?.args(&self.words[1..]).compute(self.compute()?)))
+    }
+
+    pub fn compute(&self) -> Result<Compute> {
+        match (self.compute.as_str(), self.compute_scale) {
+            ("measured", scale) => Ok(Compute::Measured(scale.unwrap_or(1.0))),
+            (_, None) => Ok(Compute::Free),
+            _ => Err(Error::Config("--compute-scale needs --compute measured".into())),
+        }
+    }
+
+    /// The options of a loaded program: the flags, over the variables, over the defaults.
+    pub fn options(&self, flags: &job::Flags) -> Result<Options> {
+        self.options_over(Options::new(), flags)
+    }
+
+    fn options_over(&self, defaults: Options, flags: &job::Flags) -> Result<Options> {
+        let options = flags.over(defaults.stack_size(STACK_SIZE).environment()?);
+        Ok(self.ranks.map(NonZeroUsize::get).into_iter().fold(options, Options::ranks))
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<String> {
+        let machine = self.flags.machine()?;
+        let (summaries, code) = match self.target.load()? {
+            Some(program) => self.run_here(&machine, program)?,
+            None => child::run(&self.target, &self.flags)?,
+        };
+        match summaries.last() {
+            Some(last) if self.flags.json => super::print(&last.json())?,
+            _ if self.quiet || self.direct => {}
+            _ => summaries.iter().for_each(|summary| output::note(summary.text().trim_end())),
+        }
+        if code != 0 {
+            process::exit(code);
+        }
+        Ok(String::new())
+    }
+
+    fn run_here(&self, machine: &Machine, program: Program) -> Result<(Vec<Summary>, i32)> {
+        // Started by itself it is one process, unless `midplane run` has started a script that did.
+        let is_alone = self.direct && env::var_os(child::SUMMARY).is_none();
+        let defaults = if is_alone { Options::new().ranks(1) } else { Options::new() };
+        let watch = &self.flags.setting.watch;
+        let options = self.target.options_over(defaults, &self.flags)?.watch(watch.clone());
+        child::note_start();
+        monitor::stop_on_interrupt(watch.clone());
+        let run = program.keep_stdout_clear(self.flags.json).run(machine, &options)?;
+        let mut failed = run.results().iter().enumerate().filter(|(_, status)| **status != 0);
+        let first = failed.next();
+        if let Some((rank, status)) = first.filter(|_| !is_alone) {
+            let others = match failed.count() as u64 {
+                0 => String::new(),
+                count => format!(", and {} not with 0", output::count(count, "other")),
+            };
+            output::note(format_args!("midplane: rank {rank} exited with status {status}{others}"));
+        }
+        let summary = Summary::of(machine, &run, self.target.compute()?);
+        child::note_end(&summary);
+        Ok((vec![summary], first.map_or(0, |(_, status)| *status)))
+    }
+}
+
+/// The command line, with mpirun's `-np` spelt as clap can read it.
+pub fn arguments() -> Vec<OsString> {
+    let mut words: Vec<OsString> = env::args_os().collect();
+    if !words.iter().any(|word| word == "-np") {
+        return words;
+    }
+    let cli = Cli::command();
+    let Some(command) = words.get(1).and_then(|name| cli.find_subcommand(name)) else { return words };
+    let takes_value = |word: &str| {
+        let mut valued = command.get_arguments().filter(|flag| flag.get_action().takes_values());
+        word == "-n" || word == "--np" || valued.any(|flag| flag.get_long().is_some_and(|it| Some(it) == word.strip_prefix("--")))
+    };
+    let mut at = 2;
+    // The program's own arguments stay as they are.
+    while let Some(word) = words.get_mut(at).filter(|it| *it != "--" && it.as_encoded_bytes().starts_with(b"-")) {
+        if word == "-np" && command.get_arguments().any(|flag| flag.get_id() == "words") {
+            *word = "--np".into();
+        }
+        at += 1 + usize::from(word.to_str().is_some_and(takes_value));
+    }
+    words
+}

@@ -1,0 +1,86 @@
+//! The figures of a user's program's run, whether it ran here or in a child process.
+
+use midplane::foreign::Compute;
+use midplane::{Duration, Machine, Run};
+use serde_json::{Map, Value, json};
+
+use super::output;
+
+/// Each fact is a name and a text, as `launch` writes them.
+pub struct Summary(Vec<(String, String)>);
+
+impl Summary {
+    pub fn of<T>(machine: &Machine, run: &Run<T>, compute: Compute) -> Self {
+        let compute = match compute {
+            Compute::Measured(scale) => format!("measured {scale}"),
+            _ => "free".to_owned(),
+        };
+        Self::parse(&format!("compute {compute}\n{}", run.record(machine)))
+    }
+
+    pub fn parse(record: &str) -> Self {
+        let facts = record.lines().filter_map(|line| line.split_once(' '));
+        Self(facts.map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    pub fn record(&self) -> String {
+        self.0.iter().map(|(name, value)| format!("{name} {value}\n")).collect()
+    }
+
+    fn get(&self, name: &str) -> &str {
+        self.0.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+    }
+
+    fn number(&self, name: &str) -> u64 {
+        self.get(name).parse().unwrap_or(0)
+    }
+
+    fn elapsed(&self) -> Duration {
+        Duration::from_picos(self.number("picoseconds"))
+    }
+
+    fn host_seconds(&self) -> f64 {
+        self.number("host_nanoseconds") as f64 / 1e9
+    }
+
+    /// How computation was charged, and the scale if it was measured.
+    fn compute(&self) -> (&str, &str) {
+        match self.get("compute") {
+            "" => ("declared", ""),
+            how => how.split_once(' ').unwrap_or((how, "")),
+        }
+    }
+
+    pub fn json(&self) -> String {
+        let counters = self.0.iter().filter_map(|(name, _)| {
+            Some((name.strip_prefix("counter.")?.to_owned(), Value::from(self.number(name))))
+        });
+        output::json([json!({
+            "machine": self.get("machine"),
+            "ranks": self.number("ranks"),
+            "compute": self.compute().0,
+            "simulated_us": self.elapsed().as_micros_f64(),
+            "digest": self.get("digest"),
+            "counters": counters.collect::<Map<_, _>>(),
+            "host": { "carrier": self.get("carrier"), "seconds": self.host_seconds() },
+        })])
+    }
+
+    pub fn text(&self) -> String {
+        let total = |name, noun| output::count(self.number(name), noun);
+        let computation = match self.compute() {
+            ("free", _) => "free: only MPI calls and sleeps take time (see --compute)".to_owned(),
+            ("measured", scale) => format!("the host's CPU time x {scale}, so runs differ"),
+            _ => "free, but for what the program declares".to_owned(),
+        };
+        let traffic = [("counter.messages", "message"), ("counter.packets", "packet"), ("counter.hops", "hop")];
+        output::facts([
+            ("machine", format!("{}, {}", self.get("machine"), total("ranks", "rank"))),
+            ("virtual time", self.elapsed().to_string()),
+            ("computation", computation),
+            ("traffic", traffic.map(|(name, noun)| total(name, noun)).join(", ")),
+            ("digest", self.get("digest").to_owned()),
+            ("host time", format!("{:.3} s on {}", self.host_seconds(), self.get("carrier"))),
+        ])
+    }
+}

@@ -93,6 +93,11 @@ pub enum Error {
     #[error("{0}")]
     Program(String),
 
+    /// A rank of a C or Fortran program ended the run, with a code for the process to exit with.
+    #[error("{how}")]
+    #[non_exhaustive]
+    Exit { code: i32, how: String },
+
     /// A rank returned an error, which ended the run.
     #[error("rank {rank} failed at {at}: {cause}")]
     #[non_exhaustive]

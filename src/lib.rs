@@ -76,6 +76,12 @@ pub mod explore {
     pub use crate::runtime::{Bug, Exploration, Problem, Search, Trial};
 }
 
+/// Programs in C, C++ and Fortran: building them, and running them on a [`Machine`].
+#[cfg(feature = "cli")]
+pub mod foreign {
+    pub use crate::capi::process::{Compute, Language, Program};
+}
+
 /// Protocol handlers, which run on a node's network interface.
 pub mod handler {
     pub use crate::mpi::{Handler, Installed, Interface};

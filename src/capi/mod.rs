@@ -6,7 +6,6 @@
 
 mod abi;
 mod attributes;
-#[allow(dead_code)]
 pub(crate) mod bindings;
 mod buffered;
 mod call;
@@ -26,6 +25,7 @@ mod leaks;
 mod op;
 mod point_to_point;
 mod pointers;
+pub(crate) mod process;
 mod rank;
 mod requests;
 mod status;

@@ -21,7 +21,9 @@ pub fn command(target: &Target, flags: &job::Flags) -> Result<Command> {
     command.args(&target.words[1..]).envs(flags.variables());
     command.envs(target.ranks.map(|ranks| ("MIDPLANE_RANKS", ranks.to_string())));
     if let Compute::Measured(scale) = target.compute()? {
-        command.env("MIDPLANE_COMPUTE", "measured").env("MIDPLANE_COMPUTE_SCALE", scale.to_string());
+        command
+            .env("MIDPLANE_COMPUTE", "measured")
+            .env("MIDPLANE_COMPUTE_SCALE", scale.to_string());
     }
     Ok(command)
 }
@@ -37,7 +39,9 @@ pub fn run(target: &Target, flags: &job::Flags) -> Result<(Vec<Summary>, i32)> {
     }
     let status = command.env(SUMMARY, file.path()).status();
     let status = status.map_err(|error| {
-        Error::Config(format!("cannot run {name}: {error}; build a source file with `midplane cc` first"))
+        Error::Config(format!(
+            "cannot run {name}: {error}; build a source file with `midplane cc` first"
+        ))
     })?;
     let records = fs::read_to_string(file.path())?;
     if records.is_empty() && status.success() {
@@ -70,7 +74,9 @@ pub fn note_end(summary: &Summary) {
 }
 
 fn append(text: &str) {
-    if let Some(Ok(mut file)) = std::env::var_os(SUMMARY).map(|it| OpenOptions::new().append(true).open(it)) {
+    if let Some(Ok(mut file)) =
+        std::env::var_os(SUMMARY).map(|it| OpenOptions::new().append(true).open(it))
+    {
         let _ = file.write_all(text.as_bytes());
     }
 }

@@ -11,17 +11,28 @@ use midplane::{Error, Result};
 const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 /// These ask for code at a fixed address, and every rank has its own.
 const DROPPED: [&str; 10] = [
-    "-static", "-static-pie", "-pie", "-no-pie", "-fpie", "-fPIE", "-fno-pie", "-fno-PIE",
-    "-fno-pic", "-fno-PIC",
+    "-static",
+    "-static-pie",
+    "-pie",
+    "-no-pie",
+    "-fpie",
+    "-fPIE",
+    "-fno-pie",
+    "-fno-PIE",
+    "-fno-pic",
+    "-fno-PIC",
 ];
 
 #[derive(clap::Args)]
-#[command(disable_help_flag = true, after_help = "\
+#[command(
+    disable_help_flag = true,
+    after_help = "\
 Examples:
   midplane cc -O2 halo.c -o halo
   midplane cc -show                  the command, without running it
 
-MIDPLANE_CC, MIDPLANE_CXX and MIDPLANE_FC name other compilers than cc, c++ and gfortran.")]
+MIDPLANE_CC, MIDPLANE_CXX and MIDPLANE_FC name other compilers than cc, c++ and gfortran."
+)]
 pub struct Args {
     /// The compiler's own arguments, or -show
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -59,10 +70,12 @@ impl Query {
 impl Args {
     pub fn run(self, language: Language) -> Result<String> {
         let query = self.args.iter().find_map(|word| Query::parse(word));
-        let is_kept = |word: &OsString| Query::parse(word).is_none() && !DROPPED.iter().any(|it| word == it);
+        let is_kept =
+            |word: &OsString| Query::parse(word).is_none() && !DROPPED.iter().any(|it| word == it);
         let args: Vec<OsString> = self.args.into_iter().filter(is_kept).collect();
         let has = |flag: &str| args.iter().any(|word| word == flag);
-        let has_input = args.iter().any(|word| word == "-" || !starts(word, "-") || starts(word, "-l"));
+        let has_input =
+            args.iter().any(|word| word == "-" || !starts(word, "-") || starts(word, "-l"));
         let link_flags = || match has("-shared") {
             true => language.library_flags(),
             false => language.program_flags(&std::env::current_exe()?),
@@ -75,7 +88,8 @@ impl Args {
             Some(Query::LinkFlags) => return Ok(line(&link_flags()?)),
             Some(Query::Values(flag)) => {
                 let flags = [language.compile_flags()?, link_flags()?].concat();
-                let values = flags.iter().filter_map(|it| Some(it.to_str()?.strip_prefix(flag)?.into()));
+                let values =
+                    flags.iter().filter_map(|it| Some(it.to_str()?.strip_prefix(flag)?.into()));
                 return Ok(line(&values.collect::<Vec<_>>()));
             }
             // Such as --version, which with a library beside it would link.
@@ -83,10 +97,16 @@ impl Args {
             _ => {
                 words.extend(language.compile_flags()?);
                 words.extend(args.iter().cloned());
-                if query != Some(Query::CompileCommand) && !NO_LINK.into_iter().any(has) && !has("-r") {
+                if query != Some(Query::CompileCommand)
+                    && !NO_LINK.into_iter().any(has)
+                    && !has("-r")
+                {
                     words.extend(link_flags()?);
                     // If no library of the user's can call them, unused stubs are left out.
-                    if has_input && !has("-shared") && !args.iter().any(|word| may_name_a_library(word)) {
+                    if has_input
+                        && !has("-shared")
+                        && !args.iter().any(|word| may_name_a_library(word))
+                    {
                         words.push("-Wl,--exclude-libs,libmidplane_mpi.a".into());
                     }
                 }
@@ -105,7 +125,9 @@ fn starts(word: &OsStr, start: &str) -> bool {
 }
 
 fn may_name_a_library(word: &OsStr) -> bool {
-    starts(word, "-l") && word != "-lm" || starts(word, "@") || word.to_string_lossy().contains(".so")
+    starts(word, "-l") && word != "-lm"
+        || starts(word, "@")
+        || word.to_string_lossy().contains(".so")
 }
 
 fn line(words: &[OsString]) -> String {
@@ -121,6 +143,6 @@ pub fn quoted(word: &OsStr) -> String {
     // CMake finds a path only if the quotes start after its flag.
     let is_path_flag = word.starts_with("-I") || word.starts_with("-L");
     let (flag, rest) = word.split_at(if is_path_flag { 2 } else { 0 });
-    let escape = |c| if "\"$`\\".contains(c) { format!("\\{c}") } else { c.to_string() };
+    let escape = |c: char| if "\"$`\\".contains(c) { format!("\\{c}") } else { c.to_string() };
     format!("{flag}\"{}\"", rest.chars().map(escape).collect::<String>())
 }

@@ -42,9 +42,9 @@ pub struct Flags {
     /// Host cores to use [default: all]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     jobs: Option<NonZeroUsize>,
-    /// The stack of each rank
-    #[arg(long, value_name = "BYTES", default_value = "256K", value_parser = parse_bytes)]
-    stack_size: usize,
+    /// The stack of each rank [default: 256K; for a user's program, 8M]
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    stack_size: Option<usize>,
     /// Fail when virtual time passes this, such as 10ms
     #[arg(long, value_name = "TIME")]
     time_limit: Option<Duration>,
@@ -116,10 +116,36 @@ impl Flags {
     }
 
     pub fn options(&self) -> Options {
+        self.over(Options::new().stack_size(256 << 10))
+    }
+
+    /// The flags that were given, as the variables that `launch` reads.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        fn text(value: Option<impl ToString>) -> Option<String> {
+            value.map(|value| value.to_string())
+        }
+        let faults: Vec<String> = self.fault.iter().map(Fault::to_string).collect();
+        let variables = [
+            ("MIDPLANE_MACHINE", self.machine.clone()),
+            ("MIDPLANE_MAP", text(self.map.as_ref())),
+            ("MIDPLANE_SEED", text(self.seed)),
+            ("MIDPLANE_FAULT", (!faults.is_empty()).then(|| faults.join(";"))),
+            ("MIDPLANE_CARRIER", text(self.carrier)),
+            ("MIDPLANE_JOBS", text(self.jobs)),
+            ("MIDPLANE_STACK_SIZE", text(self.stack_size)),
+            ("MIDPLANE_TIME_LIMIT", self.time_limit.map(|it| format!("{}ps", it.as_picos()))),
+            ("MIDPLANE_BUFFER_LIMIT", text(self.buffer_limit)),
+            ("MIDPLANE_CHECK", text(self.check.then_some(1))),
+        ];
+        variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
+    /// `options`, changed by the flags that were given.
+    pub fn over(&self, mut options: Options) -> Options {
         fn set<T>(options: Options, value: Option<T>, with: fn(Options, T) -> Options) -> Options {
             value.into_iter().fold(options, with)
         }
-        let mut options = Options::new().stack_size(self.stack_size).check(self.check);
+        options = set(options.check(self.check), self.stack_size, Options::stack_size);
         options = set(options, self.map.clone(), Options::map);
         options = set(options, self.seed, Options::seed);
         options = set(options, self.schedule.clone(), Options::schedule);

@@ -2,7 +2,9 @@
 //! list below.
 
 mod bench;
+mod child;
 mod cluster;
+mod compile;
 mod control;
 #[cfg(feature = "hybrid")]
 mod dense;
@@ -19,15 +21,19 @@ mod nested;
 #[cfg(feature = "hybrid")]
 mod net;
 mod output;
+mod run;
 mod stencil;
+mod summary;
 mod traffic;
 mod validate;
+mod wrappers;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use midplane::draft;
+use midplane::foreign::Language;
 #[cfg(feature = "hybrid")]
 use midplane::hybrid::Method;
 use midplane::{Error, Result};
@@ -38,6 +44,8 @@ Examples:
   midplane bench pingpong                   latency and bandwidth between neighbours
   midplane bench bcast --algorithm all      the broadcast algorithms side by side
   midplane bench barrier --machine bgl:full all 65,536 nodes
+  midplane cc -O2 halo.c -o halo            compile an MPI program
+  midplane run -n 64 ./halo 4 4 4 2048 20   and run it
   midplane machines bgl:rack                every parameter of a machine
   midplane validate                         the emulation beside published measurements
 
@@ -58,6 +66,15 @@ struct Cli {
 enum Command {
     Stencil(stencil::Args),
     Bench(bench::Args),
+    Run(run::Args),
+    /// Compile and link an MPI program in C
+    Cc(compile::Args),
+    /// Compile and link an MPI program in C++
+    #[command(name = "c++")]
+    Cxx(compile::Args),
+    /// Compile and link an MPI program in Fortran
+    Fortran(compile::Args),
+    Wrappers(wrappers::Args),
     Map(map::Args),
     /// Multiply matrices on a node of cores and GPUs
     #[cfg(feature = "hybrid")]
@@ -85,6 +102,11 @@ impl Command {
         match self {
             Command::Stencil(args) => args.run(),
             Command::Bench(args) => args.run(),
+            Command::Run(args) => args.run(),
+            Command::Cc(args) => args.run(Language::C),
+            Command::Cxx(args) => args.run(Language::Cxx),
+            Command::Fortran(args) => args.run(Language::Fortran),
+            Command::Wrappers(args) => args.run(),
             Command::Map(args) => args.run(),
             #[cfg(feature = "hybrid")]
             Command::Gemm(args) => args.run(Method::Gemm),
@@ -116,12 +138,13 @@ impl Command {
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let text = Cli::parse().command.run();
+    let text = Cli::parse_from(run::arguments()).command.run();
     let outcome = text.and_then(|text| print(&text)).and_then(|()| findings::verdict());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     let (code, shown) = match error.cause() {
         cause @ Error::Config(_) => (2, cause),
         Error::Interrupted { .. } => (INTERRUPTED, &error),
+        Error::Exit { code, .. } => ((*code as u8).max(1), &error),
         _ => (1, &error),
     };
     output::note(format_args!("midplane: {shown}"));

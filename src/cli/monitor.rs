@@ -31,7 +31,8 @@ pub fn attend<R>(watch: &Watch, progress: &Progress, unit: &str, run: impl FnOnc
     })
 }
 
-fn stop_on_interrupt(watch: Watch) {
+/// Has Ctrl-C stop the run that `watch` watches.
+pub fn stop_on_interrupt(watch: Watch) {
     let mut first: Option<Instant> = None;
     // Without a handler Ctrl-C still ends the process, only without the message.
     let _ = ctrlc::set_handler(move || {

@@ -7,11 +7,11 @@ use std::{env, process};
 
 use clap::CommandFactory;
 use midplane::foreign::{Compute, Program};
-use midplane::{Error, Machine, Options, Result};
+use midplane::{Error, Findings, Machine, Options, Result};
 
 use super::job::{self, at_least_one};
 use super::summary::Summary;
-use super::{Cli, child, monitor, output};
+use super::{Cli, child, findings, monitor, output};
 
 /// What Linux gives a process.
 const STACK_SIZE: usize = 8 << 20;
@@ -124,7 +124,11 @@ impl Args {
         let options = self.target.options_over(defaults, &self.flags)?.watch(watch.clone());
         child::note_start();
         monitor::stop_on_interrupt(watch.clone());
-        let run = program.keep_stdout_clear(self.flags.json).run(machine, &options)?;
+        let found = Findings::new();
+        let program = program.keep_stdout_clear(self.flags.json);
+        let run = program.run(machine, &options.findings(found.clone()));
+        findings::show(&found.take(), run.as_ref().err());
+        let run = run?;
         let mut failed = run.results().iter().enumerate().filter(|(_, status)| **status != 0);
         let first = failed.next();
         if let Some((rank, status)) = first.filter(|_| !is_alone) {
@@ -147,14 +151,21 @@ pub fn arguments() -> Vec<OsString> {
         return words;
     }
     let cli = Cli::command();
-    let Some(command) = words.get(1).and_then(|name| cli.find_subcommand(name)) else { return words };
+    let Some(command) = words.get(1).and_then(|name| cli.find_subcommand(name)) else {
+        return words;
+    };
     let takes_value = |word: &str| {
         let mut valued = command.get_arguments().filter(|flag| flag.get_action().takes_values());
-        word == "-n" || word == "--np" || valued.any(|flag| flag.get_long().is_some_and(|it| Some(it) == word.strip_prefix("--")))
+        word == "-n"
+            || word == "--np"
+            || valued
+                .any(|flag| flag.get_long().is_some_and(|it| Some(it) == word.strip_prefix("--")))
     };
     let mut at = 2;
     // The program's own arguments stay as they are.
-    while let Some(word) = words.get_mut(at).filter(|it| *it != "--" && it.as_encoded_bytes().starts_with(b"-")) {
+    while let Some(word) =
+        words.get_mut(at).filter(|it| *it != "--" && it.as_encoded_bytes().starts_with(b"-"))
+    {
         if word == "-np" && command.get_arguments().any(|flag| flag.get_id() == "words") {
             *word = "--np".into();
         }

@@ -4,7 +4,7 @@ use midplane::foreign::Compute;
 use midplane::{Duration, Machine, Run};
 use serde_json::{Map, Value, json};
 
-use super::output;
+use super::{findings, output};
 
 /// Each fact is a name and a text, as `launch` writes them.
 pub struct Summary(Vec<(String, String)>);
@@ -15,7 +15,8 @@ impl Summary {
             Compute::Measured(scale) => format!("measured {scale}"),
             _ => "free".to_owned(),
         };
-        Self::parse(&format!("compute {compute}\n{}", run.record(machine)))
+        let findings = findings::json(run.findings());
+        Self::parse(&format!("compute {compute}\nfindings {findings}\n{}", run.record(machine)))
     }
 
     pub fn parse(record: &str) -> Self {
@@ -62,6 +63,7 @@ impl Summary {
             "simulated_us": self.elapsed().as_micros_f64(),
             "digest": self.get("digest"),
             "counters": counters.collect::<Map<_, _>>(),
+            "findings": serde_json::from_str::<Value>(self.get("findings")).ok(),
             "host": { "carrier": self.get("carrier"), "seconds": self.host_seconds() },
         })])
     }
@@ -73,7 +75,11 @@ impl Summary {
             ("measured", scale) => format!("the host's CPU time x {scale}, so runs differ"),
             _ => "free, but for what the program declares".to_owned(),
         };
-        let traffic = [("counter.messages", "message"), ("counter.packets", "packet"), ("counter.hops", "hop")];
+        let traffic = [
+            ("counter.messages", "message"),
+            ("counter.packets", "packet"),
+            ("counter.hops", "hop"),
+        ];
         output::facts([
             ("machine", format!("{}, {}", self.get("machine"), total("ranks", "rank"))),
             ("virtual time", self.elapsed().to_string()),

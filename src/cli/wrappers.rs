@@ -39,7 +39,10 @@ impl Args {
             Error::Config(format!("cannot write the wrappers into {shown}: {error}"))
         })?;
         let names = WRAPPERS.map(|(name, _)| name).join(", ");
-        Ok(format!("wrote {names}; to use them:\nexport PATH={}:$PATH\n", quoted(folder.as_os_str())))
+        Ok(format!(
+            "wrote {names}; to use them:\nexport PATH={}:$PATH\n",
+            quoted(folder.as_os_str())
+        ))
     }
 
     fn write(&self) -> io::Result<PathBuf> {
@@ -47,7 +50,9 @@ impl Args {
         for (name, _) in WRAPPERS {
             let old = fs::read(self.folder.join(name));
             if old.is_ok_and(|old| !String::from_utf8_lossy(&old).contains(MARK)) {
-                return Err(io::Error::other(format!("it has another {name}; choose a new folder")));
+                return Err(io::Error::other(format!(
+                    "it has another {name}; choose a new folder"
+                )));
             }
         }
         let midplane = quoted(std::env::current_exe()?.as_os_str());

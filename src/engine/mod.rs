@@ -13,6 +13,8 @@ pub(crate) use calendar::Calendar;
 #[cfg(feature = "hybrid")]
 pub(crate) use carrier::Cores;
 pub(crate) use carrier::{Plan, Seat, Turn, World, run_on_fibers, run_on_threads};
+#[cfg(feature = "cli")]
+pub(crate) use carrier::{overflowed, running_rank};
 pub(crate) use crew::{Crew, Shifts};
 pub(crate) use draw::{draw, fraction};
 pub(crate) use memory::{limit_heaps, prefer_huge_pages, prefetch, prefetch_lines};

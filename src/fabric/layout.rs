@@ -12,6 +12,13 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// How many ranks the fullest node has.
+    pub(crate) fn most_ranks_a_node(&self) -> u32 {
+        let mut counts = vec![0; self.shape.iter().product::<u32>() as usize];
+        self.nodes.iter().for_each(|&node| counts[node as usize] += 1);
+        counts.into_iter().max().unwrap_or(1)
+    }
+
     /// The coordinates of a rank's node.
     pub(crate) fn place(&self, rank: usize) -> [u32; 3] {
         let (node, [x, y, _]) = (self.nodes[rank], self.shape);

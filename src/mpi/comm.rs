@@ -126,6 +126,18 @@ impl Comm {
         self.process.endpoint().read_clock()
     }
 
+    /// The rank's clock, at no cost.
+    #[cfg(feature = "cli")]
+    pub(crate) fn peek_clock(&self) -> Instant {
+        self.process.endpoint().clock()
+    }
+
+    /// How far the clock of a rank that runs can be behind the time that the run has reached.
+    #[cfg(feature = "cli")]
+    pub(crate) fn lookahead(&self) -> crate::engine::Duration {
+        self.costs().send_call.min(self.costs().offload_call)
+    }
+
     /// Runs `kernel`, and advances the rank's clock by the time that `work` takes on the node.
     ///
     /// Computation that is not declared is free. Declaring it beforehand, as this does, also lets

@@ -58,11 +58,12 @@ pub fn is_native() -> bool {
 /// | variable | meaning | default |
 /// | --- | --- | --- |
 /// | `MIDPLANE_MACHINE` | a [`Machine`]'s text or file | `bgl:8x8x8` |
+/// | `MIDPLANE_RANKS` | [`Options::ranks`] | all |
 /// | `MIDPLANE_MAP` | [`Options::map`] | `XYZT` |
 /// | `MIDPLANE_SEED` | [`Options::seed`] | `0` |
 /// | `MIDPLANE_SCHEDULE` | [`Options::schedule`] | `plain` |
 /// | `MIDPLANE_JOURNAL` | [`Options::journal`] | none |
-/// | `MIDPLANE_FAULT` | [`Options::fault`] | none |
+/// | `MIDPLANE_FAULT` | [`Options::fault`], with `;` between several | none |
 /// | `MIDPLANE_CARRIER` | [`Options::carrier`] | `auto` |
 /// | `MIDPLANE_JOBS` | [`Options::jobs`] | all cores |
 /// | `MIDPLANE_STACK_SIZE` | [`Options::stack_size`] | `4M` |
@@ -89,8 +90,10 @@ pub fn launch<T: Send>(program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<La
         return Ok(Launched { first, results: vec![result], elapsed });
     }
     let machine: Machine = variable("MIDPLANE_MACHINE", str::parse)?.unwrap_or_default();
+    tell_parent(|| "begin\n".into());
     let findings = Findings::new();
-    let run = machine.run_with(&options()?.findings(findings.clone()), program);
+    let run = machine.run_with(&Options::new().environment()?.findings(findings.clone()), program);
+    run.iter().for_each(|run| tell_parent(|| run.record(&machine)));
     report(run, &findings).map(Launched::emulated)
 }
 
@@ -108,9 +111,28 @@ fn report<T>(run: Result<T>, findings: &Findings) -> Result<T> {
     }
 }
 
-fn options() -> Result<Options> {
+/// Adds to the file from which `midplane run` makes its summary, if that started this process.
+fn tell_parent(text: impl FnOnce() -> String) {
+    let open = |path| std::fs::OpenOptions::new().append(true).open(path);
+    if let Some(Ok(mut file)) = env::var_os("MIDPLANE_SUMMARY").map(open) {
+        let _ = file.write_all(text().as_bytes());
+    }
+}
+
+impl Options {
+    /// These options, changed by whichever of [`launch`]'s variables are set.
+    ///
+    /// # Errors
+    /// If one of them cannot be read.
+    pub fn environment(self) -> Result<Self> {
+        from_variables(self)
+    }
+}
+
+fn from_variables(defaults: Options) -> Result<Options> {
     type Setter = fn(Options, &str) -> Result<Options>;
     let setters: [(&str, Setter); _] = [
+        ("MIDPLANE_RANKS", |options, text| Ok(options.ranks(whole(text)?))),
         ("MIDPLANE_MAP", |options, text| Ok(options.map(text.parse()?))),
         ("MIDPLANE_CHECK", |options, text| Ok(options.check(switch(text)?))),
         ("MIDPLANE_SCHEDULE", |options, text| Ok(options.schedule(text.parse()?))),
@@ -119,14 +141,16 @@ fn options() -> Result<Options> {
         ("MIDPLANE_TRACE_RANKS", |options, text| Ok(options.trace_ranks(text.parse()?))),
         ("MIDPLANE_REPORT", |options, text| Ok(options.report(text))),
         ("MIDPLANE_SEED", |options, text| Ok(options.seed(whole(text)?))),
-        ("MIDPLANE_FAULT", |options, text| Ok(options.fault(text.parse()?))),
+        ("MIDPLANE_FAULT", |options, text| {
+            text.split(';').try_fold(options, |all, one| Ok(all.fault(one.parse()?)))
+        }),
         ("MIDPLANE_CARRIER", |options, text| Ok(options.carrier(text.parse()?))),
         ("MIDPLANE_JOBS", |options, text| Ok(options.jobs(whole(text)?))),
         ("MIDPLANE_STACK_SIZE", |options, text| Ok(options.stack_size(parse_bytes(text)?))),
         ("MIDPLANE_TIME_LIMIT", |options, text| Ok(options.time_limit(text.parse()?))),
         ("MIDPLANE_BUFFER_LIMIT", |options, text| Ok(options.buffer_limit(parse_bytes(text)?))),
     ];
-    setters.into_iter().try_fold(Options::new(), |options, (name, set)| {
+    setters.into_iter().try_fold(defaults, |options, (name, set)| {
         Ok(variable(name, |text| set(options.clone(), text))?.unwrap_or(options))
     })
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use super::{Fault, ServiceNode};
 use crate::engine::{Duration, Instant};
 use crate::error::{Error, Result};
-use crate::machine::Map;
+use crate::machine::{Machine, Map};
 use crate::observe::{Findings, Watch};
 use crate::profile::{Ranks, Wishes};
 use crate::protocol::{Journal, Schedule, Sink};
@@ -84,10 +84,11 @@ impl fmt::Display for Carrier {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
+    ranks: Option<usize>,
     pub(super) seed: u64,
     pub(super) jobs: Option<usize>,
     pub(super) carrier: Carrier,
-    pub(super) stack_size: usize,
+    pub(crate) stack_size: usize,
     pub(super) faults: Vec<Fault>,
     pub(super) map: Map,
     pub(super) record_traffic: bool,
@@ -102,8 +103,8 @@ pub struct Options {
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
     pub(super) packet_runs: bool,
-    pub(super) watch: Option<Watch>,
-    pub(super) sink: Option<Sink>,
+    pub(crate) watch: Option<Watch>,
+    pub(crate) sink: Option<Sink>,
     pub(crate) service: Option<ServiceNode>,
     /// When a part dies that the machine is a partition of, and its name.
     pub(crate) death: Option<(Instant, String)>,
@@ -112,6 +113,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            ranks: None,
             seed: 0,
             jobs: None,
             carrier: Carrier::Auto,
@@ -141,6 +143,28 @@ impl Options {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Starts only the first so many ranks of the map; the other nodes still pass packets on.
+    /// Default: all that the machine has.
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks: Some(ranks), ..self }
+    }
+
+    /// How many ranks a run on `machine` would have.
+    ///
+    /// # Errors
+    /// If [`ranks`](Self::ranks) asks for none, or for more than it has.
+    pub fn ranks_on(&self, machine: &Machine) -> Result<usize> {
+        let most = machine.ranks();
+        match self.ranks.unwrap_or(most) {
+            0 => Err(Error::Config("0 ranks can run nothing; use 1 or more".into())),
+            ranks if ranks > most => Err(Error::Config(format!(
+                "{ranks} ranks do not fit on {machine}, which has {most}; use fewer, or name a \
+                 larger machine with --machine or MIDPLANE_MACHINE"
+            ))),
+            ranks => Ok(ranks),
+        }
     }
 
     /// Seeds every random choice: ties in adaptive routing, bit errors, a random map. Default: 0.

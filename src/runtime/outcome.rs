@@ -2,6 +2,7 @@
 
 use super::{Carrier, ServiceReport};
 use crate::engine::Duration;
+use crate::machine::Machine;
 use crate::observe::{Counters, Finding, RankTime, Traffic};
 use crate::profile::Profile;
 use crate::protocol::Summary;
@@ -78,6 +79,22 @@ impl<T> Run<T> {
     /// What the ranks ran on; never [`Carrier::Auto`].
     pub fn carrier(&self) -> Carrier {
         self.carrier
+    }
+
+    /// Its figures as lines of a name and a value, which is how `midplane run` hears of a child's.
+    #[doc(hidden)]
+    pub fn record(&self, machine: &Machine) -> String {
+        let counters = self.counters().iter().map(|(name, sum)| format!("counter.{name} {sum}\n"));
+        format!(
+            "machine {machine}\nranks {}\npicoseconds {}\ndigest {:016x}\ncarrier {}\n\
+             host_nanoseconds {}\n{}",
+            self.times().len(),
+            self.elapsed().as_picos(),
+            self.digest(),
+            self.carrier,
+            self.host_time.as_nanos(),
+            counters.collect::<String>(),
+        )
     }
 
     /// How long the host took.

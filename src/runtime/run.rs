@@ -65,14 +65,15 @@ impl Machine {
         program: &(dyn Fn(&Comm) -> Result<()> + Sync),
     ) -> Result<Run<()>> {
         let started = std::time::Instant::now();
-        let (ranks, jobs) = (self.ranks(), options.validate()?);
+        let (ranks, jobs) = (options.ranks_on(self)?, options.validate()?);
         let carrier = options.carrier.resolve(ranks);
         host::check_room(ranks, carrier, options.stack_size, self.host_bytes())?;
 
         let noise = Fault::noise(&options.faults, options.seed);
         let incidents = Fault::incidents(&options.faults);
-        let Parts { mut fabric, costs, layout } =
+        let Parts { mut fabric, costs, mut layout } =
             self.build(&options.map, options.seed, noise, &incidents, options.packet_runs)?;
+        layout.nodes.truncate(ranks);
         let plan = Plan::new(ranks, jobs, options.stack_size);
         let crew = Crew::new(plan);
         fabric.enlist(crew.clone());

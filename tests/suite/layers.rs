@@ -25,6 +25,10 @@ const MACHINES: [&str; 4] = ["bgl", "rhinet", "hybrid", "machine"];
 const UNSAFE: &[&str] = &[
     "capi/pointers.rs",
     "capi/window/mod.rs",
+    "capi/process/arena.rs",
+    "capi/process/crash.rs",
+    "capi/process/life.rs",
+    "capi/process/system.rs",
     "engine/carrier/fibers.rs",
     "engine/carrier/overflow.rs",
     "engine/carrier/stacks.rs",

@@ -21,6 +21,8 @@ mod explore;
 mod failures;
 mod faults;
 mod files;
+#[cfg(feature = "cli")]
+mod foreign;
 mod hardware;
 #[cfg(feature = "cli")]
 mod jobs;

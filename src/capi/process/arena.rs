@@ -112,7 +112,13 @@ fn template(image: &Image, copies: usize) -> io::Result<File> {
 
 /// # Safety
 /// With `MAP_FIXED`, the range must be the caller's own, and unused.
-unsafe fn map(at: usize, length: usize, access: c_int, kind: c_int, file: c_int) -> io::Result<usize> {
+unsafe fn map(
+    at: usize,
+    length: usize,
+    access: c_int,
+    kind: c_int,
+    file: c_int,
+) -> io::Result<usize> {
     let kind = kind | libc::MAP_PRIVATE | libc::MAP_NORESERVE;
     // SAFETY: the caller has promised it.
     match unsafe { libc::mmap(pointer(at), length, access, kind, file, 0) } {

@@ -27,7 +27,8 @@ pub(super) fn part(
     let lock = File::create(root.join(format!("{name}.lock"))).map_err(unusable)?;
     let _ = lock.lock();
     if !folder.is_dir() {
-        let draft = tempfile::Builder::new().prefix("draft-").tempdir_in(&root).map_err(unusable)?;
+        let draft =
+            tempfile::Builder::new().prefix("draft-").tempdir_in(&root).map_err(unusable)?;
         build(draft.path())?;
         match fs::rename(draft.path(), &folder) {
             Err(error) if !folder.is_dir() => return Err(unusable(error)),

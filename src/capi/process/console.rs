@@ -155,7 +155,8 @@ impl<'a> Console<'a> {
         });
         let Some(state) = state else { return };
         let open = state.open.iter().map(|((_, stream), text)| (*stream, text));
-        for (stream, text) in state.lines.values().map(|(stream, text)| (*stream, text)).chain(open) {
+        for (stream, text) in state.lines.values().map(|(stream, text)| (*stream, text)).chain(open)
+        {
             // What was to be captured is for a person now.
             let stream = if self.sinks[stream].is_some() { 1 } else { stream };
             put(stream, text);

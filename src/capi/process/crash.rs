@@ -46,7 +46,10 @@ impl fmt::Display for Crash {
         match (self.overflow, SIGNALS.iter().find(|(signal, _)| *signal == self.signal)) {
             (Some(bytes), _) => {
                 let kib = bytes >> 10;
-                return write!(f, "overflowed its stack of {kib} KiB (SIGSEGV); raise --stack-size");
+                return write!(
+                    f,
+                    "overflowed its stack of {kib} KiB (SIGSEGV); raise --stack-size"
+                );
             }
             (_, Some((_, name))) => write!(f, "was killed by signal {}, {name}", self.signal)?,
             _ => write!(f, "was killed by signal {}", self.signal)?,
@@ -135,7 +138,9 @@ pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Argument
         std::thread::sleep(std::time::Duration::from_secs(3));
     } else {
         // SAFETY: now that `ENDING` is set, a registered console is never dropped.
-        if let Some(console) = console.or(unsafe { CONSOLE.load(SeqCst).cast::<Console>().as_ref() }) {
+        if let Some(console) =
+            console.or(unsafe { CONSOLE.load(SeqCst).cast::<Console>().as_ref() })
+        {
             console.salvage(put);
         }
         let mut text = Cursor::new([0; 512]);
@@ -148,7 +153,9 @@ pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Argument
 
 fn put(stream: usize, mut bytes: &[u8]) {
     // SAFETY: the pointer and the length are a slice's.
-    while let count @ 1.. = unsafe { libc::write(stream as c_int + 1, bytes.as_ptr().cast(), bytes.len()) } {
+    while let count @ 1.. =
+        unsafe { libc::write(stream as c_int + 1, bytes.as_ptr().cast(), bytes.len()) }
+    {
         bytes = &bytes[count as usize..];
     }
 }

@@ -176,10 +176,8 @@ impl Linker<'_> {
         let export = if is_own { None } else { self.exports.get(symbol.name.as_str()).copied() };
         let definition = export.or((is_own || symbol.value.is_some()).then_some((user, symbol)));
         let value = definition.and_then(|(_, it)| it.value).unwrap_or(0).wrapping_add(addend);
-        let is_address = matches!(
-            kind,
-            abi::R_X86_64_64 | abi::R_X86_64_GLOB_DAT | abi::R_X86_64_JUMP_SLOT
-        );
+        let is_address =
+            matches!(kind, abi::R_X86_64_64 | abi::R_X86_64_GLOB_DAT | abi::R_X86_64_JUMP_SLOT);
         Ok(match (kind, definition) {
             (abi::R_X86_64_RELATIVE, _) => Word::Within(self.starts[user].wrapping_add(addend)),
             (abi::R_X86_64_IRELATIVE, _) => Word::Chosen(self.starts[user].wrapping_add(addend)),

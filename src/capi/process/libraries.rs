@@ -11,8 +11,21 @@ use super::system::Library;
 const PRIVATE: [&str; 3] = ["libstdc++.", "libgfortran.", "libgcc_s."];
 /// These stay shared wherever they are installed.
 const SHARED: [&str; 16] = [
-    "libc.", "libm.", "libmvec.", "libdl.", "librt.", "libpthread.", "libutil.", "ld-linux",
-    "libquadmath.", "libgomp.", "libomp.", "libiomp", "libopenblas", "libblas.", "liblapack.",
+    "libc.",
+    "libm.",
+    "libmvec.",
+    "libdl.",
+    "librt.",
+    "libpthread.",
+    "libutil.",
+    "ld-linux",
+    "libquadmath.",
+    "libgomp.",
+    "libomp.",
+    "libiomp",
+    "libopenblas",
+    "libblas.",
+    "liblapack.",
     "libmkl",
 ];
 const OTHER_MPIS: [&str; 5] = ["libmpi.", "libmpi_", "libmpich", "libmpifort.", "libsimgrid."];

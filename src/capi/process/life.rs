@@ -117,7 +117,8 @@ pub(super) fn live(stage: &Stage, world: &Comm) -> Result<i32> {
         crash: Cell::new(None),
     });
     let rank = Rank::new(world, life.clone());
-    let mut words: Vec<Vec<u8>> = stage.words.iter().map(|it| it.to_bytes_with_nul().into()).collect();
+    let mut words: Vec<Vec<u8>> =
+        stage.words.iter().map(|it| it.to_bytes_with_nul().into()).collect();
     let pointers = words.iter_mut().map(|word| word.as_mut_ptr().cast());
     let mut argv: Vec<*mut c_char> = pointers.chain([ptr::null_mut()]).collect();
     let services = Services {
@@ -326,6 +327,7 @@ extern "C" fn kill(life: &Life, signal: c_int) {
 
 extern "C" fn quit(life: &Life, code: c_int) {
     let rank = life.number;
-    let message = format_args!("a second thread of rank {rank} called exit({code}), which ends all");
+    let message =
+        format_args!("a second thread of rank {rank} called exit({code}), which ends all");
     crash::end(Some(life.console()), if code & 255 == 0 { 1 } else { code }, message);
 }

@@ -80,7 +80,8 @@ impl Program {
         if !bytes.starts_with(b"\x7fELF") {
             return Err(format!("it is not a compiled program; {REBUILD}").into());
         }
-        let object = Object::parse(&file, bytes).map_err(|problem| format!("{problem}; {REBUILD}"))?;
+        let object =
+            Object::parse(&file, bytes).map_err(|problem| format!("{problem}; {REBUILD}"))?;
         let [Some(start), Some(leave)] = [START, "midplane_leave"].map(|it| object.definition(it))
         else {
             return Err(format!("it was not built with this midplane's wrappers; {REBUILD}").into());
@@ -171,7 +172,8 @@ impl Program {
             first_exit: Default::default(),
         };
         let watch = options.watch.clone().unwrap_or_default();
-        let options = options.clone().watch(watch.clone());
+        let mut options = options.clone().watch(watch.clone());
+        options.program_file = Some(self.path.clone());
         let (running, ended) = crossbeam_channel::bounded::<()>(0);
         let run = thread::scope(|scope| {
             if !is_captured {

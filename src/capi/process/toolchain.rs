@@ -55,7 +55,9 @@ impl Language {
     /// If it is not installed.
     pub fn compiler(self) -> Result<PathBuf> {
         let (variable, usual) = self.variable();
-        let name = PathBuf::from(env::var_os(variable).filter(|it| !it.is_empty()).unwrap_or(usual.into()));
+        let name = PathBuf::from(
+            env::var_os(variable).filter(|it| !it.is_empty()).unwrap_or(usual.into()),
+        );
         let folders = env::var_os("PATH").unwrap_or_default();
         let mut places = env::split_paths(&folders).map(|folder| folder.join(&name));
         let found = if name.components().count() > 1 {
@@ -65,7 +67,9 @@ impl Language {
         };
         found.ok_or_else(|| {
             let name = name.display();
-            Error::Config(format!("there is no compiler `{name}`; install it, or name one in {variable}"))
+            Error::Config(format!(
+                "there is no compiler `{name}`; install it, or name one in {variable}"
+            ))
         })
     }
 
@@ -75,7 +79,8 @@ impl Language {
     /// If that fails.
     pub fn compile_flags(self) -> Result<Vec<OsString>> {
         let files = files();
-        let headers: Vec<_> = files.iter().filter(|(name, _)| name.starts_with("include/")).collect();
+        let headers: Vec<_> =
+            files.iter().filter(|(name, _)| name.starts_with("include/")).collect();
         let include = part("headers", &headers, |folder| unpack(folder, headers.iter().copied()))?;
         // Without the probes, a large array could reach past the guard into another rank's stack.
         let mut flags = vec![joined("-I", include.join("include")), "-fPIC".into()];
@@ -120,7 +125,10 @@ impl Language {
             let path: String = bytes.map(|byte| format!("\\{byte:03o}")).collect();
             let sources = START.iter().map(|(name, _)| name).filter(|name| name.ends_with(".c"));
             let mut compiler = library_compiler(folder)?;
-            run(compiler.args(START_FLAGS).arg(format!("-DMIDPLANE_PATH=\"{path}\"")).args(sources))?;
+            run(compiler
+                .args(START_FLAGS)
+                .arg(format!("-DMIDPLANE_PATH=\"{path}\""))
+                .args(sources))?;
             // As one member it comes in whole, since the private libraries need all of it.
             run(Command::new(Self::C.compiler()?)
                 .current_dir(folder)

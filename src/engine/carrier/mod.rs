@@ -18,6 +18,8 @@ use super::Crew;
 #[cfg(feature = "hybrid")]
 pub(crate) use cores::Cores;
 pub(crate) use fibers::run_on_fibers;
+#[cfg(feature = "cli")]
+pub(crate) use overflow::{overflowed, running_rank};
 pub(crate) use threads::run_on_threads;
 
 /// One rank's leave to run, or its return.

@@ -28,6 +28,19 @@ thread_local! {
     static WATCHED: Cell<Watched> = const { Cell::new(NOTHING) };
 }
 
+/// The rank that this thread ran last. A signal handler may ask.
+#[cfg(feature = "cli")]
+pub(crate) fn running_rank() -> usize {
+    WATCHED.get().rank as usize
+}
+
+/// The size of that rank's stack, if a fault at `address` means that it has overflowed.
+#[cfg(feature = "cli")]
+pub(crate) fn overflowed(address: usize) -> Option<usize> {
+    let Watched { stack_bytes, guard, .. } = WATCHED.get();
+    (guard.0..guard.1).contains(&address).then_some(stack_bytes)
+}
+
 /// Watches the stacks that the thread that made it runs on.
 pub(super) struct Sentry {
     stack_bytes: usize,

@@ -14,7 +14,7 @@ use crate::mpi::Group;
 /// The rank of `group` for each rank of `grid`. Ranks keep their numbers unless that is worse.
 pub(super) fn place(grid: &Grid, layout: &Layout, group: &Group) -> Vec<u32> {
     // The cores of a node can stretch any one of the machine's axes.
-    let cores = layout.nodes.len() as u32 / layout.shape.iter().product::<u32>();
+    let cores = layout.most_ranks_a_node();
     let stretched = if cores > 1 { 0..3 } else { 0..1 };
     let sites: Vec<Site> = stretched.map(|axis| Site::new(layout, group, axis, cores)).collect();
     let site = &sites[0];

@@ -139,7 +139,7 @@ def attempt(program: Program, folder: Path, options: argparse.Namespace) -> Outc
         if options.no_explore:
             return Outcome(program, CLEAN)
         search = midplane("explore", "--json")
-        finding = json.loads(search.stdout or "{}").get("finding")
+        finding = json.loads(search.stdout or "{}").get("bug")
         if finding:
             return Outcome(program, EXPLORED, json.dumps(finding, indent=1))
         return Outcome(program, VOID if search.returncode else CLEAN, search.stderr)

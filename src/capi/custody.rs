@@ -13,7 +13,7 @@ use rustc_hash::FxHasher;
 use super::call::Call;
 use super::requests::Request;
 use crate::engine::Instant;
-use crate::mpi::{Comm, Memory, Moment};
+use crate::mpi::{Comm, Memory, Moment, Plan};
 use crate::observe::{FindingKind, Text};
 
 /// Every call looks at this many receive buffers, the newest, and at this much of each end.
@@ -122,12 +122,22 @@ impl Call<'_> {
     #[inline]
     pub(super) fn claim(&self, parts: &[Memory], writes: bool) {
         if self.rank.is_checked {
-            self.add_claim(parts, writes);
+            self.add_claim(parts, writes, false);
+        }
+    }
+
+    /// The call starts a collective.
+    #[inline]
+    pub(super) fn claim_for(&self, plan: &impl Plan, comm: &Comm) {
+        if self.rank.is_checked {
+            let [reads, writes] = plan.buffers(comm);
+            self.add_claim(writes, true, false);
+            self.add_claim(reads, false, true);
         }
     }
 
     #[cold]
-    fn add_claim(&self, parts: &[Memory], writes: bool) {
+    fn add_claim(&self, parts: &[Memory], writes: bool, may_be_in_place: bool) {
         let parts: Vec<Memory> = parts.iter().filter(|part| part.size() > 0).cloned().collect();
         let mut pieces = Vec::new();
         for part in &parts {
@@ -147,8 +157,10 @@ impl Call<'_> {
         }
         let claim = Claim { owner: None, made: process.moment(), writes, parts, pieces, print: 0 };
         let mut claims = self.rank.custody.claims.borrow_mut();
-        if let Some(other) = claims.iter().find(|it| (writes || it.writes) && it.overlaps(&claim)) {
+        if let Some(other) = claims.iter().rfind(|it| (writes || it.writes) && it.overlaps(&claim))
+        {
             let text = match other.owner {
+                None if may_be_in_place => return,
                 None => Text::from("its send and receive buffers overlap"),
                 Some(_) => {
                     let (own, theirs) = (claim.side(), other.side());

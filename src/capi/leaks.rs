@@ -18,6 +18,8 @@ impl Rank {
         self.note_each(&self.windows, |_| true, NeverFreed, unfreed(Kind::Win));
         let unclosed = "the file that it opened was never closed";
         self.note_each(&self.files.open, |_| true, NeverFreed, unclosed.into());
+        self.note_each(&self.groups, |_| true, NeverFreed, unfreed(Kind::Group));
+        self.note_each(&self.operations, |_| true, NeverFreed, unfreed(Kind::Op));
         self.note_each(&self.comms, |_| true, NeverFreed, unfreed(Kind::Comm));
         self.note_each(
             &self.types.derived,

@@ -107,8 +107,21 @@ impl Flags {
             (_, Some(study)) => study.run(machine, options, progress, program),
             _ => machine.run_with(&options, program),
         });
-        findings::show(&found.take(), run.as_ref().err());
+        self.show(&found, run.as_ref().err());
         run
+    }
+
+    /// Shows what a run has found. A checked one that fails has its JSON too, unless another
+    /// command runs it, and prints its own.
+    pub fn show(&self, found: &Findings, failure: Option<&midplane::Error>) {
+        let (found, Setting { launch, service, study, .. }) = (found.take(), &self.setting);
+        findings::show(&found, failure);
+        let is_own = launch.is_none() && service.is_none() && study.is_none();
+        if let Some(error) = failure.filter(|_| self.check && self.json && is_own) {
+            let object = json!({ "error": error.to_string(), "findings": findings::json(&found) });
+            // The failure itself is about to be reported.
+            let _ = super::print(&output::json([object]));
+        }
     }
 
     pub fn seed(&self) -> u64 {

@@ -11,7 +11,7 @@ use midplane::{Error, Findings, Machine, Options, Result};
 
 use super::job::{self, at_least_one};
 use super::summary::Summary;
-use super::{Cli, child, findings, monitor, output};
+use super::{Cli, child, monitor, output};
 
 /// What Linux gives a process.
 const STACK_SIZE: usize = 8 << 20;
@@ -127,7 +127,7 @@ impl Args {
         let found = Findings::new();
         let program = program.keep_stdout_clear(self.flags.json);
         let run = program.run(machine, &options.findings(found.clone()));
-        findings::show(&found.take(), run.as_ref().err());
+        self.flags.show(&found, run.as_ref().err());
         let run = run?;
         let mut failed = run.results().iter().enumerate().filter(|(_, status)| **status != 0);
         let first = failed.next();

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cli")]
 mod bench;
+#[cfg(feature = "cli")]
+mod c_diagnosis;
 mod carriers;
 #[cfg(feature = "cli")]
 mod checkpoints;

@@ -99,18 +99,25 @@ impl<'a> On<'a> {
 
     #[inline]
     fn perform(&self, plan: impl Plan) -> Outcome {
+        self.call.claim_for(&plan, &self.comm.comm);
         Ok(self.comm.comm.perform(self.call.name, plan)?)
     }
 
     fn begin(&self, plan: impl Plan, request: Ptr<Handle>) -> Outcome {
         request.check()?;
+        self.call.claim_for(&plan, &self.comm.comm);
         let started = self.comm.comm.begin(self.call.name, plan);
         self.call.issue(Request::new(Some(self.comm.clone()), started), request)
     }
 
     fn prepare(&self, plan: impl Plan, info: Handle, request: Ptr<Handle>) -> Outcome {
         request.check().and(self.call.info(info))?;
-        let start = self.comm.comm.prepare(self.call.name, plan);
-        self.call.issue(Request::persistent(self.comm.clone(), move |_| Ok(start())), request)
+        let comm = self.comm.comm.clone();
+        let start = comm.prepare(self.call.name, plan.clone());
+        let start = move |call: &Call<'_>| {
+            call.claim_for(&plan, &comm);
+            Ok(start())
+        };
+        self.call.issue(Request::persistent(self.comm.clone(), start), request)
     }
 }

@@ -17,12 +17,15 @@ pub(crate) use spread::Spread;
 
 use super::{Call, Root};
 use crate::error::Result;
-use crate::mpi::{Comm, Detached, Terms};
+use crate::mpi::{Comm, Detached, Memory, Terms};
 
 /// A collective with its arguments. Within one group, its root is always [`Root::Across`].
 pub(crate) trait Plan: Clone + 'static {
     /// What the ranks must agree on.
     fn terms(&self) -> Terms;
+
+    /// The memory that it reads on this rank of `comm`, and the memory that it writes.
+    fn buffers(&self, comm: &Comm) -> [&[Memory]; 2];
 
     /// Takes its round before it first waits.
     async fn run(&mut self, call: Call<'_>) -> Result<()>;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Plan, Spread};
 use crate::error::{Error, Result};
 use crate::mpi::collective::{Call, Root, across, local, neighbourhood};
-use crate::mpi::{Neighbours, Share, Terms};
+use crate::mpi::{Comm, Memory, Neighbours, Share, Terms};
 
 #[derive(Clone)]
 pub(crate) struct Barrier;
@@ -67,6 +67,10 @@ impl Plan for Barrier {
         Terms::default()
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [&[], &[]]
+    }
+
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         match call.comm.is_inter() {
             true => Box::pin(across::barrier(&call.round())).await,
@@ -78,6 +82,12 @@ impl Plan for Barrier {
 impl Plan for Bcast {
     fn terms(&self) -> Terms {
         Terms { root: self.root.rank(), ..Terms::moving(self.data.share(), Share::Nothing) }
+    }
+
+    fn buffers(&self, comm: &Comm) -> [&[Memory]; 2] {
+        let gives =
+            self.root == if comm.is_inter() { Root::Here } else { Root::Across(comm.rank()) };
+        if gives { [self.data.pieces.all(), &[]] } else { [&[], self.data.pieces.all()] }
     }
 
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
@@ -103,6 +113,10 @@ impl Plan for Gather {
     fn terms(&self) -> Terms {
         let root = self.root.and_then(Root::rank);
         Terms { root, ..Terms::moving(self.own.share(), self.all.share()) }
+    }
+
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.own.pieces.all(), self.all.pieces.all()]
     }
 
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
@@ -145,6 +159,10 @@ impl Plan for Scatter {
         Terms { root: self.root.rank(), ..Terms::moving(self.all.share(), receives) }
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.all.pieces.all(), self.own.as_ref().map_or(&[], |own| own.pieces.all())]
+    }
+
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         let (comm, lengths, mut unused) = (call.comm, &self.all.lengths, Spread::unused());
         let mut spare = self.own.is_none().then(|| local::scratch(lengths.of(comm.rank())));
@@ -180,6 +198,10 @@ impl Plan for Alltoall {
         Terms::moving(self.send.share(), self.recv.share())
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.send.pieces.all(), self.recv.pieces.all()]
+    }
+
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         let (comm, going, coming) = (call.comm, &self.send.lengths, &self.recv.lengths);
         let send = &*self.send.pieces.read(comm, &self.recv.pieces);
@@ -205,6 +227,10 @@ impl Plan for Alltoall {
 impl Plan for Neighbourly {
     fn terms(&self) -> Terms {
         Terms::default()
+    }
+
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.send.pieces.all(), self.recv.pieces.all()]
     }
 
     async fn run(&mut self, call: Call<'_>) -> Result<()> {

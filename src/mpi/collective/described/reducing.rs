@@ -4,7 +4,7 @@ use super::{Plan, Spread};
 use crate::error::Result;
 use crate::mpi::collective::{Call, Root, across};
 use crate::mpi::op::Fold;
-use crate::mpi::{Reduction, Share, Terms};
+use crate::mpi::{Comm, Memory, Reduction, Share, Terms};
 
 #[derive(Clone)]
 pub(crate) enum Reduce {
@@ -52,6 +52,11 @@ impl Plan for Reduce {
         Terms { root: root.rank(), ..terms(send, op) }
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        let Self::Member { send, recv, .. } = self else { return [&[], &[]] };
+        [send.pieces.all(), recv.pieces.all()]
+    }
+
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         let Self::Member { send, recv, op, root } = self else {
             call.round();
@@ -85,6 +90,10 @@ impl Plan for Allreduce {
         terms(&self.send, &self.op)
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.send.pieces.all(), self.recv.pieces.all()]
+    }
+
     #[inline]
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         let mut data = self.recv.pieces.stage_from(call.comm, &self.send.pieces);
@@ -102,6 +111,10 @@ impl Plan for Scan {
         terms(&self.send, &self.op)
     }
 
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.send.pieces.all(), self.recv.pieces.all()]
+    }
+
     async fn run(&mut self, call: Call<'_>) -> Result<()> {
         let (comm, send, recv) = (call.comm, &self.send.pieces, &mut self.recv.pieces);
         if !self.inclusive && comm.rank() == 0 {
@@ -117,6 +130,10 @@ impl Plan for Scan {
 impl Plan for ReduceScatter {
     fn terms(&self) -> Terms {
         Terms { receives: self.recv.share(), ..terms(&self.send, &self.op) }
+    }
+
+    fn buffers(&self, _: &Comm) -> [&[Memory]; 2] {
+        [self.send.pieces.all(), self.recv.pieces.all()]
     }
 
     async fn run(&mut self, call: Call<'_>) -> Result<()> {

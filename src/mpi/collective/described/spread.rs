@@ -119,7 +119,7 @@ impl Lengths {
 
 impl Pieces {
     #[inline]
-    fn all(&self) -> &[Memory] {
+    pub(super) fn all(&self) -> &[Memory] {
         match self {
             Self::One(all) | Self::Joined(all, _) => std::slice::from_ref(all),
             Self::Many(blocks) => blocks,

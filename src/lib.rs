@@ -115,6 +115,8 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../docs/collectives.md")]
     mod collectives {}
+    #[doc = include_str!("../docs/explore.md")]
+    mod explore {}
     #[doc = include_str!("../docs/faults-and-control.md")]
     mod faults_and_control {}
     #[doc = include_str!("../docs/files.md")]

@@ -29,6 +29,8 @@ const DROPPED: [&str; 10] = [
     after_help = "\
 Examples:
   midplane cc -O2 halo.c -o halo
+  midplane c++ -g solver.cpp -o solver
+  midplane fortran -O2 heat.f90 -o heat
   midplane cc -show                  the command, without running it
 
 MIDPLANE_CC, MIDPLANE_CXX and MIDPLANE_FC name other compilers than cc, c++ and gfortran."

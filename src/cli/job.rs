@@ -29,7 +29,7 @@ pub struct Flags {
     seed: Option<u64>,
     /// Another course that MPI allows, such as unbuffered or random=7, as `explore` prints it
     #[arg(long, env = "MIDPLANE_SCHEDULE", hide_env_values = true, value_parser = schedule)]
-    schedule: Option<Schedule>,
+    pub schedule: Option<Schedule>,
     /// Where `explore` learns of the schedule's choices
     #[arg(long, env = "MIDPLANE_JOURNAL", hide = true)]
     journal: Option<PathBuf>,
@@ -141,6 +141,7 @@ impl Flags {
         let variables = [
             ("MIDPLANE_MACHINE", self.machine.clone()),
             ("MIDPLANE_MAP", text(self.map.as_ref())),
+            ("MIDPLANE_SCHEDULE", text(self.schedule.as_ref())),
             ("MIDPLANE_SEED", text(self.seed)),
             ("MIDPLANE_FAULT", (!faults.is_empty()).then(|| faults.join(";"))),
             ("MIDPLANE_CARRIER", text(self.carrier)),

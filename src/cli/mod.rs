@@ -4,12 +4,17 @@
 mod bench;
 mod child;
 mod cluster;
+mod compare;
 mod compile;
+mod completions;
 mod control;
 #[cfg(feature = "hybrid")]
 mod dense;
 #[cfg(feature = "hybrid")]
 mod dense_output;
+#[cfg(test)]
+mod examples;
+mod explore;
 mod findings;
 mod floor;
 mod job;
@@ -21,6 +26,7 @@ mod nested;
 #[cfg(feature = "hybrid")]
 mod net;
 mod output;
+mod rerun;
 mod run;
 mod stencil;
 mod summary;
@@ -40,14 +46,16 @@ use midplane::{Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
-  midplane stencil                          3-D heat on 512 emulated Blue Gene/L nodes
-  midplane bench pingpong                   latency and bandwidth between neighbours
-  midplane bench bcast --algorithm all      the broadcast algorithms side by side
-  midplane bench barrier --machine bgl:full all 65,536 nodes
-  midplane cc -O2 halo.c -o halo            compile an MPI program
-  midplane run -n 64 ./halo 4 4 4 2048 20   and run it
-  midplane machines bgl:rack                every parameter of a machine
-  midplane validate                         the emulation beside published measurements
+  midplane stencil                           3-D heat on 512 emulated Blue Gene/L nodes
+  midplane bench pingpong                    latency and bandwidth between neighbours
+  midplane bench bcast --algorithm all       the broadcast algorithms side by side
+  midplane bench barrier --machine bgl:full  all 65,536 nodes
+  midplane cc -O2 halo.c -o halo             compile an MPI program
+  midplane run -n 64 ./halo 4 4 4 2048 20    and run it
+  midplane explore -n 4 ./solver             bugs that only sometimes happen
+  midplane compare -n 8,64,512 ./solver      how it scales
+  midplane machines bgl:rack                 every parameter of a machine
+  midplane validate                          the emulation beside published measurements
 
 Exit codes: 0 success, 1 the program failed, 2 bad arguments or input, 130 interrupted.";
 
@@ -75,6 +83,8 @@ enum Command {
     /// Compile and link an MPI program in Fortran
     Fortran(compile::Args),
     Wrappers(wrappers::Args),
+    Explore(explore::Args),
+    Compare(compare::Args),
     Map(map::Args),
     /// Multiply matrices on a node of cores and GPUs
     #[cfg(feature = "hybrid")]
@@ -95,6 +105,7 @@ enum Command {
     Jobs(jobs::Args),
     Floor(floor::Args),
     Control(control::Args),
+    Completions(completions::Args),
 }
 
 impl Command {
@@ -107,6 +118,8 @@ impl Command {
             Command::Cxx(args) => args.run(Language::Cxx),
             Command::Fortran(args) => args.run(Language::Fortran),
             Command::Wrappers(args) => args.run(),
+            Command::Explore(args) => args.run(),
+            Command::Compare(args) => args.run(),
             Command::Map(args) => args.run(),
             #[cfg(feature = "hybrid")]
             Command::Gemm(args) => args.run(Method::Gemm),
@@ -123,6 +136,7 @@ impl Command {
             Command::Jobs(args) => args.run(),
             Command::Floor(args) => args.run(),
             Command::Control(args) => args.run(),
+            Command::Completions(args) => args.run(),
         }
     }
 

@@ -24,7 +24,7 @@ const WRAPPERS: [(&str, &str); 8] = [
 /// Write mpicc, mpicxx, mpif90, mpirun and their kin into a folder, for make, configure and CMake
 #[derive(clap::Args)]
 #[command(after_help = "\
-Example:
+Examples:
   midplane wrappers ~/midplane-bin
   PATH=~/midplane-bin:$PATH cmake -B build")]
 pub struct Args {

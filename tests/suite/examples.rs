@@ -95,3 +95,26 @@ fn the_environment_chooses_the_machine_and_a_bad_one_is_named() {
     let refused = run(hello, &[("MIDPLANE_MACHINE", "bgl:0x1x1")]).failure();
     assert!(String::from_utf8_lossy(&refused.get_output().stderr).contains("MIDPLANE_MACHINE"));
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn explore_names_the_planted_race_and_passes_the_sort() {
+    let explore = |example: &str| {
+        let path = EXAMPLES.iter().find(|path| name(path) == example).unwrap();
+        let mut command = crate::foreign::midplane();
+        crate::foreign::Ran::of(command.args(["explore", "--machine", "bgl:2x2x1"]).arg(path))
+    };
+    let ran = explore("wildcard_race");
+    let source = include_str!("../../mpi-examples/wildcard_race.rs");
+    let line = 1 + source.lines().position(|line| line.contains("world.recv(")).unwrap();
+    let cause = format!(
+        "cause: rank 0's 1st wildcard, recv at mpi-examples/wildcard_race.rs:{line}, matched \
+         rank 2 instead of rank 1\n"
+    );
+    assert!(ran.status == 1 && ran.stdout.contains(&cause), "{ran:?}");
+    assert!(ran.stdout.contains("spell acbd\n"), "{ran:?}");
+    // The ring prints a time.
+    for example in ["sort", "ring"] {
+        assert!(explore(example).success().contains("the search is complete"));
+    }
+}

@@ -11,6 +11,8 @@ mod checkpoints;
 mod cli;
 mod collectives;
 mod communicators;
+#[cfg(feature = "cli")]
+mod compare;
 mod control;
 #[cfg(feature = "hybrid")]
 mod dense;
@@ -20,6 +22,8 @@ mod diagnosis;
 mod docs;
 mod examples;
 mod explore;
+#[cfg(feature = "cli")]
+mod explore_cli;
 mod failures;
 mod faults;
 mod files;

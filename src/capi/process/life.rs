@@ -305,8 +305,10 @@ unsafe extern "C" fn read(life: &Life, bytes: *mut u8, count: usize) -> isize {
 }
 
 extern "C" fn clock(life: &Life) -> u64 {
-    life.pause(|world| _ = world.now());
-    life.time().as_picos() / 1000
+    // A schedule may have the clock read later than it is.
+    let mut read = Instant::START;
+    life.pause(|world| read = world.now());
+    life.time().max(read).as_picos() / 1000
 }
 
 extern "C" fn sleep(life: &Life, nanos: u64) {

@@ -189,6 +189,10 @@ impl Bench<'_> {
         let error = record.error.trim_end().to_owned();
         let problem = match (record.end, failure) {
             _ if is_inconclusive => None,
+            // As when a rank has exited with a status, and left the others waiting.
+            (Some(End::Deadlock), Some(failure)) if !failure.contains("deadlock") => {
+                Some((Problem::Failure, failure))
+            }
             (Some(End::Deadlock), _) => Some((Problem::Deadlock, error)),
             _ if record.has_stalled => Some((Problem::Deadlock, error)),
             (_, Some(failure)) => Some((Problem::Failure, failure)),

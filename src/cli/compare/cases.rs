@@ -1,0 +1,133 @@
+//! The runs of a comparison: every combination of what is to vary.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::str::FromStr;
+
+use midplane::{Error, Machine, Map, Result};
+
+/// More would fit neither a table nor a plot, and are a slip.
+const MOST: usize = 1000;
+
+/// The values that one parameter is to take.
+#[derive(Clone)]
+pub struct Variation {
+    name: String,
+    values: Vec<String>,
+}
+
+impl FromStr for Variation {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let advice = "write a name and its values, as in torus.hop=50ns,100ns or torus.link=1x,2x";
+        let (name, values) = text.split_once('=').ok_or(advice)?;
+        let values: Vec<String> = values.split(',').map(|value| value.trim().to_owned()).collect();
+        let name = name.trim().to_lowercase();
+        let is_whole = !name.is_empty() && !values.iter().any(String::is_empty);
+        is_whole.then_some(Self { name, values }).ok_or(advice)
+    }
+}
+
+/// One value of a parameter.
+#[derive(Clone)]
+pub struct Setting {
+    pub name: String,
+    /// As the user wrote it.
+    pub text: String,
+    /// Its place on an axis, if it has one.
+    pub number: Option<f64>,
+}
+
+/// One run.
+#[derive(Clone)]
+pub struct Case {
+    /// Without the settings. With none, the command runs on its own default.
+    pub base: Option<Machine>,
+    machine: Option<Machine>,
+    ranks: Option<NonZeroUsize>,
+    pub map: Option<String>,
+    pub settings: Vec<Setting>,
+}
+
+impl Case {
+    pub fn flags(&self) -> Vec<OsString> {
+        let flags = [
+            self.machine.as_ref().map(|machine| ["--machine".to_owned(), machine.to_string()]),
+            self.ranks.map(|ranks| ["-n".to_owned(), ranks.to_string()]),
+            self.map.clone().map(|map| ["--map".to_owned(), map]),
+        ];
+        flags.into_iter().flatten().flatten().map(OsString::from).collect()
+    }
+
+    fn with(&self, name: &str, text: &str) -> Result<Self> {
+        let machine = self.machine.clone().unwrap_or_default();
+        let parameter = |of: &Machine| of.parameters().into_iter().find(|it| it.name == name);
+        let factor = text.strip_suffix(['x', 'X']).and_then(|number| number.parse::<f64>().ok());
+        let value = match (factor, parameter(&machine)) {
+            (None, _) => text.to_owned(),
+            (Some(factor), Some(old)) => format!("{}{}", old.value * factor, old.unit),
+            (Some(_), None) => {
+                return Err(Error::Config(format!(
+                    "{machine} has no parameter {name}; `midplane machines {machine}` lists them"
+                )));
+            }
+        };
+        let old = machine.to_string();
+        let kept = old.split(',').filter(|option| option.split('=').next() != Some(name));
+        let machine: Machine =
+            format!("{},{name}={value}", kept.collect::<Vec<_>>().join(",")).parse()?;
+        let number = factor.or(parameter(&machine).map(|parameter| parameter.value));
+        let mut case = Self { machine: Some(machine), ..self.clone() };
+        case.settings.push(Setting { name: name.to_owned(), text: text.to_owned(), number });
+        Ok(case)
+    }
+}
+
+/// Checks them all, so that a slip in the last shows before the first has run.
+pub fn all(
+    machines: &[String],
+    ranks: &[NonZeroUsize],
+    maps: &[String],
+    variations: &[Variation],
+) -> Result<Vec<Case>> {
+    let counts = variations.iter().map(|variation| variation.values.len());
+    let counts = counts.chain([machines.len(), ranks.len(), maps.len()]);
+    let problem = match counts.fold(1, |all: usize, count| all.saturating_mul(count.max(1))) {
+        1 => Some("there is nothing to compare; repeat --machine or --map, or list values for -n or --vary".to_owned()),
+        count if count > MOST => Some(format!("that makes {count} runs; ask for at most {MOST}")),
+        _ => None,
+    };
+    problem.map_or(Ok(()), |problem| Err(Error::Config(problem)))?;
+    maps.iter().try_for_each(|map| map.parse::<Map>().map(drop))?;
+    let mut machines: Vec<Machine> = machines.iter().map(|it| it.parse()).collect::<Result<_>>()?;
+    if machines.is_empty() && !variations.is_empty() {
+        let named = std::env::var("MIDPLANE_MACHINE").ok().filter(|it| !it.trim().is_empty());
+        machines.push(named.map_or_else(|| Ok(Machine::default()), |text| text.parse())?);
+    }
+
+    let mut cases = Vec::new();
+    for base in or_none(&machines) {
+        for map in or_none(maps) {
+            cases.extend(or_none(ranks).into_iter().map(|ranks| Case {
+                base: base.clone(),
+                machine: base.clone(),
+                ranks,
+                map: map.clone(),
+                settings: Vec::new(),
+            }));
+        }
+    }
+    for (index, Variation { name, values }) in variations.iter().enumerate() {
+        if variations[..index].iter().any(|other| other.name == *name) {
+            return Err(Error::Config(format!("--vary names {name} twice; join the two lists")));
+        }
+        let each = cases.iter().flat_map(|case| values.iter().map(|value| case.with(name, value)));
+        cases = each.collect::<Result<_>>()?;
+    }
+    Ok(cases)
+}
+
+fn or_none<T: Clone>(values: &[T]) -> Vec<Option<T>> {
+    if values.is_empty() { vec![None] } else { values.iter().cloned().map(Some).collect() }
+}

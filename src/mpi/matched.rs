@@ -57,6 +57,8 @@ impl Comm {
 
     fn claim<T: Element>(&self, status: Status) -> Result<Message<'_, T>> {
         let pattern = self.pattern("mprobe", status.source().into(), status.tag().into())?;
+        #[cfg(feature = "native")]
+        let status = status.typed::<T>();
         let receive = Pending::receive_shared::<T>(self, pattern);
         Ok(Message { comm: self, receive, status, element: std::marker::PhantomData })
     }

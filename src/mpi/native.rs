@@ -82,6 +82,15 @@ impl Comm {
         }
     }
 
+    pub(super) fn check_real_cancel(&self, request: u32) -> Result<()> {
+        let Some(Real { port, .. }) = &self.real else { return Ok(()) };
+        if port.is_sending(&mut self.process.endpoint(), request) {
+            let problem = "a send cannot be cancelled on a real MPI; let it be received".into();
+            return Err(Error::InvalidArgument { call: "cancel", problem });
+        }
+        Ok(())
+    }
+
     /// The real communicator, if a blocking call that receives `pattern` can go straight to it.
     #[inline]
     fn straight(&self, pattern: Option<&Envelope>) -> Option<&Communicator> {

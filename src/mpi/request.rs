@@ -54,6 +54,8 @@ impl<'scope, T> Request<'scope, T> {
     pub fn cancel(self) -> Result<Option<T>> {
         let _call = self.operations.comm.enter("cancel");
         if let (State::Open(index), Some(Handle::Request(id))) = (&self.state, self.handle()) {
+            #[cfg(feature = "native")]
+            self.operations.comm.check_real_cancel(id)?;
             self.process().cancel("cancel", id)?;
             wait_for(self.process(), "cancel", self.handle().into_iter())?;
             if self.process().endpoint().is_cancelled(id) {

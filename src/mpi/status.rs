@@ -19,6 +19,13 @@ impl Status {
         Self { source, tag, bytes: header.length, element_size: header.element.size }
     }
 
+    /// Takes a message that has no type for one of `T`s.
+    #[cfg(feature = "native")]
+    pub(super) fn typed<T>(self) -> Self {
+        let is_untyped = self.element_size == Header::UNTYPED.size;
+        Self { element_size: if is_untyped { size_of::<T>() } else { self.element_size }, ..self }
+    }
+
     /// The sender's rank in the communicator.
     pub fn source(&self) -> usize {
         self.source as usize

@@ -78,12 +78,6 @@ impl Endpoint {
         self.mail.as_mut().expect("a communicator was used after its rank had returned")
     }
 
-    #[cfg(feature = "native")]
-    #[inline]
-    pub(super) fn own_mail(&mut self) -> &mut Mail {
-        self.mail()
-    }
-
     #[inline]
     pub(crate) fn clock(&mut self) -> Instant {
         self.mail().clock

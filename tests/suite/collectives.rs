@@ -357,11 +357,13 @@ fn no_rank_leaves_a_barrier_before_the_last_has_come() {
     }
 }
 
-/// Calls `check` with each algorithm of allreduce forced that can do `op`.
+/// Calls `check` with each algorithm of allreduce forced that can do `op`, and with none.
 fn by_each_algorithm(world: &Comm, op: Op, check: impl Fn() -> Result<()>) -> Result<()> {
-    let can = |&&algorithm: &&Algorithm| (algorithm, op) != (Algorithm::Tree, Op::Prod);
-    Collective::Allreduce.algorithms().iter().filter(can).try_for_each(|&algorithm| {
-        world.force(Collective::Allreduce, Some(algorithm))?;
+    let has_tree = op != Op::Prod && !midplane::is_native();
+    let can = |&&algorithm: &&Algorithm| algorithm != Algorithm::Tree || has_tree;
+    let forced = Collective::Allreduce.algorithms().iter().filter(can).copied().map(Some);
+    forced.chain([None]).try_for_each(|algorithm| {
+        world.force(Collective::Allreduce, algorithm)?;
         check()
     })
 }
@@ -455,7 +457,10 @@ fn every_rank_gets_the_same_bits_from_a_sum_of_floats() {
             world.bcast(&mut of_rank_0, 0)?;
             assert_eq!(sums, of_rank_0);
             for (index, sum) in sums.into_iter().enumerate() {
-                assert!((sum - (0..21).map(|rank| term(rank, index)).sum::<f64>()).abs() < 1e-14);
+                assert!(
+                    (sum - (0..world.size()).map(|rank| term(rank, index)).sum::<f64>()).abs()
+                        < 1e-14
+                );
             }
             Ok(())
         })

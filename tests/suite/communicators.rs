@@ -11,7 +11,7 @@ use crate::support::with_rhinets;
 use crate::support::on_both_carriers as run;
 
 /// [`run`], and on both RHiNETs too, where it must succeed or fail alike.
-fn run_on_all<T: Send>(
+fn run_on_all<T: Send + PartialEq + std::fmt::Debug>(
     machine: &str,
     program: impl Fn(&Comm) -> Result<T> + Sync,
 ) -> Result<Run<T>> {

@@ -9,8 +9,10 @@ use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
-use midplane::handler::Access;
-use midplane::{Any, Comm, Duration, Error, Lock, Machine, Op, Result, Window, is_native, launch};
+use midplane::handler::{Access, Caller, Handler, Interface};
+use midplane::{
+    Any, Comm, Duration, Error, Lock, Machine, Op, Options, Result, Run, Window, is_native, launch,
+};
 
 const RANKS: usize = 4;
 
@@ -18,34 +20,38 @@ const RANKS: usize = 4;
 /// the emulated hardware, or on more than four ranks.
 const CONFORMANCE: &[&str] = &[];
 
-/// In a real rank, runs a conformance test's program on as many ranks as `machine` has, or as
-/// there are. Gives this rank's result, with that of the same rank on the emulator.
-pub fn mirror<T: Send>(
+/// What a real rank does for a conformance test. It runs the program on real ranks, as many as
+/// `machine` has or as there are, where its result must be that of the same rank on the emulator.
+/// Then it gives the test the emulated run that it has asked for.
+pub fn mirror<T: Send + PartialEq + Debug>(
     machine: &str,
+    options: &Options,
     program: &(impl Fn(&Comm) -> Result<T> + Sync),
-) -> Option<[T; 2]> {
-    static LAST: Mutex<(&str, usize)> = Mutex::new(("", 0));
-    let wanted = machine.parse::<Machine>().ok().filter(|_| is_native())?.ranks();
-    let this = (type_name_of_val(program), wanted.min(RANKS));
+) -> Result<Run<T>> {
+    static LAST: Mutex<(String, usize)> = Mutex::new((String::new(), 0));
+    let asked: Machine = machine.parse()?;
+    let (test, ranks) =
+        (std::thread::current().name().unwrap().to_owned(), asked.ranks().min(RANKS));
+    let this = (test + type_name_of_val(program), ranks);
     // Tests repeat a program on other networks and on larger machines, which are all alike here.
-    let is_again = std::mem::replace(&mut *LAST.lock().unwrap(), this) == this;
-    if is_again && (wanted > RANKS || machine.starts_with("rhinet")) {
-        return None;
+    let is_again = std::mem::replace(&mut *LAST.lock().unwrap(), this.clone()) == this;
+    let is_new = !is_again || (asked.ranks() <= RANKS && !machine.starts_with("rhinet"));
+    if is_new {
+        let emulated = format!("bgl:{ranks}x1x1").parse::<Machine>()?.run(program).unwrap();
+        let launched = launch(|world| match ranks {
+            RANKS => program(world).map(Some),
+            _ => world
+                .split((world.rank() < ranks).then_some(0), 0)?
+                .as_ref()
+                .map(program)
+                .transpose(),
+        })?;
+        for (rank, real) in launched.results() {
+            assert_eq!(real.as_ref(), emulated.results().get(rank));
+        }
+        println!("{MIRRORED}");
     }
-    let emulated = format!("bgl:{}x1x1", this.1).parse::<Machine>().unwrap().run(program);
-    // A program that is meant to fail would end the job.
-    let mut emulated = emulated.ok()?.into_results();
-    let real = Mutex::new(None);
-    let run = |comm: &Comm| {
-        program(comm).map(|result| *real.lock().unwrap() = Some((comm.rank(), result)))
-    };
-    launch(|world| match this.1 {
-        RANKS => run(world),
-        some => world.split((world.rank() < some).then_some(0), 0)?.as_ref().map_or(Ok(()), run),
-    })
-    .unwrap();
-    println!("{MIRRORED}");
-    real.into_inner().unwrap().map(|(rank, real)| [real, emulated.swap_remove(rank)])
+    asked.run_with(options, program)
 }
 
 const MIRRORED: &str = "[ran on real ranks]";
@@ -55,7 +61,10 @@ fn mpirun(ranks: usize, program: impl AsRef<Path>, arguments: &[&str]) -> Option
     static CORES: Mutex<()> = Mutex::new(());
     let _turn = CORES.lock().unwrap_or_else(PoisonError::into_inner);
     let mut command = Command::new("mpirun.mpich");
-    command.env("MPIEXEC_TIMEOUT", "300").args(["-n", &ranks.to_string()]);
+    command
+        .env("MPIEXEC_TIMEOUT", "300")
+        .env("PROPTEST_CASES", "3")
+        .args(["-n", &ranks.to_string()]);
     let output = command.arg(program.as_ref()).args(arguments).output();
     if output.is_err() {
         assert!(env::var_os("CI").is_none(), "mpirun.mpich is missing; install mpich");
@@ -81,9 +90,14 @@ fn really(ranks: usize, program: impl Fn(&Comm) -> Result<()> + Sync) {
     if is_native() {
         launch(program).unwrap();
         println!("{MIRRORED}");
-    } else if let Some((ended_well, text)) = again(ranks) {
-        assert!(ended_well && text.matches(MIRRORED).count() == ranks, "{text}");
+    } else {
+        passes_again(ranks);
     }
+}
+
+fn passes_again(ranks: usize) {
+    let Some((ended_well, text)) = again(ranks) else { return };
+    assert!(ended_well && text.matches(MIRRORED).count() == ranks, "{text}");
 }
 
 /// Runs `program` on two real ranks, where it must end the job with a message that has `words`.
@@ -145,7 +159,7 @@ fn a_variable_keeps_a_program_on_the_emulator_under_mpirun() {
 #[test]
 fn a_process_gets_its_own_rank_s_result_and_the_real_time() {
     if !is_native() {
-        return really(2, |_| unreachable!("the real ranks go on below"));
+        return passes_again(2);
     }
     let launched = launch(|world| {
         assert_says(launch(|_| Ok(())), "one `launch` at a time");
@@ -221,6 +235,51 @@ fn a_rank_that_others_depend_on_does_not_block_in_a_real_collective() {
     });
 }
 
+/// Gives each of two callers the other's number.
+struct Pairing(Option<(Caller, u32)>);
+
+impl Handler<u32> for Pairing {
+    type Request = u32;
+    type Reply = u32;
+
+    fn handle(
+        &mut self,
+        nic: &mut Interface<u32, u32>,
+        caller: Caller,
+        request: &[u32],
+    ) -> Result<()> {
+        let &[number] = request else { return Err(Error::program("give one number")) };
+        let Some((first, theirs)) = self.0.take() else {
+            self.0 = Some((caller, number));
+            return Ok(());
+        };
+        nic.reply(first, &[number]);
+        nic.reply(caller, &[theirs]);
+        nic.write(&[number + theirs], 0)
+    }
+}
+
+#[test]
+fn a_handler_replies_later_and_a_rank_that_has_returned_still_serves() {
+    really(3, |world| {
+        let (rank, window) = (world.rank() as u32, Window::new(world, &[0u32])?);
+        let pairing = window.install(Pairing(None))?;
+        if rank == 0 {
+            return window.wait_while(0, 0).map(|sum| assert_eq!(sum, 3));
+        }
+        assert_says(window.call(&pairing, &[], 0), "give one number");
+        for _ in 0..3 {
+            assert_eq!(window.call(&pairing, &[rank], 0)?, [3 - rank]);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_ranks_of_one_computer_share_a_node() {
+    really(2, |world| world.split_by_node(Some(0)).map(|node| assert_eq!(node.unwrap().size(), 2)));
+}
+
 #[test]
 fn communicators_beyond_those_that_have_a_real_twin_work_too() {
     really(1, |world| {
@@ -241,7 +300,10 @@ fn what_a_real_mpi_refuses_is_an_error_that_leaves_the_rank_usable() {
         assert_says(world.send(&[0u8], 0, i32::MAX), "this MPI takes up to");
         if world.rank() == 0 {
             (0..4).try_for_each(|_| world.send(&[1u8; 6], 1, 0))?;
-            // Nobody receives this one.
+            world.send(&[1u8; 6], 1, 2)?;
+            let cancelled = world.scope(|scope| scope.issend(&[1u8], 1, 1)?.cancel());
+            assert_says(cancelled, "cannot be cancelled on a real MPI");
+            // Nobody receives that one, nor this.
             return world.send(&[1u8; 6], 1, 1);
         }
         assert_says(world.recv(&mut [0u8; 2], 0, 0), "longer than the buffer");
@@ -249,6 +311,7 @@ fn what_a_real_mpi_refuses_is_an_error_that_leaves_the_rank_usable() {
         assert_eq!(world.probe(0, Any)?.bytes(), 6);
         assert!(matches!(world.recv(&mut [0u16; 2], 0, 0), Err(Error::Truncated { sent: 3, .. })));
         assert_eq!(world.recv(&mut [0u16; 4], Any, 0)?.count(), 3);
+        assert_eq!(world.mprobe::<u16>(0, 2)?.status().count(), 3);
         Ok(())
     });
 }

@@ -23,8 +23,8 @@ pub fn try_everywhere<T: Send + PartialEq + Debug>(
     program: impl Fn(&Comm) -> Result<T> + Sync,
 ) -> Result<Run<T>> {
     #[cfg(feature = "native")]
-    if let Some([real, emulated]) = crate::native::mirror(machine, &program) {
-        assert_eq!(real, emulated);
+    if midplane::is_native() {
+        return crate::native::mirror(machine, options, &program);
     }
     let machine: Machine = machine.parse()?;
     let [first, others @ ..] =
@@ -40,12 +40,14 @@ pub fn try_everywhere<T: Send + PartialEq + Debug>(
 
 /// Runs a program on fibers and, if that is the default for so many ranks, on threads too. Both
 /// must take the same course. It is for suites too large for [`try_everywhere`].
-pub fn on_both_carriers<T: Send>(
+pub fn on_both_carriers<T: Send + PartialEq + Debug>(
     machine: &str,
     program: impl Fn(&Comm) -> Result<T> + Sync,
 ) -> Result<Run<T>> {
     #[cfg(feature = "native")]
-    crate::native::mirror(machine, &program);
+    if midplane::is_native() {
+        return crate::native::mirror(machine, &Options::new(), &program);
+    }
     let machine: Machine = machine.parse()?;
     let on = |carrier| machine.run_with(&Options::new().carrier(carrier), &program);
     let fibers = on(Carrier::Fibers);

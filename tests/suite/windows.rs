@@ -105,10 +105,10 @@ fn atomic_operations_lose_no_update_and_give_each_ticket_once() {
         window.accumulate(&[world.rank() as u64], 2, 4, Op::Xor)?;
         let mut chain = [window.swap(1 << world.rank(), 2, 5)?];
         window.unlock_all()?;
-        let mut all = vec![0; 60];
+        let mut all = vec![0; 10 * world.size()];
         world.allgather(&tickets, &mut all)?;
         all.sort_unstable();
-        assert!(all.into_iter().eq(0..60));
+        assert!(all.into_iter().eq(0..10 * world.size() as u64));
         let mut own = window.free()?;
         chain[0] += std::mem::take(&mut own[5]);
         world.allreduce(&mut chain, Op::Sum)?;
@@ -170,7 +170,8 @@ fn start_waits_for_post_and_wait_for_complete() {
     results(|world| {
         let comm = world.split(Some(0), -(world.rank() as i64))?.unwrap();
         let (rank, window) = (comm.rank(), Window::new(&comm, &[0; 2])?);
-        let neighbours = [(rank + 1) % 6, (rank + 5) % 6];
+        let size = comm.size();
+        let neighbours = [(rank + 1) % size, (rank + size - 1) % size];
         for step in 0..4 {
             comm.charge(MILLISECOND * ((rank * step) % 3) as u64);
             window.write(&[99; 2], 0)?;
@@ -179,7 +180,8 @@ fn start_waits_for_post_and_wait_for_complete() {
             comm.charge(MILLISECOND * ((rank + step) % 2) as u64);
             (0..2)
                 .try_for_each(|side| window.put(&[10 * step + rank], neighbours[side], 1 - side))?;
-            assert!(matches!(window.put(&[0], (rank + 3) % 6, 0), Err(Error::Epoch { .. })));
+            let stranger = (rank + size / 2) % size;
+            assert!(matches!(window.put(&[0], stranger, 0), Err(Error::Epoch { .. })));
             window.complete()?;
             window.wait()?;
             assert_eq!(window.to_vec()?, neighbours.map(|from| 10 * step + from));

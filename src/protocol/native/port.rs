@@ -19,6 +19,7 @@ use crate::fabric::{Payload, Team};
 use crate::protocol::files::Files;
 use crate::protocol::mail::{Arrival, Body, Command, Mail, Offloading, Outgoing, Pause};
 use crate::protocol::remote::Stage;
+use crate::protocol::request::Kind;
 use crate::protocol::{Buffer, Endpoint, Envelope, Header, Service};
 
 /// After this many polls in vain, a rank offers its core to others between polls.
@@ -108,19 +109,25 @@ impl Port {
     /// Whether the rank can block in the real MPI: nothing here needs it to poll.
     #[inline]
     pub(crate) fn is_idle(&self, endpoint: &mut Endpoint) -> bool {
-        let mail = endpoint.own_mail();
+        let mail = endpoint.mail();
         mail.commands.is_empty() && mail.posted.is_empty() && !self.serves.get()
     }
 
     /// Whether a message that matches has been taken out of the real queue already.
     #[inline]
     pub(crate) fn holds(&self, endpoint: &mut Endpoint, pattern: &Envelope) -> bool {
-        endpoint.own_mail().unexpected.find(pattern).is_some()
+        endpoint.mail().unexpected.find(pattern).is_some()
+    }
+
+    /// Whether a request is a send that is not complete.
+    pub(crate) fn is_sending(&self, endpoint: &mut Endpoint, request: u32) -> bool {
+        let request = &endpoint.mail().requests[request];
+        request.kind == Kind::Send && request.done == Instant::NEVER
     }
 
     /// Sets going what the rank has started.
     pub(crate) fn flush(&self, endpoint: &mut Endpoint) {
-        self.issue(endpoint.own_mail());
+        self.issue(endpoint.mail());
     }
 
     /// Serves the other ranks until all have returned. Then it takes the messages that nobody

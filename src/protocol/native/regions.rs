@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use super::frame::{kind, pack, unpack};
 use super::port::conclude;
 use super::{Port, abort};
-use crate::engine::Instant;
 use crate::error::{Error, Result};
 use crate::protocol::remote::serve_alone;
 use crate::protocol::{Action, Backing, Mail, Order, Service};
@@ -111,7 +110,7 @@ impl Port {
     fn carry_out(&self, mail: &mut Mail, asker: Asker, order: Order) {
         let regions = &mut *self.regions.borrow_mut();
         let area = order.area;
-        if let Some(answer) = regions.perform(self.now(), asker, order).transpose() {
+        if let Some(answer) = regions.perform(asker, order).transpose() {
             regions.answers.push((asker, answer));
         }
         regions.look_at_watch(area);
@@ -136,7 +135,7 @@ impl Regions {
     }
 
     /// Gives the answer, unless that comes by another way.
-    fn perform(&mut self, now: Instant, asker: Asker, order: Order) -> Result<Option<Bytes>> {
+    fn perform(&mut self, asker: Asker, order: Order) -> Result<Option<Bytes>> {
         let done = Ok(Some(Bytes::new()));
         let action = match order.action {
             Action::Open { memory: Backing::Own(memory), services, .. } => {
@@ -184,7 +183,7 @@ impl Regions {
             self.answers.extend(self.unanswered.remove(&serial).map(|asker| (asker, Ok(data))));
         };
         let caller = (order.caller, self.calls);
-        match serve_alone(&mut **service, &mut region.memory, now, caller, &data, reply) {
+        match serve_alone(&mut **service, &mut region.memory, caller, &data, reply) {
             Some(Ok(())) => Ok(None),
             Some(Err(error)) if self.unanswered.remove(&self.calls).is_some() => Err(error),
             Some(Err(error)) => abort(format_args!("rank {} failed: {error}", order.target)),

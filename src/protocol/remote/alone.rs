@@ -14,11 +14,12 @@ use crate::error::Result;
 pub(in crate::protocol) fn serve_alone(
     service: &mut dyn Service,
     memory: &mut [u8],
-    now: Instant,
     (rank, serial): (u32, u64),
     request: &[u8],
     mut reply: impl FnMut(u64, Bytes),
 ) -> Option<Result<()>> {
+    // Processes share no clock. With all visits at one instant, no write counts as a race.
+    let now = Instant::START;
     let mut effects = Effects::default();
     let counters = &mut Default::default();
     let attached = &mut Default::default();

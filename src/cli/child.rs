@@ -18,7 +18,7 @@ pub const SUMMARY: &str = "MIDPLANE_SUMMARY";
 /// The command that runs `target` under `flags`.
 pub fn command(target: &Target, flags: &job::Flags) -> Result<Command> {
     let mut command = Command::new(target.path()?);
-    command.args(&target.words[1..]).envs(flags.variables());
+    command.args(&target.words[1..]).envs(flags.variables()).env("MIDPLANE_NATIVE", "0");
     command.envs(target.ranks.map(|ranks| ("MIDPLANE_RANKS", ranks.to_string())));
     if let Compute::Measured(scale) = target.compute()? {
         command

@@ -276,6 +276,26 @@ fn a_handler_replies_later_and_a_rank_that_has_returned_still_serves() {
 }
 
 #[test]
+fn two_groups_connect_and_merge() {
+    really(3, |world| {
+        let (rank, is_alone) = (world.rank(), world.rank() == 2);
+        let side = world.split(Some(is_alone.into()), 0)?.unwrap();
+        let both = side.connect(0, world, if is_alone { 0 } else { 2 }, 0)?;
+        let mut sum = [rank + 1];
+        both.allreduce(&mut sum, Op::Sum)?;
+        assert_eq!(sum, [3]);
+        match is_alone {
+            true => (0..2).try_for_each(|to| both.ssend(&[to; 9000], to, 4))?,
+            false => assert_eq!(both.recv_vec::<usize>(Any, Any)?.0, [rank; 9000]),
+        }
+        let mut order = [0; 3];
+        both.merge(!is_alone)?.allgather(&[rank], &mut order)?;
+        assert_eq!(order, [2, 0, 1]);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_ranks_of_one_computer_share_a_node() {
     really(2, |world| world.split_by_node(Some(0)).map(|node| assert_eq!(node.unwrap().size(), 2)));
 }

@@ -118,6 +118,7 @@ proptest! {
         prop_assert_eq!(&datatype.pack(&data).unwrap(), &expected);
         let mut back = vec![0; 400];
         datatype.unpack(&expected, &mut back).unwrap();
-        prop_assert!((0..400).all(|i| back[i as usize] == if expected.contains(&i) { i } else { 0 }));
+        let kept = |i: u32| if expected.contains(&i) { i } else { 0 };
+        prop_assert!((0..400).all(|i| back[i as usize] == kept(i)));
     }
 }

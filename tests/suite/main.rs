@@ -4,6 +4,8 @@
 mod bench;
 #[cfg(feature = "cli")]
 mod c_diagnosis;
+#[cfg(feature = "cli")]
+mod c_interface;
 mod carriers;
 #[cfg(feature = "cli")]
 mod checkpoints;

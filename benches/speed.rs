@@ -1,8 +1,10 @@
 //! midplane's host time and memory beside those of SimGrid's SMPI, on the programs in
-//! `workloads/`. Both sides are timed as whole processes, in turns, and must print the same check.
+//! `workloads/`. Both compile those sources, are timed as whole processes, in turns, and must print
+//! the same check.
 
 mod support;
 
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use support::{Arguments, Cost, Result, at_least, at_most, median, table};
@@ -13,13 +15,13 @@ usage: cargo bench --bench speed [-- [WORD...] [--runs N] [--alone]]
   --runs N  take the median of N runs (3)
   --alone   leave SMPI out";
 
-/// The same work, as each tool is asked for it.
+const WORKLOADS_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/workloads");
+
+/// One run of one program.
 struct Workload {
     shape: &'static str,
     /// A program of `workloads/`, with its arguments.
-    theirs: &'static str,
-    /// What follows `midplane bench`.
-    ours: &'static str,
+    command: &'static str,
     /// What the program prints under any correct MPI.
     check: f64,
     /// The least speed-up to reach with fibers.
@@ -30,13 +32,13 @@ struct Workload {
 
 #[rustfmt::skip]
 const WORKLOADS: [Workload; 7] = [
-    workload("2x2x2", "pingpong 8 200000", "pingpong --bytes 8 --iters 200000", 128., 30., true),
-    workload("2x2x2", "pingpong 1048576 2000", "pingpong --bytes 1M --iters 2000", 160., 1., false),
-    workload("8x8x8", "allreduce 1 200", "allreduce --bytes 8 --iters 200", 307194., 30., true),
-    workload("8x8x8", "halo 8 8 8 2048 20", "halo --bytes 2K --iters 20", 26413800., 20., true),
-    workload("8x8x8", "bcast 65536 20", "bcast --bytes 64K --iters 20", 107520., 3., true),
-    workload("8x8x8", "alltoall 256 2", "alltoall --bytes 256 --iters 2", 8407616807., 2., true),
-    workload("16x16x16", "halo 16 16 16 2048 2", "halo --bytes 2K --iters 2", 21218400., 100., false),
+    workload("2x2x2", "pingpong 8 200000", 128., 30., true),
+    workload("2x2x2", "pingpong 1048576 2000", 160., 1., false),
+    workload("8x8x8", "allreduce 1 200", 307194., 30., true),
+    workload("8x8x8", "halo 8 8 8 2048 20", 26413800., 20., true),
+    workload("8x8x8", "bcast 65536 20", 107520., 3., true),
+    workload("8x8x8", "alltoall 256 2", 8407616807., 2., true),
+    workload("16x16x16", "halo 16 16 16 2048 2", 21218400., 100., false),
 ];
 
 /// Each carrier, with the geometric mean of the speed-ups that it is to reach.
@@ -50,18 +52,17 @@ const LARGE_NODES: usize = 512;
 
 const fn workload(
     shape: &'static str,
-    theirs: &'static str,
-    ours: &'static str,
+    command: &'static str,
     check: f64,
     target: f64,
     threads: bool,
 ) -> Workload {
-    Workload { shape, theirs, ours, check, target, threads }
+    Workload { shape, command, check, target, threads }
 }
 
 impl Workload {
     fn name(&self) -> String {
-        format!("{}, `{}`", self.shape, self.ours)
+        format!("{}, `{}`", self.shape, self.command)
     }
 
     fn nodes(&self) -> usize {
@@ -80,33 +81,44 @@ impl Workload {
         Err(format!("{}: {tool} printed {printed} instead of {}", self.name(), self.check).into())
     }
 
-    fn midplane(&self, carrier: &str) -> Result<Cost> {
-        let Self { shape, ours, .. } = self;
-        let (cost, json) =
-            support::midplane(&format!("bench {ours} --machine bgl:{shape} --carrier {carrier}"))?;
-        self.verify("midplane", json["rows"][0]["check"].as_f64())?;
+    /// Compiles the program as `smpi-run` does, and gives its file.
+    fn compile(&self) -> Result<PathBuf> {
+        let name = self.command.split(' ').next().unwrap_or_default();
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        let source = format!("{WORKLOADS_FOLDER}/{name}.c");
+        support::measure(support::command().args(["cc", "-O2", &source, "-o"]).arg(&program))?;
+        Ok(program)
+    }
+
+    fn midplane(&self, program: &Path, carrier: &str) -> Result<Cost> {
+        let machine = format!("bgl:{}", self.shape);
+        let mut command = support::command();
+        command.args(["run", "--quiet", "--machine", &machine, "--carrier", carrier]).arg(program);
+        let (cost, text) = support::measure(command.args(self.command.split(' ').skip(1)))?;
+        self.verify("midplane", field(&text, "check="))?;
         Ok(cost)
     }
 
     /// The script times `smpirun` alone, so compiling the program does not count.
     fn smpi(&self) -> Result<Cost> {
         let output = Command::new("bash")
-            .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/benches/workloads/smpi-run"))
+            .arg(format!("{WORKLOADS_FOLDER}/smpi-run"))
             .arg(self.shape)
-            .args(self.theirs.split(' '))
+            .args(self.command.split(' '))
             .output()?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        let field = |key: &str| {
-            text.split_whitespace().find_map(|word| word.strip_prefix(key)?.parse::<f64>().ok())
-        };
-        match (field("host_seconds="), field("peak_kb=")) {
+        match (field(&text, "host_seconds="), field(&text, "peak_kb=")) {
             (Some(seconds), Some(peak_kb)) if output.status.success() => {
-                self.verify("SMPI", field("check="))?;
+                self.verify("SMPI", field(&text, "check="))?;
                 Ok(Cost { seconds, peak_mib: peak_kb / 1024.0 })
             }
             _ => Err(format!("{}: SMPI ended with {}\n{text}", self.name(), output.status).into()),
         }
     }
+}
+
+fn field(text: &str, key: &str) -> Option<f64> {
+    text.split_whitespace().find_map(|word| word.strip_prefix(key)?.parse().ok())
 }
 
 /// Every run of one workload.
@@ -129,11 +141,12 @@ fn measure(
         return Ok(None);
     }
     eprintln!("measuring {}", workload.name());
+    let program = workload.compile()?;
     let mut measured = Measured { workload, smpi: Vec::new(), ours: Default::default() };
     for _ in 0..arguments.runs {
         for (index, (carrier, _)) in CARRIERS.into_iter().enumerate() {
             if wanted[index] {
-                measured.ours[index].push(workload.midplane(carrier)?);
+                measured.ours[index].push(workload.midplane(&program, carrier)?);
             }
         }
         if with_smpi && measured.smpi.first().is_none_or(|first| first.seconds < PATIENCE_SECONDS) {

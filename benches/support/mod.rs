@@ -68,26 +68,37 @@ pub struct Cost {
 }
 
 /// Runs the `midplane` command with `--json`, and gives its cost and what it printed.
+#[allow(dead_code, reason = "the benchmark of speed reads a program's own output")]
 pub fn midplane(arguments: &str) -> Result<(Cost, Value)> {
+    let (cost, output) = measure(command().args(arguments.split_whitespace()).arg("--json"))?;
+    Ok((cost, serde_json::from_str(&output)?))
+}
+
+/// The `midplane` command.
+pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_midplane"));
-    command.args(arguments.split_whitespace()).arg("--json").stdout(Stdio::piped());
     // The caller's settings would change what is measured.
     for (name, _) in env::vars_os() {
         if name.to_string_lossy().starts_with("MIDPLANE_") {
             command.env_remove(name);
         }
     }
+    command
+}
+
+/// Runs a command, and gives its cost and what it printed.
+pub fn measure(command: &mut Command) -> Result<(Cost, String)> {
     let start = Instant::now();
-    let mut child = command.spawn()?;
+    let mut child = command.stdout(Stdio::piped()).spawn()?;
     let mut output = String::new();
     child.stdout.take().expect("it is piped").read_to_string(&mut output)?;
     let end = child.wait4()?;
     let seconds = start.elapsed().as_secs_f64();
     if !end.status.success() {
-        return Err(format!("`midplane {arguments}` ended with {}", end.status).into());
+        return Err(format!("{command:?} ended with {}", end.status).into());
     }
     let peak_mib = end.rusage.maxrss as f64 / f64::from(1 << 20);
-    Ok((Cost { seconds, peak_mib }, serde_json::from_str(&output)?))
+    Ok((Cost { seconds, peak_mib }, output))
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

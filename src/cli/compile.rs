@@ -104,6 +104,10 @@ impl Args {
                     && !has("-r")
                 {
                     words.extend(link_flags()?);
+                    if has_input && !has("-shared") {
+                        // An -lc of the user's would answer the call that fetches the start-up.
+                        words.push("-Wl,-u,midplane_start_1".into());
+                    }
                     // If no library of the user's can call them, unused stubs are left out.
                     if has_input
                         && !has("-shared")

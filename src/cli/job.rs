@@ -42,7 +42,7 @@ pub struct Flags {
     /// Host cores to use [default: all]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     jobs: Option<NonZeroUsize>,
-    /// The stack of each rank [default: 256K; for a user's program, 8M]
+    /// The stack of each rank [default: 256K; 4M for a Rust program, 8M for C and Fortran]
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     stack_size: Option<usize>,
     /// Fail when virtual time passes this, such as 10ms
@@ -149,6 +149,11 @@ impl Flags {
             ("MIDPLANE_STACK_SIZE", text(self.stack_size)),
             ("MIDPLANE_TIME_LIMIT", self.time_limit.map(|it| format!("{}ps", it.as_picos()))),
             ("MIDPLANE_BUFFER_LIMIT", text(self.buffer_limit)),
+            ("MIDPLANE_SCHEDULE", text(self.schedule.as_ref())),
+            ("MIDPLANE_JOURNAL", text(self.journal.as_deref().map(std::path::Path::display))),
+            ("MIDPLANE_TRACE", text(self.trace.as_deref().map(std::path::Path::display))),
+            ("MIDPLANE_TRACE_RANKS", text(self.trace_ranks.as_ref())),
+            ("MIDPLANE_REPORT", text(self.report.as_deref().map(std::path::Path::display))),
             ("MIDPLANE_CHECK", text(self.check.then_some(1))),
         ];
         variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

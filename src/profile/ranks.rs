@@ -24,6 +24,13 @@ impl Ranks {
     }
 }
 
+impl std::fmt::Display for Ranks {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ranges = self.0.iter().map(|range| format!("{}-{}", range.start(), range.end()));
+        f.pad(&ranges.collect::<Vec<_>>().join(","))
+    }
+}
+
 impl FromStr for Ranks {
     type Err = Error;
 

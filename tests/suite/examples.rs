@@ -118,3 +118,21 @@ fn explore_names_the_planted_race_and_passes_the_sort() {
         assert!(explore(example).success().contains("the search is complete"));
     }
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn midplane_run_hands_its_flags_to_a_rust_program() {
+    use crate::foreign::{Ran, midplane};
+    let ring = EXAMPLES.iter().find(|path| path.ends_with("ring")).unwrap();
+    let json = |flags: &str| -> serde_json::Value {
+        let mut command = midplane();
+        command.args(["run", "--json", "--machine", "bgl:4x2x2"]).args(flags.split(' ')).arg(ring);
+        serde_json::from_str(&Ran::of(&mut command).success()).unwrap()
+    };
+    let (plain, noisy) = (json("-np 5 --carrier fibers"), json("-n 5 --fault ber=1e-3"));
+    assert_eq!((&plain["machine"], &plain["ranks"]), (&"bgl:4x2x2".into(), &5.into()));
+    assert_eq!(plain["host"]["carrier"], "fibers");
+    assert!(noisy["simulated_us"].as_f64() > plain["simulated_us"].as_f64(), "{noisy}");
+    let late = Ran::of(midplane().args(["run", "-n", "5", "--time-limit", "1.5us"]).arg(ring));
+    assert!(late.status == 1 && late.stderr.contains("limit of 1.500 us"), "{late:?}");
+}

@@ -27,6 +27,7 @@ const UNSAFE: &[&str] = &[
     "capi/window/mod.rs",
     "capi/process/arena.rs",
     "capi/process/crash.rs",
+    "capi/process/host.rs",
     "capi/process/life.rs",
     "capi/process/system.rs",
     "engine/carrier/fibers.rs",

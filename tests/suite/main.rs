@@ -46,12 +46,16 @@ mod nets;
 mod network;
 mod partitions;
 mod point_to_point;
+#[cfg(feature = "cli")]
+mod processes;
 mod requests;
 mod rhinet;
 mod shared;
 #[cfg(feature = "cli")]
 mod stencil;
 mod support;
+#[cfg(feature = "cli")]
+mod tools;
 mod topologies;
 #[cfg(feature = "cli")]
 mod validate;

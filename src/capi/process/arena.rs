@@ -13,11 +13,13 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
+use super::host;
 use super::image::{Image, PAGE, Word};
 
 const MOST_MAPPINGS: usize = 4096;
 /// A blank this large gets plain memory. Writing to a hole of the file would take two pages.
 const LARGE_BLANK: usize = 256 << 10;
+const MFD_CLOEXEC: u32 = 1;
 const ALL_ACCESS: c_int = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
 
 pub(super) struct Arena<'a> {
@@ -95,7 +97,7 @@ pub(super) fn let_stack_run(bytes: usize) {
 
 fn template(image: &Image, copies: usize) -> io::Result<File> {
     // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"midplane image".as_ptr(), libc::MFD_CLOEXEC) };
+    let descriptor = unsafe { host::memfd_create(c"midplane image".as_ptr(), MFD_CLOEXEC) };
     if descriptor < 0 {
         return Err(io::Error::last_os_error());
     }

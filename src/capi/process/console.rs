@@ -32,6 +32,8 @@ pub(super) struct Console<'a> {
     ranks: usize,
     /// How far a rank's clock can be behind the machine's. Known once the run has begun.
     pub lag: OnceLock<Duration>,
+    /// The first reason why output was lost.
+    pub loss: OnceLock<io::Error>,
 }
 
 #[derive(Default)]
@@ -54,7 +56,14 @@ impl State {
 
 impl<'a> Console<'a> {
     pub(super) fn new(sinks: [Option<Sink>; 2], input: &'a Tape, ranks: usize) -> Self {
-        Self { state: Mutex::default(), sinks, input, ranks, lag: OnceLock::new() }
+        Self {
+            state: Mutex::default(),
+            sinks,
+            input,
+            ranks,
+            lag: OnceLock::new(),
+            loss: OnceLock::new(),
+        }
     }
 
     /// `stream` is 0 for standard output, and 1 for standard error.
@@ -136,7 +145,10 @@ impl<'a> Console<'a> {
 
     /// A reader that has gone is no failure of the program's.
     fn emit(&self, stream: usize, bytes: &[u8]) {
-        let put = |to: &mut dyn Write| drop(to.write_all(bytes).and_then(|()| to.flush()));
+        let put = |to: &mut dyn Write| match to.write_all(bytes).and_then(|()| to.flush()) {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => _ = self.loss.set(error),
+            _ => {}
+        };
         match &self.sinks[stream] {
             _ if bytes.is_empty() => {}
             Some(sink) => put(&mut *sink.lock().unwrap_or_else(PoisonError::into_inner)),

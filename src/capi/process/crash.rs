@@ -13,8 +13,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::{fmt, mem, ptr};
 
 use super::console::Console;
+use super::host::interrupted_at;
 use super::life::Life;
-use crate::engine::overflowed;
+use crate::engine::{overflowed, running_rank};
 
 const SIGNALS: [(c_int, &str); 7] = [
     (libc::SIGSEGV, "SIGSEGV (segmentation fault)"),
@@ -82,6 +83,8 @@ impl Drop for Registered<'_> {
 /// Call it on a rank, so that these handlers come before the carrier's.
 pub(super) fn watch() {
     PREVIOUS.get_or_init(|| {
+        // SAFETY: the function lives as long as the process.
+        unsafe { libc::atexit(on_exit) };
         // SAFETY: `sigaction` is plain data, and the handler has the signature of SA_SIGINFO.
         SIGNALS.map(|(signal, _)| unsafe {
             let (mut action, mut previous): (libc::sigaction, libc::sigaction) = mem::zeroed();
@@ -96,25 +99,43 @@ pub(super) fn watch() {
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: with SA_SIGINFO the kernel passes both records.
-    let (address, registers) =
-        unsafe { ((*info).si_addr().addr(), &(*context.cast::<libc::ucontext_t>()).uc_mcontext) };
-    let place = registers.gregs[libc::REG_RIP as usize] as usize;
-    let is_fault = signal != libc::SIGTERM;
+    let (address, place) = unsafe { ((*info).si_addr().addr(), interrupted_at(context)) };
     let overflow = overflowed(address).filter(|_| signal == libc::SIGSEGV);
     let mut crash = Crash { signal, overflow, offset: None };
-    Life::with_current(|life| match life.filter(|_| is_fault) {
-        Some(life) if !life.is_in_call() && life.holds(place) => {
+    Life::with_current(|life| match (life, running_rank()) {
+        (None, _) if CONSOLE.load(SeqCst).is_null() => pass_on(signal),
+        _ if signal == libc::SIGTERM => end(None, 128 + signal, format_args!("the run {crash}")),
+        (Some(life), _) if !life.is_in_call() && life.holds(place) => {
             crash.offset = life.offset_of(place);
             life.crash(crash)
         }
-        Some(life) => {
-            let rank = life.number();
-            let within = if life.is_in_call() { "in or after an MPI call" } else { "in a library" };
-            end(Some(life.console()), 1, format_args!("rank {rank}, {within}, {crash}"))
+        (Some(life), Some(rank)) if !life.is_in_call() => {
+            end(Some(life.console()), 1, format_args!("in a shared library, rank {rank} {crash}"))
         }
-        None if CONSOLE.load(SeqCst).is_null() => pass_on(signal),
-        None if is_fault => end(None, 1, format_args!("a thread of the program {crash}")),
-        None => end(None, 128 + signal, format_args!("the run {crash}")),
+        // Between two turns, the thread of the last rank moves everybody's messages.
+        (_, Some(rank)) => {
+            let advice =
+                if overflow.is_some() { "" } else { "; look for a bad buffer, on any rank" };
+            let message = format_args!("in an MPI call, rank {rank} {crash}{advice}");
+            end(life.map(Life::console), 1, message)
+        }
+        _ => end(None, 1, format_args!("a thread that is no rank {crash}")),
+    });
+}
+
+/// A library that all ranks share, such as LAPACK, calls the host's `exit`.
+extern "C" fn on_exit() {
+    Life::with_current(|life| {
+        if let Some(life) = life.filter(|life| !life.is_in_call()) {
+            // SAFETY: a null stream means all streams.
+            unsafe { libc::fflush(ptr::null_mut()) };
+            let rank = life.number();
+            end(
+                Some(life.console()),
+                1,
+                format_args!("a shared library called exit on rank {rank}"),
+            );
+        }
     });
 }
 

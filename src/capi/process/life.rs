@@ -168,7 +168,7 @@ pub(super) fn live(stage: &Stage, world: &Comm) -> Result<i32> {
 
 fn errno() -> *mut c_int {
     // SAFETY: it takes nothing, and cannot fail.
-    unsafe { libc::__errno_location() }
+    unsafe { super::host::errno_location() }
 }
 
 impl Life {
@@ -176,7 +176,7 @@ impl Life {
     pub(super) fn with_current(act: impl FnOnce(Option<&Self>)) {
         // SAFETY: a rank clears the pointer before it ends, and never leaves its thread.
         let life = unsafe { CURRENT.get().as_ref() };
-        act(life.filter(|life| life.number == running_rank()));
+        act(life.filter(|life| Some(life.number) == running_rank()));
     }
 
     fn stage(&self) -> &Stage<'_> {

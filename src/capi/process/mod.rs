@@ -9,6 +9,7 @@ mod arena;
 mod cache;
 mod console;
 mod crash;
+mod host;
 mod image;
 mod libraries;
 mod life;

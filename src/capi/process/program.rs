@@ -14,7 +14,7 @@ use super::image::Image;
 use super::libraries::Libraries;
 use super::life::{Stage, live};
 use super::object::{Object, Problem};
-use super::system::{Diversion, allow_many_files};
+use super::system::{Diversion, allow_many_files, check_host};
 use crate::error::{Error, Result};
 use crate::machine::Machine;
 use crate::runtime::{Options, Run};
@@ -75,6 +75,7 @@ impl Program {
     }
 
     fn read(path: &Path) -> Result<Self, Problem> {
+        check_host()?;
         let file = fs::canonicalize(path)?;
         let bytes = fs::read(&file)?;
         if !bytes.starts_with(b"\x7fELF") {
@@ -190,6 +191,10 @@ impl Program {
             (Err(Error::Deadlock { .. }), Some((at, rank, code))) => {
                 let how = format!("it exited with status {code}, and other ranks wait for it");
                 Err(Error::Rank { rank, at, cause: Box::new(Error::Exit { code, how }) })
+            }
+            (Ok(_), _) if console.loss.get().is_some() => {
+                let why = console.loss.get().map(ToString::to_string).unwrap_or_default();
+                Err(Error::program(format!("cannot write the program's output: {why}")))
             }
             (run, _) => run,
         }

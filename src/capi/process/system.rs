@@ -2,19 +2,22 @@
 
 #![allow(unsafe_code, reason = "the dynamic linker has only a C interface")]
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use super::host;
+use crate::error::{Error, Result};
+
+/// Refuses a host whose programs the loader cannot read.
+pub(super) fn check_host() -> Result<()> {
+    let problem = "C, C++ and Fortran programs run only on x86-64 Linux with glibc";
+    let is_known = cfg!(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"));
+    if is_known { Ok(()) } else { Err(Error::Config(problem.into())) }
+}
+
 /// A library that all ranks share. It is never closed, since it may have started threads.
 pub(super) struct Library(*mut c_void);
-
-/// The public head of glibc's record of a library.
-#[repr(C)]
-struct LinkMap {
-    base: usize,
-    name: *const c_char,
-}
 
 impl Library {
     pub(super) fn open(name: &OsStr) -> Result<Self, String> {
@@ -34,15 +37,8 @@ impl Library {
     }
 
     pub(super) fn path(&self) -> PathBuf {
-        let mut map: *const LinkMap = std::ptr::null();
-        // SAFETY: the handle is open, and this request stores a pointer to a record that lives as
-        // long, and has a C string for its name.
-        unsafe {
-            if libc::dlinfo(self.0, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0 {
-                return PathBuf::new();
-            }
-            OsStr::from_bytes(CStr::from_ptr((*map).name).to_bytes()).into()
-        }
+        // SAFETY: the handle is open.
+        unsafe { host::library_path(self.0) }
     }
 
     pub(super) fn find(&self, name: &str, version: Option<&str>) -> Option<usize> {
@@ -52,7 +48,7 @@ impl Library {
             match version {
                 Some(version) => {
                     let version = CString::new(version).ok()?;
-                    libc::dlvsym(self.0, name.as_ptr(), version.as_ptr())
+                    host::dlvsym(self.0, name.as_ptr(), version.as_ptr())
                 }
                 None => libc::dlsym(self.0, name.as_ptr()),
             }

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::cache::part;
+use super::system::check_host;
 use crate::capi::bindings::files;
 use crate::error::{Error, Result};
 
@@ -54,6 +55,7 @@ impl Language {
     /// # Errors
     /// If it is not installed.
     pub fn compiler(self) -> Result<PathBuf> {
+        check_host()?;
         let (variable, usual) = self.variable();
         let name = PathBuf::from(
             env::var_os(variable).filter(|it| !it.is_empty()).unwrap_or(usual.into()),
@@ -134,15 +136,31 @@ impl Language {
                 .current_dir(folder)
                 .args(["-r", "-nostdlib", "-o", "all"])
                 .args(objects(folder)?))?;
-            run(Command::new("ar").current_dir(folder).args(["rcs", "libmidplane_start.a", "all"]))
+            let archive = for_programs_only(&fs::read(folder.join("all"))?);
+            Ok(fs::write(folder.join("libmidplane_start.a"), archive)?)
         })?;
         // As a shared object it has no thread-locals at fixed places, and no copies of libc's data.
-        let linker = ["-shared", "-Bsymbolic", "-z,defs", "-e,midplane_direct", "--gc-sections"];
+        let linker = ["-shared", "-Bsymbolic", "-z,defs", "--gc-sections"];
         let mut flags: Vec<OsString> = linker.map(|flag| format!("-Wl,{flag}").into()).into();
         flags.extend(self.library_flags()?);
         flags.extend([joined("-L", start), "-lmidplane_start".into()]);
         Ok(flags)
     }
+}
+
+/// An archive of one object, whose index has only names that no library asks for. CMake links
+/// libraries with the flags of programs, and their `printf` must not fetch a second start-up.
+fn for_programs_only(object: &[u8]) -> Vec<u8> {
+    const NAMES: &[u8] = b"__libc_start_main\0midplane_start_1\0\0";
+    let header = |name: &str, size: usize| {
+        format!("{name:16}{:<12}{:<6}{:<6}{:<8}{size:<10}`\n", 0, 0, 0, 644).into_bytes()
+    };
+    let index_size = 12 + NAMES.len();
+    let object_at = 8 + 60 + index_size as u32;
+    let index = [2, object_at, object_at].map(u32::to_be_bytes).concat();
+    let padding = &b"\n"[..object.len() % 2];
+    let (first, second) = (header("/", index_size), header("start.o/", object.len()));
+    [b"!<arch>\n", &first[..], &index, NAMES, &second, object, padding].concat()
 }
 
 /// The folder of `mpi.mod`, which only the compiler that wrote it can read.

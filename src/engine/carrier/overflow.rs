@@ -30,8 +30,9 @@ thread_local! {
 
 /// The rank that this thread ran last. A signal handler may ask.
 #[cfg(feature = "cli")]
-pub(crate) fn running_rank() -> usize {
-    WATCHED.get().rank as usize
+pub(crate) fn running_rank() -> Option<usize> {
+    let Watched { rank, stack_bytes, .. } = WATCHED.get();
+    (stack_bytes > 0).then_some(rank as usize)
 }
 
 /// The size of that rank's stack, if a fault at `address` means that it has overflowed.

@@ -2,22 +2,15 @@
  * has been relocated at this point, so there is no C library and no pointer in static data. */
 #include <sys/syscall.h>
 
-__asm__(".text\n"
-        ".globl midplane_direct\n"
-        "midplane_direct:\n"
-        "  mov %rsp, %rdi\n"
-        "  and $-16, %rsp\n"
-        "  call hand_over\n");
-
 static long call(long number, const void *first, const void *second, const void *third) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
   return number;
 }
 
-static __attribute__((used)) void hand_over(long *stack) {
+/* Hidden, so that the linker makes the call from `_start` a direct one. */
+__attribute__((visibility("hidden"))) void __libc_start_main(void *main, int argc, char **argv) {
   static const char advice[] = "this program runs under midplane, which was not found; put it on the PATH\n";
-  long argc = stack[0];
-  char **argv = (char **)stack + 1, **environment = argv + argc + 1, path[4096];
+  char **environment = argv + argc + 1, path[4096];
   long length = call(SYS_readlink, "/proc/self/exe", path, (void *)(sizeof path - 1));
   path[length > 0 ? length : 0] = 0;
 

@@ -192,3 +192,23 @@ OWN int putenv(char *setting) {
   char *copy = strdup(setting);
   return copy ? REAL(putenv)(copy) : -1;
 }
+
+/* The C library's own would print to the host's stream, and end every rank. */
+static void complain(int with_errno, const char *format, va_list list) {
+  int number = errno;
+  fprintf(stderr, "%s: ", midplane_name);
+  if (format) vfprintf(stderr, format, list);
+  if (with_errno) fprintf(stderr, "%s%s", format ? ": " : "", strerror(number));
+  fputc('\n', stderr);
+}
+
+#define COMPLAIN(with_errno) \
+  va_list list; \
+  va_start(list, format); \
+  complain(with_errno, format, list); \
+  va_end(list)
+
+OWN void warn(const char *format, ...) { COMPLAIN(1); }
+OWN void warnx(const char *format, ...) { COMPLAIN(0); }
+OWN void err(int code, const char *format, ...) { COMPLAIN(1); exit(code); }
+OWN void errx(int code, const char *format, ...) { COMPLAIN(0); exit(code); }

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.16)
+project(process C CXX Fortran)
+find_package(MPI REQUIRED)
+
+add_library(own SHARED library.c)
+target_link_libraries(own PUBLIC MPI::MPI_C)
+add_executable(caller caller.c)
+target_link_libraries(caller own)
+add_executable(objects objects.cpp)
+target_link_libraries(objects MPI::MPI_CXX)
+add_executable(units units.f90)
+target_link_libraries(units MPI::MPI_Fortran)

@@ -1,0 +1,6 @@
+CC = mpicc
+
+check: caller
+	@mpirun -np 3 ./caller
+
+caller: caller.o library.o

@@ -27,6 +27,7 @@ mod point_to_point;
 mod pointers;
 pub(crate) mod process;
 mod rank;
+mod regions;
 mod requests;
 mod status;
 mod topology;
@@ -60,6 +61,7 @@ const MODULES: &[&[Entry]] = &[
     info::ENTRIES,
     op::ENTRIES,
     point_to_point::ENTRIES,
+    regions::ENTRIES,
     requests::completion::ENTRIES,
     requests::general::ENTRIES,
     requests::ENTRIES,

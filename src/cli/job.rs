@@ -1,7 +1,7 @@
 //! What every command that runs something shares: its flags, the run, and the summary.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::builder::FalseyValueParser;
 use midplane::profile::Ranks;
@@ -150,10 +150,10 @@ impl Flags {
             ("MIDPLANE_TIME_LIMIT", self.time_limit.map(|it| format!("{}ps", it.as_picos()))),
             ("MIDPLANE_BUFFER_LIMIT", text(self.buffer_limit)),
             ("MIDPLANE_SCHEDULE", text(self.schedule.as_ref())),
-            ("MIDPLANE_JOURNAL", text(self.journal.as_deref().map(std::path::Path::display))),
-            ("MIDPLANE_TRACE", text(self.trace.as_deref().map(std::path::Path::display))),
+            ("MIDPLANE_JOURNAL", text(self.journal.as_deref().map(Path::display))),
+            ("MIDPLANE_TRACE", text(self.trace.as_deref().map(Path::display))),
             ("MIDPLANE_TRACE_RANKS", text(self.trace_ranks.as_ref())),
-            ("MIDPLANE_REPORT", text(self.report.as_deref().map(std::path::Path::display))),
+            ("MIDPLANE_REPORT", text(self.report.as_deref().map(Path::display))),
             ("MIDPLANE_CHECK", text(self.check.then_some(1))),
         ];
         variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()

@@ -177,6 +177,13 @@ impl Comm {
         self.process.endpoint().compute(cost, false);
     }
 
+    /// [`Self::charge`], for work that has no one place in the user's program.
+    #[cfg(feature = "cli")]
+    pub(crate) fn charge_unplaced(&self, work: impl Into<Work>) {
+        let _call = self.enter_at("compute", crate::observe::Site::Unknown);
+        self.charge(work);
+    }
+
     #[inline]
     pub(super) fn costs(&self) -> &Costs {
         &self.process.costs

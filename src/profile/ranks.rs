@@ -1,5 +1,6 @@
 //! The ranks that a trace is limited to.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
@@ -24,8 +25,8 @@ impl Ranks {
     }
 }
 
-impl std::fmt::Display for Ranks {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Ranks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ranges = self.0.iter().map(|range| format!("{}-{}", range.start(), range.end()));
         f.pad(&ranges.collect::<Vec<_>>().join(","))
     }

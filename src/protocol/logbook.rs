@@ -42,6 +42,7 @@ impl Logbook {
             (Some(Entry::Entered(start, _)), Entry::Left(end)) if start == end => {
                 self.entries.pop();
             }
+            (_, Entry::Computed { from, until }) if from == until => {}
             _ => self.entries.push(entry),
         }
     }

@@ -48,6 +48,7 @@ mod partitions;
 mod point_to_point;
 #[cfg(feature = "cli")]
 mod processes;
+mod report;
 mod requests;
 mod rhinet;
 mod shared;
@@ -57,6 +58,7 @@ mod support;
 #[cfg(feature = "cli")]
 mod tools;
 mod topologies;
+mod trace;
 #[cfg(feature = "cli")]
 mod validate;
 mod windows;

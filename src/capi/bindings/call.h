@@ -12,6 +12,8 @@ struct midplane_call {
 #define ENTRY extern __attribute__((weak, visibility("default")))
 ENTRY char midplane_rank[];
 ENTRY int midplane_missing(struct midplane_call*, const char*);
+ENTRY int midplane_MPIX_Region_begin(struct midplane_call*, const char*);
+ENTRY int midplane_MPIX_Region_end(struct midplane_call*);
 
 #define HERE(flags) {midplane_rank, __builtin_return_address(0), flags}
 #define CALL(name, flags, ...)                                                                     \

@@ -152,6 +152,14 @@ SHARED void* as_callback(void* function) {
 void pmpi_pcontrol_(UNUSED level) {}
 WEAK(mpi_pcontrol_, pmpi_pcontrol_);
 
+void mpix_region_begin_(const char* name, int* ierror, size_t size) {
+    char* text = trimmed(name, size);
+    *ierror = CALL(MPIX_Region_begin, 2, text);
+    free(text);
+}
+
+void mpix_region_end_(int* ierror) { *ierror = CALL(MPIX_Region_end, 2); }
+
 void pmpi_f_sync_reg_(UNUSED buffer) {}
 WEAK(mpi_f_sync_reg_, pmpi_f_sync_reg_);
 

@@ -18,6 +18,10 @@ int PMPI_Pcontrol(const int level, ...) {
     return MPI_SUCCESS;
 }
 
+int MPIX_Region_begin(const char* name) { return CALL(MPIX_Region_begin, 0, name); }
+
+int MPIX_Region_end(void) { return CALL(MPIX_Region_end, 0); }
+
 static int copy_status(void* to, const void* from) {
     if (!to || !from) return MPI_ERR_ARG;
     memmove(to, from, sizeof(MPI_Status));

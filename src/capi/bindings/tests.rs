@@ -125,7 +125,8 @@ fn every_entry_takes_the_parameters_that_its_stubs_pass() {
         own.map(|function| (format!("MPI_{}", function.name), function.parameters.len())).collect();
     let wrong: Vec<_> =
         capi::entries().filter(|&(name, arity)| table.get(name) != Some(&arity)).collect();
-    assert_eq!(wrong, [("missing", 1)], "only the entry for absent functions is not in the table");
+    let by_hand = [("missing", 1), ("MPIX_Region_begin", 1), ("MPIX_Region_end", 0)];
+    assert_eq!(BTreeSet::from_iter(wrong), by_hand.into(), "all other entries are in the table");
     for function in &functions {
         if let (Body::Spelling(_), Some((entry, _))) = (function.body, function.entry()) {
             assert_eq!(table[&format!("MPI_{entry}")], function.parameters.len(), "{entry}");

@@ -155,7 +155,7 @@ pub(super) fn live(stage: &Stage, world: &Comm) -> Result<i32> {
             return Err(Error::Exit { code, how: format!("it called MPI_Abort with code {code}") });
         }
         (None, Some(crash)) => return Err(Error::program(format_args!("it {crash}"))),
-        (None, None) => world.charge(life.computed()),
+        (None, None) => world.charge_unplaced(life.computed()),
     }
     if status == 0 {
         return rank.finish().map(|()| 0);
@@ -272,7 +272,7 @@ impl Host for Life {
         self.saved_errno.set(unsafe { *self.errno });
         self.is_in_call.set(true);
         if self.scale.is_some() {
-            self.guarded(|world| world.charge(self.computed()));
+            self.guarded(|world| world.charge_unplaced(self.computed()));
         }
     }
 

@@ -11,6 +11,9 @@ mod packet {
     pub const INTERNED: u32 = 12;
     pub const FLAGS: u32 = 13;
     pub const TRACK: u32 = 60;
+    /// Values of `FLAGS`.
+    pub const TABLES_START: u64 = 1;
+    pub const NEEDS_TABLES: u64 = 2;
 }
 
 mod event {
@@ -70,8 +73,7 @@ pub(super) struct Title {
 impl Perfetto {
     pub(super) fn new() -> Self {
         let mut trace = Self { bytes: Vec::new(), names: 0, places: 0 };
-        // The flag says that the tables start here.
-        trace.packet(|it| it.number(packet::FLAGS, 1));
+        trace.packet(|it| it.number(packet::FLAGS, packet::TABLES_START));
         (1..).zip(KEYS).for_each(|(id, key)| trace.intern(Table::Keys, id, key, None));
         trace
     }
@@ -193,6 +195,9 @@ impl Perfetto {
     fn event(&mut self, kind: Type, track: u64, at: Instant, more: impl FnOnce(&mut Self)) {
         self.packet(|it| {
             it.number(packet::TIMESTAMP, at.as_picos() / 1000);
+            if matches!(kind, Type::Begin | Type::Instant) {
+                it.number(packet::FLAGS, packet::NEEDS_TABLES);
+            }
             it.nested(packet::EVENT, |it| {
                 it.number(event::TYPE, kind as u64);
                 it.number(event::TRACK, track);

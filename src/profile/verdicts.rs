@@ -159,7 +159,7 @@ impl Profile {
         costs.push(cost(is_main(long, wide[0], wide[1]), &what, &[Spent::Bandwidth], &load));
         let headline =
             is_main(library + short, "The run is latency-bound.", "Latency takes a part.");
-        let what = format!("The cost of calls and transfers under {limit} bytes are");
+        let what = format!("Calls' own costs, and transfers under {limit} bytes, are");
         let advice = "Fewer and longer messages, or fewer collectives, would help.";
         costs.push(cost(headline, &what, &[Spent::Library, Spent::Latency], advice));
         costs

@@ -74,7 +74,7 @@ fn depend(world: &Comm, way: usize, root: usize, work: &dyn Fn()) -> Result<()> 
         2 => world.barrier(),
         3 => world.bcast(&mut word, root),
         4 => world.allreduce(&mut word, Op::Sum),
-        5 => world.reduce(&[1u64], &mut word, Op::Max, root),
+        5 => world.reduce(&mut word, Op::Max, root),
         6 => {
             world.force(Collective::Bcast, Some(Algorithm::Binomial))?;
             world.bcast(&mut word, root)?;

@@ -23,6 +23,7 @@ use crate::capi::{Ending, Host, Rank};
 use crate::engine::{Duration, Instant, running_rank};
 use crate::error::{Error, Result};
 use crate::mpi::Comm;
+use crate::observe::Site;
 
 thread_local! {
     /// The rank whose code this thread ran last, while that rank lives.
@@ -312,7 +313,10 @@ extern "C" fn clock(life: &Life) -> u64 {
 }
 
 extern "C" fn sleep(life: &Life, nanos: u64) {
-    life.pause(|world| world.compute(Duration::from_picos(nanos.saturating_mul(1000)), || ()));
+    life.pause(|world| {
+        let _call = world.enter_at("sleep", Site::Unknown);
+        world.compute(Duration::from_picos(nanos.saturating_mul(1000)), || ());
+    });
 }
 
 extern "C" fn adopt(life: &Life, stream: *mut c_void) {

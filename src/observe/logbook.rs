@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use crossbeam_channel::{Receiver, Sender};
+
 use super::UserCall;
 use crate::engine::{Duration, Instant};
 
@@ -75,6 +77,23 @@ pub(crate) struct Dispatch {
     pub ranks: Vec<(u32, usize)>,
     pub entries: Vec<Entry>,
     pub loads: Vec<Load>,
+}
+
+impl Dispatch {
+    pub(crate) fn clear(&mut self) {
+        self.ranks.clear();
+        self.entries.clear();
+        self.loads.clear();
+    }
+}
+
+/// Where a run's dispatches go.
+pub(crate) struct Courier {
+    pub sender: Sender<Dispatch>,
+    /// Those that have been read come back empty, to be used again.
+    pub spares: Receiver<Dispatch>,
+    /// Whether anybody reads [`Entry::Waited`].
+    pub wants_waits: bool,
 }
 
 /// What the links did in one stretch of time.

@@ -19,7 +19,7 @@ pub(crate) use finding::Ranks;
 pub use finding::{Finding, FindingKind, Findings};
 pub(crate) use lines::Lines;
 pub(crate) use links::Links;
-pub(crate) use logbook::{Cause, Dispatch, Entry, Load};
+pub(crate) use logbook::{Cause, Courier, Dispatch, Entry, Load};
 pub(crate) use note::{Note, Notebook, Part, Text};
 pub use rank_time::RankTime;
 pub use reading::{Activity, RankState, Reading};

@@ -9,6 +9,7 @@ mod node;
 mod page;
 mod path;
 mod perfetto;
+mod protobuf;
 mod ranks;
 mod scribe;
 mod stacks;

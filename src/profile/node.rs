@@ -20,7 +20,7 @@ impl Report {
             out.begin(track, span.start, title);
             out.end(track, span.end);
         }
-        out.bytes
+        out.bytes().to_vec()
     }
 
     /// The schedule as a page, with its Gantt chart. `subject` says what ran, and on what.

@@ -2,6 +2,7 @@
 //!
 //! The numbers of fields are those of `perfetto_trace.proto`.
 
+use super::protobuf::Fields;
 use crate::engine::Instant;
 
 mod packet {
@@ -53,12 +54,15 @@ enum Type {
     Counter = 4,
 }
 
+/// No packet has more bytes, but for a name.
+const LONGEST: usize = 128;
 /// The names of a message's annotations.
 const KEYS: [&str; 3] = ["to", "bytes", "tag"];
 
 /// A trace's bytes, until their owner takes them away.
 pub(super) struct Perfetto {
-    pub bytes: Vec<u8>,
+    buffer: Vec<u8>,
+    used: usize,
     names: u32,
     places: u32,
 }
@@ -72,10 +76,18 @@ pub(super) struct Title {
 
 impl Perfetto {
     pub(super) fn new() -> Self {
-        let mut trace = Self { bytes: Vec::new(), names: 0, places: 0 };
-        trace.packet(|it| it.number(packet::FLAGS, packet::TABLES_START));
+        let mut trace = Self { buffer: Vec::new(), used: 0, names: 0, places: 0 };
+        trace.packet(0, |it| it.number(packet::FLAGS, packet::TABLES_START));
         (1..).zip(KEYS).for_each(|(id, key)| trace.intern(Table::Keys, id, key, None));
         trace
+    }
+
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.buffer[..self.used]
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.used = 0;
     }
 
     /// A track that holds others, which are shown in their `order`.
@@ -108,12 +120,12 @@ impl Perfetto {
 
     #[inline]
     pub(super) fn begin(&mut self, track: u64, at: Instant, title: Title) {
-        self.event(Type::Begin, track, at, |it| it.entitle(title));
+        self.event((Type::Begin, track, at), "", |it| title.write(it));
     }
 
     #[inline]
     pub(super) fn end(&mut self, track: u64, at: Instant) {
-        self.event(Type::End, track, at, |_| ());
+        self.event((Type::End, track, at), "", |_| ());
     }
 
     /// Where a message starts, with a value for each of [`KEYS`], and its arrow if it has one.
@@ -126,8 +138,8 @@ impl Perfetto {
     ) {
         const KEY_ID: u32 = 1;
         const UNSIGNED: u32 = 3;
-        self.event(Type::Instant, track, at, |it| {
-            it.entitle(title);
+        self.event((Type::Instant, track, at), "", |it| {
+            title.write(it);
             for (key, value) in (1..).zip(values) {
                 let Some(value) = value else { continue };
                 it.nested(event::ANNOTATION, |it| {
@@ -145,23 +157,23 @@ impl Perfetto {
         (track, at, title): (u64, Instant, Title),
         arrow: Option<u64>,
     ) {
-        self.event(Type::Instant, track, at, |it| {
-            it.entitle(title);
+        self.event((Type::Instant, track, at), "", |it| {
+            title.write(it);
             arrow.into_iter().for_each(|arrow| it.fixed(event::FLOW_END, arrow));
         });
     }
 
     pub(super) fn remark(&mut self, track: u64, at: Instant, text: &str) {
-        self.event(Type::Instant, track, at, |it| it.text(event::NAME, text));
+        self.event((Type::Instant, track, at), text, |it| it.text(event::NAME, text));
     }
 
     #[inline]
     pub(super) fn count(&mut self, track: u64, at: Instant, value: u64) {
-        self.event(Type::Counter, track, at, |it| it.number(event::COUNT, value));
+        self.event((Type::Counter, track, at), "", |it| it.number(event::COUNT, value));
     }
 
-    fn describe(&mut self, uuid: u64, name: &str, more: impl FnOnce(&mut Self)) {
-        self.packet(|it| {
+    fn describe(&mut self, uuid: u64, name: &str, more: impl FnOnce(&mut Fields)) {
+        self.packet(name.len(), |it| {
             it.nested(packet::TRACK, |it| {
                 it.number(track::UUID, uuid);
                 it.text(track::NAME, name);
@@ -172,7 +184,7 @@ impl Perfetto {
 
     fn intern(&mut self, table: Table, id: u32, text: &str, line: Option<u32>) {
         const LINE: u32 = 4;
-        self.packet(|it| {
+        self.packet(text.len(), |it| {
             it.nested(packet::INTERNED, |it| {
                 it.nested(table as u32, |it| {
                     it.number(1, id.into());
@@ -184,16 +196,9 @@ impl Perfetto {
     }
 
     #[inline(always)]
-    fn entitle(&mut self, Title { name, place }: Title) {
-        self.number(event::NAME_ID, name.into());
-        if place != 0 {
-            self.number(event::PLACE_ID, place.into());
-        }
-    }
-
-    #[inline(always)]
-    fn event(&mut self, kind: Type, track: u64, at: Instant, more: impl FnOnce(&mut Self)) {
-        self.packet(|it| {
+    fn event(&mut self, head: (Type, u64, Instant), text: &str, more: impl FnOnce(&mut Fields)) {
+        let (kind, track, at) = head;
+        self.packet(text.len(), |it| {
             it.number(packet::TIMESTAMP, at.as_picos() / 1000);
             if matches!(kind, Type::Begin | Type::Instant) {
                 it.number(packet::FLAGS, packet::NEEDS_TABLES);
@@ -206,58 +211,28 @@ impl Perfetto {
         });
     }
 
+    /// `text` is the length of the one long text that it may have.
     #[inline(always)]
-    fn packet(&mut self, fields: impl FnOnce(&mut Self)) {
-        self.nested(1, |it| {
+    fn packet(&mut self, text: usize, fields: impl FnOnce(&mut Fields)) {
+        if self.buffer.len() < self.used + LONGEST + text {
+            self.buffer.resize(2 * (self.used + LONGEST + text), 0);
+        }
+        let mut packet = Fields::new(&mut self.buffer[self.used..]);
+        packet.nested(1, |it| {
             // Sequence 1 is kept for Perfetto's own service.
             it.number(packet::SEQUENCE, 2);
             fields(it);
         });
+        self.used += packet.len();
     }
+}
 
-    /// Nearly every length fits one byte, so that much is kept for it.
+impl Title {
     #[inline(always)]
-    fn nested(&mut self, field: u32, fields: impl FnOnce(&mut Self)) {
-        self.varint(u64::from(field) << 3 | 2);
-        self.bytes.push(0);
-        let start = self.bytes.len();
-        fields(self);
-        match self.bytes.len() - start {
-            length @ ..0x80 => self.bytes[start - 1] = length as u8,
-            _ => self.lengthen(start),
+    fn write(self, event: &mut Fields) {
+        event.number(event::NAME_ID, self.name.into());
+        if self.place != 0 {
+            event.number(event::PLACE_ID, self.place.into());
         }
-    }
-
-    #[cold]
-    fn lengthen(&mut self, start: usize) {
-        let body = self.bytes.split_off(start);
-        self.bytes.pop();
-        self.varint(body.len() as u64);
-        self.bytes.extend(body);
-    }
-
-    fn text(&mut self, field: u32, text: &str) {
-        self.nested(field, |it| it.bytes.extend(text.as_bytes()));
-    }
-
-    #[inline(always)]
-    fn fixed(&mut self, field: u32, value: u64) {
-        self.varint(u64::from(field) << 3 | 1);
-        self.bytes.extend_from_slice(&value.to_le_bytes());
-    }
-
-    #[inline(always)]
-    fn number(&mut self, field: u32, value: u64) {
-        self.varint(u64::from(field) << 3);
-        self.varint(value);
-    }
-
-    #[inline(always)]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.bytes.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.bytes.push(value as u8);
     }
 }

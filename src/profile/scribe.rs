@@ -13,7 +13,7 @@ use super::trace::Trace;
 use super::{Profile, Ranks, Subject};
 use crate::engine::Instant;
 use crate::error::{Error, Result};
-use crate::observe::{Counters, Dispatch, Draft, Entry, Lines};
+use crate::observe::{Counters, Courier, Dispatch, Draft, Entry, Lines};
 
 /// The run waits when this many dispatches do.
 const BACKLOG: usize = 8;
@@ -64,23 +64,30 @@ impl Scribe {
         wishes: &Wishes,
         subject: Subject,
         program: Option<PathBuf>,
-    ) -> Result<(Self, Sender<Dispatch>)> {
+    ) -> Result<(Self, Courier)> {
         let mut desk = Desk::new(wishes, subject)?;
         let (sender, dispatches) = crossbeam_channel::bounded(BACKLOG);
+        let (used, spares) = crossbeam_channel::unbounded();
         let (ending, ended) = crossbeam_channel::bounded(1);
         let work = move || {
             let mut calls = Calls::new(Lines::new(program.as_deref()));
-            dispatches.iter().for_each(|dispatch| desk.take(&dispatch, &mut calls));
+            for mut dispatch in dispatches {
+                desk.take(&dispatch, &mut calls);
+                dispatch.clear();
+                // After the last, nobody wants it back.
+                let _ = used.send(dispatch);
+            }
             let Ok((counters, failure)) = ended.recv() else { return Ok(None) };
             desk.finish(&calls, counters, failure)
         };
+        let courier = Courier { sender, spares, wants_waits: wishes.report.is_some() };
         match thread::Builder::new().name("scribe".to_owned()).spawn(work) {
-            Ok(thread) => Ok((Self { thread, ending }, sender)),
+            Ok(thread) => Ok((Self { thread, ending }, courier)),
             Err(error) => Err(Error::Config(format!("cannot start a thread: {error}"))),
         }
     }
 
-    /// Completes the files. Call it once the sender has been dropped.
+    /// Completes the files. Call it once the courier has been dropped.
     pub(crate) fn finish(
         self,
         counters: Counters,

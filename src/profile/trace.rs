@@ -203,9 +203,9 @@ impl Trace {
     /// Writes whole packets only, so the file is a trace whenever the process ends.
     #[inline]
     pub(super) fn write(&mut self, least: usize) -> io::Result<()> {
-        if self.out.bytes.len() >= least {
-            self.file.write_all(&self.out.bytes)?;
-            self.out.bytes.clear();
+        if self.out.bytes().len() >= least {
+            self.file.write_all(self.out.bytes())?;
+            self.out.clear();
         }
         Ok(())
     }

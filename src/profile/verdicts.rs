@@ -3,16 +3,19 @@
 use super::page::{percent, plural};
 use super::{Profile, Spent};
 use crate::engine::Duration;
+use crate::observe::Links;
 
 /// A cause is named if it accounts for this part of the run's time.
 const NOTABLE: f64 = 0.1;
 /// Ranks or links with this part of the worst one's excess are as bad.
 const NEARLY: f64 = 0.8;
-/// A hot link is busy for half the time that is not computation or files, and half as much again
-/// as the mean of the others. It is among the few: two, or one in eight.
+/// A hot link is busy for half the time that is not computation or files, and twice
+/// the mean of the others. It is among the few: two, or one in eight.
 const HOT_PART: f64 = 0.5;
-const HOT_RATIO: f64 = 1.5;
+const HOT_RATIO: f64 = 2.0;
 const FEW: usize = 8;
+/// Packets that take this many hops on a torus are worth a word.
+const FAR: f64 = 2.0;
 
 /// One thing that a report has found to hold a run up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -114,7 +117,7 @@ impl Profile {
         let transfers = self.on_path(Spent::Latency) + self.on_path(Spent::Bandwidth);
         let detail = format!(
             "It is busy for {} of the run, and the other links in use for {} on average.{alike} \
-             Transfers are {} of the critical path{}. Place ranks that talk nearer to each other.",
+             Transfers are {} of the critical path{}. If the link is sound, try another map.",
             percent(most),
             percent(mean),
             percent(self.part(transfers)),
@@ -135,7 +138,11 @@ impl Profile {
         let [computing, library, short, long, files] =
             Spent::ALL.map(|spent| self.part(self.on_path(spent)));
         let busiest = self.part(self.busy.iter().copied().max().unwrap_or_default());
-        let load = format!("The busiest link is busy for {} of the run.", percent(busiest));
+        let mut load = format!("The busiest link is busy for {} of the run.", percent(busiest));
+        let hops = self.counters.get("hops") as f64 / self.counters.get("packets").max(1) as f64;
+        if hops >= FAR && matches!(self.subject.links, Some(Links::Torus { .. })) {
+            load += &format!(" A packet takes {hops:.1} hops, which another map may shorten.");
+        }
         let limit = self.subject.long_message;
 
         // What the median rank does not compute is imbalance.

@@ -17,6 +17,7 @@ pub(super) struct Note {
 #[derive(Debug, Default)]
 pub(super) struct Logbook {
     rank: u32,
+    has_waits: bool,
     pub entries: Vec<Entry>,
     /// By request. Numbers are reused, so each comes with its request's start.
     notes: Vec<Option<(Instant, Note)>>,
@@ -27,8 +28,8 @@ pub(super) struct Logbook {
 }
 
 impl Logbook {
-    pub(super) fn new(rank: u32) -> Self {
-        Self { rank, ..Self::default() }
+    pub(super) fn new(rank: u32, has_waits: bool) -> Self {
+        Self { rank, has_waits, ..Self::default() }
     }
 
     pub(super) fn rank(&self) -> u32 {
@@ -149,7 +150,7 @@ impl Mail {
     }
 
     fn log_wait(&mut self, from: Instant, done: Instant, cause: Cause) {
-        let Some(logbook) = &mut self.logbook else { return };
+        let Some(logbook) = self.logbook.as_mut().filter(|it| it.has_waits) else { return };
         let from = logbook.spin.filter(|&(_, end)| end == from).map_or(from, |(start, _)| start);
         if done > from {
             logbook.spin = None;

@@ -4,7 +4,6 @@
 
 use std::collections::VecDeque;
 
-use crossbeam_channel::Sender;
 use rustc_hash::FxHashMap;
 
 use super::exchange::Exchange;
@@ -12,7 +11,7 @@ use super::logbook::{Logbook, Note};
 use super::mail::Pause;
 use crate::engine::{Duration, Instant, NONE};
 use crate::fabric::{Join, Offload};
-use crate::observe::{Cause, Dispatch, Entry, Links, Load};
+use crate::observe::{Cause, Courier, Dispatch, Entry, Links, Load};
 
 /// All logbooks together hold about this many entries, and each at least the least.
 const KEPT: usize = 1 << 19;
@@ -25,7 +24,7 @@ const BROADCASTS: usize = 1024;
 const READINGS: u64 = 100;
 
 pub(super) struct Recorder {
-    sender: Sender<Dispatch>,
+    courier: Courier,
     dispatch: Dispatch,
     loads: usize,
     /// Ranks whose logbooks have more than `kept` entries.
@@ -63,14 +62,14 @@ impl Recorder {
     fn send_if_full(&mut self) {
         if self.dispatch.entries.len() + self.loads >= DISPATCH {
             self.send();
-            self.dispatch.entries.reserve(DISPATCH + 2 * self.kept);
         }
     }
 
     fn send(&mut self) {
         self.loads = 0;
+        let spare = self.courier.spares.try_recv().unwrap_or_default();
         // If the other end has failed, it says so itself when the run is over.
-        let _ = self.sender.send(std::mem::take(&mut self.dispatch));
+        let _ = self.courier.sender.send(std::mem::replace(&mut self.dispatch, spare));
     }
 
     /// A rank has come back from its turn.
@@ -96,6 +95,9 @@ impl Recorder {
 
     #[inline(never)]
     pub(super) fn joined(&mut self, at: Instant, join: &Join) {
+        if !self.courier.wants_waits {
+            return;
+        }
         self.joined = Cause::new(join.member, at, join.length);
         let (Offload::TreeBroadcast { root } | Offload::Multicast { root }) = join.offload else {
             return;
@@ -126,13 +128,13 @@ impl Exchange {
     }
 
     /// Has every rank keep a logbook, and watches that many `links`. Call it before the run.
-    pub(crate) fn record_to(&mut self, sender: Sender<Dispatch>, links: usize) {
+    pub(crate) fn record_to(&mut self, courier: Courier, links: usize) {
         for (rank, station) in (0..).zip(&mut self.stations) {
-            station.mail().logbook = Some(Box::new(Logbook::new(rank)));
+            station.mail().logbook = Some(Box::new(Logbook::new(rank, courier.wants_waits)));
         }
         self.next_reading = if links == 0 { Instant::NEVER } else { Instant::START };
         self.recorder = Some(Box::new(Recorder {
-            sender,
+            courier,
             dispatch: Dispatch::default(),
             loads: 0,
             full: Vec::new(),
@@ -181,7 +183,9 @@ impl Exchange {
     /// A hardware collective completes a request.
     #[inline(never)]
     pub(super) fn explain_collective(&mut self, rank: u32, request: u32) {
-        let Some(recorder) = &mut self.recorder else { return };
+        let Some(recorder) = self.recorder.as_mut().filter(|it| it.courier.wants_waits) else {
+            return;
+        };
         let mail = self.stations[rank as usize].mail();
         let cause = match recorder.joins.remove(&(rank, request)) {
             None => recorder.joined,

@@ -24,7 +24,7 @@ pub(super) fn begin(
     let count = links.as_ref().map_or(0, |links| links.len());
     let subject =
         Subject { machine: machine.to_string(), nodes: layout.nodes.clone(), links, long_message };
-    let (scribe, sender) = Scribe::start(&options.wishes, subject, options.program_file.clone())?;
-    exchange.record_to(sender, count);
+    let (scribe, courier) = Scribe::start(&options.wishes, subject, options.program_file.clone())?;
+    exchange.record_to(courier, count);
     Ok(Some(scribe))
 }

@@ -236,6 +236,11 @@ fn the_report_names_the_planted_hot_link_and_a_faulty_one() {
             "The link from (1,0,0) to (2,0,0) is hot."
         );
     }
+    let scattered = fibers().map("random".parse().unwrap());
+    let (_, page) = attempt("bgl:4x4x4", scattered, |world| {
+        world.alltoall(&vec![0u8; 64 << 10], &mut vec![0u8; 64 << 10])
+    });
+    assert!(page.contains("<h1>The run is bandwidth-bound.</h1>"), "all its links are busy");
     let options = fibers().fault("slow-link=5,0,0+x:4@0".parse().unwrap());
     let (_, page) = attempt("bgl:8x1x1", options, |world| shift(world, 20_000));
     assert!(page.contains("<h1>The link from (5,0,0) to (6,0,0) is hot.</h1>"));

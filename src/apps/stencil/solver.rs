@@ -74,7 +74,7 @@ pub fn solve<M: Model>(world: &Comm, job: &Stencil, progress: &Progress) -> Resu
         };
         match &mut margins {
             Some(margins) => margins.exchange(&mut halo, meanwhile)?,
-            None => halo.exchange(&cart, meanwhile)?,
+            None => cart.region("halo", || halo.exchange(&cart, meanwhile))?,
         }
         // These three passes touch the same cache lines, so they run back to back.
         cart.compute(work(shell_cells, halo.copied_bytes()), || {

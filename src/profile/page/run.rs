@@ -67,7 +67,8 @@ impl Profile {
             // A mean would hide the one rank that matters.
             let members = first..ranks.min(first + bin);
             let width = frame.width * members.len() as f64 / ranks as f64;
-            let rank = members.rev().max_by_key(|&it| self.splits[it].computing).unwrap_or(first);
+            let active = |it: &Split| it.computing + it.library + it.transfer;
+            let rank = members.rev().max_by_key(|&it| active(&self.splits[it])).unwrap_or(first);
             let Split { computing, waiting, transfer, library } = self.splits[rank];
             canvas.raw(&format!(
                 "<g><title>rank {rank}: computing {computing}, library {library}, \
@@ -88,9 +89,7 @@ impl Profile {
         }
         let note = match bin {
             1 => "Waiting is for another rank, and transfer for the machine.".to_owned(),
-            _ => format!(
-                "A column is the rank that computes most among {bin}. Waiting is for other ranks."
-            ),
+            _ => format!("A column is the busiest of {bin} ranks. Waiting is for another rank."),
         };
         page.card("Time by rank", &note, &format!("{canvas}{}", key(SPLIT)));
     }

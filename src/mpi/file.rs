@@ -117,7 +117,8 @@ impl File<'_> {
                            append";
             return Err(Error::InvalidArgument { call: "set_view", problem: problem.to_owned() });
         }
-        (self.view, self.position) = (Some(View::new("set_view", start, tile)?), 0);
+        (self.view, self.position) =
+            (Some(View::new(start, tile, self.access != Access::Read)?), 0);
         Ok(())
     }
 

@@ -95,7 +95,7 @@ impl ParallelFile {
             Ok(answer) => number(answer),
             Err(error) => return comm.agreed(Err(error)),
         };
-        let view = RefCell::new(View::new("open", 0, &Datatype::predefined(Basic::Byte))?);
+        let view = RefCell::new(View::new(0, &Datatype::predefined(Basic::Byte), true)?);
         let (path, step, is_portable, pointer) =
             (path.into(), Cell::new(1), Cell::new(false), Cell::new(0));
         let file = Self { comm, path, id, opening, view, step, is_portable, pointer };
@@ -153,7 +153,8 @@ impl ParallelFile {
         } else if is_portable && tile.external_size() != tile.size() {
             refuse("\"external32\" stores this datatype in another size; use one of a fixed width")
         } else {
-            View::new(call, displacement.unwrap_or(0), tile)
+            let writes = self.opening.writes;
+            View::new(0, step, writes).and(View::new(displacement.unwrap_or(0), tile, writes))
         };
         let mut view = self.comm.agreed(view)?;
         if displacement.is_none() {

@@ -16,12 +16,15 @@ pub(crate) struct View {
 }
 
 impl View {
-    pub(crate) fn new(call: &'static str, displacement: u64, tile: &Datatype) -> Result<Self> {
+    /// Runs may overlap only in a view that never `writes`.
+    pub(crate) fn new(displacement: u64, tile: &Datatype, writes: bool) -> Result<Self> {
         let (mut runs, mut size) = (Vec::<(u64, Range<u64>)>::new(), 0);
         let mut is_ordered = tile.size() == 0 || tile.extent() > 0;
         tile.segments(1, |offset, length| {
             let (start, length) = (offset as u64, length as u64);
-            is_ordered &= offset >= 0 && runs.last().is_none_or(|last| last.1.start <= start);
+            let least =
+                runs.last().map_or(0, |(_, last)| if writes { last.end } else { last.start });
+            is_ordered &= offset >= 0 && least <= start;
             match runs.last_mut() {
                 Some((_, last)) if last.end == start => last.end += length,
                 _ => runs.push((size, start..start.saturating_add(length))),
@@ -30,9 +33,9 @@ impl View {
             if is_ordered { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });
         if !is_ordered {
-            let problem = "the file's datatype goes backwards; its offsets must start at 0 or \
-                           more and never fall, and its extent must be positive";
-            return Err(Error::InvalidArgument { call, problem: problem.to_owned() });
+            let message = "a view's datatype goes backwards; its extent must be positive, and its \
+                           offsets must rise from 0 or more, with no overlap if the file is written";
+            return Err(Error::File { kind: ErrorKind::InvalidInput, message: message.to_owned() });
         }
         Ok(Self { displacement, size, extent: tile.extent() as u64, runs })
     }
@@ -96,7 +99,7 @@ mod tests {
     #[test]
     fn a_view_agrees_with_a_list_of_the_bytes_that_it_shows() {
         let blocks = Datatype::of::<u8>().indexed([(1, 2), (3, 1), (6, 3)]).unwrap();
-        let view = View::new("test", 5, &blocks.resized(0, 11).unwrap()).unwrap();
+        let view = View::new(5, &blocks.resized(0, 11).unwrap(), true).unwrap();
         let shown: Vec<u64> =
             (0..6).flat_map(|tile| [1, 2, 3, 6, 7, 8].map(|byte| 5 + 11 * tile + byte)).collect();
         for (position, length) in (0..14).flat_map(|at| (0..20).map(move |length| (at, length))) {

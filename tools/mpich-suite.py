@@ -128,7 +128,7 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         return Outcome(program, "not run", f"needs {program.lines[0].gigabytes} GB: see --memory")
     start = time.monotonic()
     for line in lines:
-        command = [str(options.midplane), "run", "--machine", options.machine, "--jobs", "1"]
+        command = [str(options.midplane), "run", "-q", "--machine", options.machine, "--jobs", "1"]
         command += [*options.flag, "-n", str(line.ranks), str(executable), *line.arguments]
         environment = os.environ | dict(pair.split("=", 1) for pair in line.environment)
         with tempfile.TemporaryDirectory() as folder:

@@ -30,6 +30,8 @@ mod failures;
 mod faults;
 mod files;
 #[cfg(feature = "cli")]
+mod fortran;
+#[cfg(feature = "cli")]
 mod foreign;
 mod hardware;
 #[cfg(feature = "cli")]

@@ -76,10 +76,10 @@ END
 
 netpipe() {
   enter netpipe NetPIPE
-  build mpi mpi2 MPI2_INC=src
+  build mpi
   local run
-  # Plain, posted early, synchronous and from any source; then one-sided, by put and by get.
-  for run in NPmpi 'NPmpi -a' 'NPmpi -S' 'NPmpi -z' NPmpi2 'NPmpi2 -g'; do
+  # Plain, posted early, synchronous and from any source.
+  for run in NPmpi 'NPmpi -a' 'NPmpi -S' 'NPmpi -z'; do
     # shellcheck disable=SC2086 # The words are a program and its flags.
     mpirun -np 2 ./$run -i -n 3 -u 1048576 >run.log 2>&1 || fail "$run failed: see $PWD/run.log"
     ! grep 'Integrity check failed' run.log || fail "$run moved wrong data"

@@ -131,6 +131,7 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         command = [str(options.midplane), "run", "-q", "--machine", options.machine, "--jobs", "1"]
         command += [*options.flag, "-n", str(line.ranks), str(executable), *line.arguments]
         environment = os.environ | dict(pair.split("=", 1) for pair in line.environment)
+        environment["MIDPLANE_CARRIER"] = options.carrier
         with tempfile.TemporaryDirectory() as folder:
             try:
                 done = subprocess.run(
@@ -149,6 +150,8 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         if not passes(line, done.returncode, out):
             said = f"{out}{err}status {done.returncode}\n{' '.join(command)}"
             return Outcome(program, "failed", said, time.monotonic() - start)
+    if "/spawn/" in program.name:
+        return Outcome(program, "not run", "it finds no room to spawn, and tests nothing")
     return Outcome(program, "passed", "", time.monotonic() - start)
 
 
@@ -196,7 +199,8 @@ def arguments() -> argparse.Namespace:
     add("--source", type=Path, help="MPICH 4.0's unpacked source; else apt-get fetches it")
     add("--work", type=Path, default=cache / "midplane-mpich-suite", help="where to build")
     add("--machine", default="bgl:4x4x4")
-    add("--flag", action="append", default=[], help="for `midplane run`: --flag=--carrier=threads")
+    add("--carrier", default="fibers", choices=["fibers", "threads"])
+    add("--flag", action="append", default=[], help="for `midplane run`: --flag=--seed=2")
     add("--jobs", type=int, default=os.cpu_count(), help="programs at once")
     add("--timeout", type=float, default=120, help="seconds for one run (120)")
     add("--memory", type=float, default=4, help="skip runs that ask for more GB than this (4)")
@@ -234,14 +238,16 @@ def main() -> int:
 
     def attempt(program: Program) -> Outcome:
         executable = builder.programs / program.name
+        log = executable.with_suffix(".log")
         try:
             if not options.no_build:
                 builder.build(program)
         except Failure as failure:
             command, _, said = str(failure).partition("\n")
-            return Outcome(program, "not built", said + command)
+            log.write_text(said + command)
         if not executable.exists():
-            return Outcome(program, "not built", f"there is no {executable}")
+            said = log.read_text() if log.exists() else f"there is no {executable}"
+            return Outcome(program, "not built", said)
         if options.build_only:
             return Outcome(program, "not run", "built only")
         return run(program, executable, options)

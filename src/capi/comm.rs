@@ -8,8 +8,9 @@ use super::communicator::Communicator;
 use super::fault::{Class, Fault, Outcome};
 use super::group::{Likeness, rank_in};
 use super::handles::{Handle, Kind};
-use super::pointers::Ptr;
+use super::pointers::{Ptr, Text};
 use super::requests::Request;
+use crate::engine::draw;
 use crate::error::Error;
 use crate::mpi::{Comm, Detached, Group};
 
@@ -53,6 +54,26 @@ impl Call<'_> {
         let group = self.group(group)?;
         comm.check_holds(self.name, &group).map_err(|it| Fault::from(it).under(Class::Group))?;
         Ok(group)
+    }
+
+    /// Makes a communicator of `group` with no parent, and gives what `then` makes of that and of
+    /// a tag that stands for `name`.
+    fn found(
+        &self,
+        (group, name): (Handle, Text),
+        [info, handler]: [Handle; 2],
+        result: Ptr<Handle>,
+        then: impl FnOnce(Comm, i32) -> Outcome<Comm>,
+    ) -> Outcome {
+        let handler = self.handler(handler, Kind::Comm)?;
+        self.blame(Kind::Comm.null(), handler);
+        result.set(Kind::Comm.null()).and(self.info(info))?;
+        let hash = name.bytes()?.into_iter().fold(0, |hash, byte| draw(hash, [byte.into()]));
+        let tag = (hash >> 33) as i32;
+        let Some(comm) = self.world().create_group(&self.group(group)?, tag)? else {
+            return Ok(());
+        };
+        result.set(self.adopt(Communicator::new(then(comm, tag)?, handler))?)
     }
 
     /// With a `request`, it does not block.
@@ -127,6 +148,12 @@ entries! {
         call.give(&parent, parent.comm.create_group(&group, tag)?, result)
     }
 
+    fn MPI_Comm_create_from_group(
+        call, group: Handle, name: Text, info: Handle, handler: Handle, result: Ptr<Handle>,
+    ) {
+        call.found((group, name), [info, handler], result, |comm, _| Ok(comm))
+    }
+
     fn MPI_Comm_split(call, comm: Handle, colour: i32, key: i32, result: Ptr<Handle>) {
         let parent = call.parent(comm, result)?;
         if colour < 0 && colour != UNDEFINED {
@@ -187,6 +214,20 @@ entries! {
             Err(error @ Error::InvalidArgument { .. }) => Err(Fault::from(error).under(Class::Comm)),
             made => call.give(&parent, Some(made?.0), result),
         }
+    }
+
+    fn MPI_Intercomm_create_from_groups(
+        call, group: Handle, leader: i32, others: Handle, other: i32,
+        name: Text, info: Handle, handler: Handle, result: Ptr<Handle>,
+    ) {
+        call.found((group, name), [info, handler], result, |side, tag| {
+            let (leader, mut across) = (rank_in(side.size(), leader)?, 0);
+            if leader == side.rank() {
+                let others = call.group(others)?;
+                across = others.world_rank(rank_in(others.size(), other)?) as usize;
+            }
+            Ok(side.connect(leader, call.world(), across, tag)?.0)
+        })
     }
 
     fn MPI_Intercomm_merge(call, comm: Handle, high: i32, result: Ptr<Handle>) {

@@ -40,6 +40,8 @@ mod work;
 pub use address::{Any, Source, Tag};
 pub(crate) use audit::{Amount, Audit, Auditor, Declared, Moment, Share, Terms};
 pub(crate) use cart::Grid;
+#[cfg(feature = "cli")]
+pub(crate) use cart::dims_of_least_spread;
 pub use cart::{Cart, dims_create};
 #[cfg(feature = "cli")]
 pub(crate) use collective::described::{self as plans, Plan, Spread};

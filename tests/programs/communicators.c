@@ -81,6 +81,13 @@ static void two_sides(void) {
     SAME(got, 2, 3, 4, 5, 0, 1);
     REFUSED(MPI_ERR_COMM, MPI_Scan(&rank, &sum, 1, MPI_INT, MPI_SUM, both));
     REFUSED(MPI_ERR_COMM, MPI_Comm_remote_size(side, &count));
+    MPI_Group ours;
+    MPI_Comm_group(side, &ours), MPI_Comm_remote_group(both, &group);
+    MPI_Intercomm_create_from_groups(ours, 0, group, 0, "again", MPI_INFO_NULL, MPI_ERRORS_RETURN,
+                                     &made);
+    MPI_Comm_compare(made, both, &how), roll_call(&made);
+    EXPECT(how == MPI_CONGRUENT && got[1] == (high ? 1 : 3));
+    MPI_Group_free(&ours), MPI_Group_free(&group);
     MPI_Comm_free(&both), MPI_Comm_free(&side);
 }
 
@@ -105,6 +112,18 @@ static void grid(void) {
     REFUSED(MPI_ERR_TOPOLOGY, MPI_Cart_shift(WORLD, 0, 1, &from, &to));
     REFUSED(MPI_ERR_DIMS, MPI_Dims_create(7, 2, LIST(2, 0)));
     MPI_Comm_free(&cart);
+}
+
+static void least_spread(void) {
+    for (int ranks = 1; ranks < 400; ranks++) {
+        int dims[3] = {0, 0, 0}, least = ranks;
+        for (int a = 1; a * a * a <= ranks; a++)
+            for (int b = a; a * b * b <= ranks; b++)
+                if (ranks % (a * b) == 0 && ranks / (a * b) - a < least) least = ranks / (a * b) - a;
+        MPI_Dims_create(ranks, 3, dims);
+        EXPECT(dims[0] * dims[1] * dims[2] == ranks && dims[0] - dims[2] == least);
+        EXPECT(dims[0] >= dims[1] && dims[1] >= dims[2]);
+    }
 }
 
 static void graphs(void) {
@@ -143,6 +162,7 @@ int main(void) {
     groups();
     two_sides();
     grid();
+    least_spread();
     graphs();
     MPI_Group_free(&everyone);
     return end();

@@ -3,6 +3,8 @@
 #[cfg(feature = "cli")]
 mod bench;
 #[cfg(feature = "cli")]
+mod c_collectives;
+#[cfg(feature = "cli")]
 mod c_diagnosis;
 #[cfg(feature = "cli")]
 mod c_interface;

@@ -8,7 +8,7 @@ use crate::capi::fault::{Class, Fault, Outcome};
 use crate::capi::group::rank_in;
 use crate::capi::handles::Handle;
 use crate::capi::pointers::Ptr;
-use crate::mpi::{Comm, Grid, dims_create};
+use crate::mpi::{Comm, Grid, dims_of_least_spread};
 
 impl Call<'_> {
     fn with_grid(
@@ -67,7 +67,8 @@ entries! {
         if ranks < 1 {
             return Class::Arg.fail(format!("a grid cannot have {ranks} ranks; use 1 or more"));
         }
-        dims_create(ranks as usize, &mut lengths).map_err(|it| Fault::from(it).under(Class::Dims))?;
+        let filled = dims_of_least_spread(ranks as usize, &mut lengths);
+        filled.map_err(|it| Fault::from(it).under(Class::Dims))?;
         write(dims, axes, lengths)
     }
 

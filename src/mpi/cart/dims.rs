@@ -12,6 +12,54 @@ use crate::error::{Error, Result};
 /// # Ok::<(), midplane::Error>(())
 /// ```
 pub fn dims_create(ranks: usize, dims: &mut [usize]) -> Result<()> {
+    fill(ranks, dims, search)
+}
+
+/// The same by the measure that C programs know from MPICH: the least difference between the
+/// longest axis and the shortest, and then the longest short axes.
+#[cfg(feature = "cli")]
+pub(crate) fn dims_of_least_spread(ranks: usize, dims: &mut [usize]) -> Result<()> {
+    /// No number of ranks has more factors.
+    const MOST_AXES: usize = 32;
+    fill(ranks, dims, |rest, axes, divisors, chosen, best| {
+        narrow(rest, axes.min(MOST_AXES) as u32, divisors, chosen, best);
+        best.reverse();
+    })
+}
+
+/// Tries the rising sequences of `axes` of the `divisors` whose product is `rest`, the greatest
+/// first, and keeps the first with the least spread.
+#[cfg(feature = "cli")]
+fn narrow(
+    rest: usize,
+    axes: u32,
+    divisors: &[usize],
+    chosen: &mut Vec<usize>,
+    best: &mut Vec<usize>,
+) {
+    if axes == 0 {
+        return best.clone_from(chosen);
+    }
+    let candidates = divisors.partition_point(|length| length.saturating_pow(axes) <= rest);
+    for (index, &length) in divisors[..candidates].iter().enumerate().rev() {
+        let shortest = chosen.first().map_or(length, |&first| first);
+        let limit = best.last().map_or(rest, |longest| shortest + longest - best[0] - 1);
+        if limit.saturating_pow(axes) < rest || (axes == 1 && length < rest) {
+            return;
+        }
+        if rest.is_multiple_of(length) {
+            chosen.push(length);
+            narrow(rest / length, axes - 1, &divisors[index..], chosen, best);
+            chosen.pop();
+        }
+    }
+}
+
+/// Gets a product, a number of axes and the product's divisors. It has a list to work in, and
+/// leaves the lengths in the other, the longest first.
+type Search = fn(usize, usize, &[usize], &mut Vec<usize>, &mut Vec<usize>);
+
+fn fill(ranks: usize, dims: &mut [usize], search: Search) -> Result<()> {
     let refuse = |problem| Err(Error::InvalidArgument { call: "dims_create", problem });
     if ranks == 0 || ranks > u32::MAX as usize {
         return refuse(format!("a grid cannot have {ranks} ranks; use 1 to {}", u32::MAX));

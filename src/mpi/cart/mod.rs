@@ -9,6 +9,8 @@ use std::fmt;
 use std::ops::Deref;
 
 pub use dims::dims_create;
+#[cfg(feature = "cli")]
+pub(crate) use dims::dims_of_least_spread;
 pub(crate) use grid::Grid;
 
 use super::{Comm, Element};

@@ -39,7 +39,8 @@ fn a_collective_takes_the_same_virtual_time_from_c_as_from_rust() {
     for (machine, count) in [("bgl:2x2x2", 1), ("bgl:2x2x2", 901), ("rhinet2:6", 1001)] {
         let run = machine.parse::<Machine>().unwrap().run(|world| {
             let mut send = vec![0.0; count * world.size()];
-            let (mut recv, stamp) = (send.clone(), || format!("{}\n", world.now().as_picos()));
+            let (mut recv, stamp) =
+                (send.clone(), || format!("{}\n", world.now().since_start().as_picos()));
             let first = world.allreduce(&mut recv[..count], Op::Sum).map(|()| stamp())?;
             let second = world.bcast(&mut send, 1).map(|()| stamp())?;
             world.alltoall(&send, &mut recv).map(|()| first + &second + &stamp())

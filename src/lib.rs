@@ -123,6 +123,8 @@ mod manual {
     mod files {}
     #[doc = include_str!("../docs/mapping.md")]
     mod mapping {}
+    #[doc = include_str!("../docs/native.md")]
+    mod native {}
     #[doc = include_str!("../docs/one-sided.md")]
     mod one_sided {}
     #[doc = include_str!("../docs/partitions.md")]

@@ -190,11 +190,18 @@ impl Part {
     }
 }
 
+/// Each algorithm, and then none. Beside a real MPI, those of emulated hardware are left out.
+fn algorithms(collective: Collective) -> impl Iterator<Item = Option<Algorithm>> {
+    use Algorithm::{Multicast, Tree, Wire};
+    let can = |it: &Algorithm| !(midplane::is_native() && matches!(it, Wire | Tree | Multicast));
+    collective.algorithms().iter().copied().filter(can).map(Some).chain([None])
+}
+
 /// Makes every call by every algorithm, and lists the ones that were refused.
 fn try_everything(comm: &Comm, case: Case, blocking: bool) -> Result<Vec<(Call, Algorithm)>> {
     let (mut refused, op) = (Vec::new(), Compose::new(compose));
     for (call, collective) in CALLS {
-        for algorithm in collective.algorithms().iter().copied().map(Some).chain([None]) {
+        for algorithm in algorithms(collective) {
             comm.force(collective, algorithm)?;
             let mut part = Part::new(call, case, comm);
             let outcome = match blocking {
@@ -359,10 +366,8 @@ fn no_rank_leaves_a_barrier_before_the_last_has_come() {
 
 /// Calls `check` with each algorithm of allreduce forced that can do `op`, and with none.
 fn by_each_algorithm(world: &Comm, op: Op, check: impl Fn() -> Result<()>) -> Result<()> {
-    let has_tree = op != Op::Prod && !midplane::is_native();
-    let can = |&&algorithm: &&Algorithm| algorithm != Algorithm::Tree || has_tree;
-    let forced = Collective::Allreduce.algorithms().iter().filter(can).copied().map(Some);
-    forced.chain([None]).try_for_each(|algorithm| {
+    let can = |&algorithm: &Option<Algorithm>| (algorithm, op) != (Some(Algorithm::Tree), Op::Prod);
+    algorithms(Collective::Allreduce).filter(can).try_for_each(|algorithm| {
         world.force(Collective::Allreduce, algorithm)?;
         check()
     })

@@ -18,7 +18,43 @@ const RANKS: usize = 4;
 
 /// The tests of other modules whose programs rest on MPI's meaning alone: not on virtual time, on
 /// the emulated hardware, or on more than four ranks.
-const CONFORMANCE: &[&str] = &[];
+const CONFORMANCE: &[&str] = &[
+    "collectives::bad_arguments_are_typed_errors_that_leave_the_ranks_in_step",
+    "collectives::built_in_operations_agree_with_serial_code_on_every_integer",
+    "collectives::collectives_work_on_scattered_and_shuffled_subsets",
+    "collectives::every_algorithm_agrees_with_serial_code",
+    "collectives::every_number_of_ranks_keeps_rank_order",
+    "collectives::every_rank_gets_the_same_bits_from_a_sum_of_floats",
+    "collectives::logical_operations_give_zero_or_one_even_on_a_single_rank",
+    "collectives::many_collectives_can_be_outstanding_on_communicators_in_any_order",
+    "collectives::software_and_the_tree_treat_nan_and_signed_zero_alike",
+    "communicators::a_split_of_a_split_orders_each_colour_by_key_and_then_by_rank",
+    "communicators::bad_grids_are_typed_errors",
+    "communicators::bad_ranks_and_groups_are_typed_errors",
+    "communicators::messages_stay_on_their_own_communicator",
+    "neighbours::a_graph_may_have_several_edges_between_two_ranks",
+    "neighbours::of_equal_extremes_the_least_location_wins",
+    "neighbours::what_is_sent_down_an_axis_arrives_from_above_even_between_two_ranks",
+    "point_to_point::a_forgotten_request_is_still_completed_by_its_scope",
+    "point_to_point::a_loop_that_reads_the_clock_ends",
+    "point_to_point::a_scope_that_fails_lets_go_of_its_buffers",
+    "point_to_point::a_transfer_overlaps_computation",
+    "point_to_point::bytes_arrive_whole_at_every_length_around_a_packet_and_the_eager_limit",
+    "point_to_point::long_queues_match_in_any_order",
+    "point_to_point::messages_keep_their_order_although_packets_overtake",
+    "point_to_point::polling_sees_a_message_when_a_blocking_call_would",
+    "requests::a_datatype_with_gaps_costs_its_copies",
+    "requests::a_matched_message_is_hidden_from_later_receives",
+    "requests::two_long_buffered_sends_do_not_wait_for_each_other",
+    "shared::a_lock_carries_writes_from_one_holder_to_the_next",
+    "shared::a_region_behaves_alike_on_every_carrier",
+    "shared::bad_regions_and_bad_places_are_refused",
+    "windows::an_access_outside_a_window_fails_at_the_caller_and_changes_nothing",
+    "windows::atomic_operations_lose_no_update_and_give_each_ticket_once",
+    "windows::calls_that_do_not_fit_their_epoch_or_their_type_are_refused",
+    "windows::random_puts_and_gets_of_any_size_and_alignment_agree_with_plain_arrays",
+    "windows::start_waits_for_post_and_wait_for_complete",
+];
 
 /// What a real rank does for a conformance test. It runs the program on real ranks, as many as
 /// `machine` has or as there are, where its result must be that of the same rank on the emulator.
@@ -36,6 +72,8 @@ pub fn mirror<T: Send + PartialEq + Debug>(
     // Tests repeat a program on other networks and on larger machines, which are all alike here.
     let is_again = std::mem::replace(&mut *LAST.lock().unwrap(), this.clone()) == this;
     let is_new = !is_again || (asked.ranks() <= RANKS && !machine.starts_with("rhinet"));
+    // A program that is meant to fail would end the job.
+    let run = asked.run_with(options, program)?;
     if is_new {
         let emulated = format!("bgl:{ranks}x1x1").parse::<Machine>()?.run(program).unwrap();
         let launched = launch(|world| match ranks {
@@ -51,7 +89,7 @@ pub fn mirror<T: Send + PartialEq + Debug>(
         }
         println!("{MIRRORED}");
     }
-    asked.run_with(options, program)
+    Ok(run)
 }
 
 const MIRRORED: &str = "[ran on real ranks]";

@@ -109,14 +109,12 @@ fn tag_limit() -> i32 {
     (0..16).map(|shift| i32::MAX >> shift).find(|&tag| is_allowed(tag)).unwrap_or(PROMISED)
 }
 
-/// `MPI_IN_PLACE`, which the bindings lack. It is -1 in MPICH's family, whose handles are `int`s,
-/// and 1 in Open MPI and in the standard ABI.
+/// Whether the MPI is of MPICH's family, whose handles are `int`s.
+pub(super) const IS_MPICH: bool = size_of::<ffi::MPI_Comm>() == size_of::<c_int>();
+
+/// `MPI_IN_PLACE`, which the bindings lack. It is 1 in Open MPI and in the standard ABI.
 pub(super) const IN_PLACE: *const c_void =
-    std::ptr::without_provenance(if size_of::<ffi::MPI_Comm>() == size_of::<c_int>() {
-        usize::MAX
-    } else {
-        1
-    });
+    std::ptr::without_provenance(if IS_MPICH { usize::MAX } else { 1 });
 
 /// Ends the whole job, with exit code 1.
 #[cold]

@@ -9,7 +9,7 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use bytes::Bytes;
 use mpi_sys as ffi;
 
-use super::library::{Session, check, must};
+use super::library::{IS_MPICH, Session, check, must};
 use crate::error::Result;
 use crate::protocol::{ANY_SOURCE, ANY_TAG, Envelope};
 
@@ -227,17 +227,18 @@ fn wildcards(pattern: Envelope) -> (c_int, c_int) {
 impl Label {
     #[inline]
     fn of(status: &MaybeUninit<ffi::MPI_Status>) -> Self {
-        let (mut short, mut long) = (0, 0);
-        // SAFETY: a status is plain integers. Every one here starts as zeros, and a call fills it.
-        let status = unsafe {
-            ffi::MPI_Get_count(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut short);
-            if short < 0 {
-                must(ffi::MPI_Get_elements_x(status.as_ptr(), ffi::RSMPI_UINT8_T, &mut long));
-            }
-            status.assume_init_ref()
-        };
-        let length = if short < 0 { long as usize } else { short as usize };
-        Self { source: status.MPI_SOURCE as u32, tag: status.MPI_TAG, length }
+        // SAFETY: a status is plain integers, of which it has at least three. Every one here starts
+        // as zeros.
+        let (status, [low, high]) =
+            unsafe { (status.assume_init_ref(), status.as_ptr().cast::<[u32; 2]>().read()) };
+        // MPICH's ABI opens a status with the length in bytes, which spares a short message a call.
+        let is_mpich = IS_MPICH && std::mem::offset_of!(ffi::MPI_Status, MPI_SOURCE) == 8;
+        let mut length = ffi::MPI_Count::from(low);
+        if !is_mpich || high != 0 {
+            // SAFETY: a call has filled the status, and `length` takes the result.
+            must(unsafe { ffi::MPI_Get_elements_x(status, ffi::RSMPI_UINT8_T, &mut length) });
+        }
+        Self { source: status.MPI_SOURCE as u32, tag: status.MPI_TAG, length: length as usize }
     }
 }
 

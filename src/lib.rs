@@ -117,6 +117,8 @@ mod manual {
     mod collectives {}
     #[doc = include_str!("../docs/explore.md")]
     mod explore {}
+    #[doc = include_str!("../docs/diagnosis.md")]
+    mod diagnosis {}
     #[doc = include_str!("../docs/faults-and-control.md")]
     mod faults_and_control {}
     #[doc = include_str!("../docs/files.md")]

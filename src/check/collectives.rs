@@ -35,9 +35,15 @@ impl Absence {
 }
 
 impl Auditor for Ledger {
-    fn declare(&self, context: u64, sequence: u64, group: &Group, declared: Declared) {
+    fn declare(
+        &self,
+        context: u64,
+        sequence: u64,
+        members: &dyn Fn() -> Group,
+        declared: Declared,
+    ) {
         let mut accounts = self.0.lock();
-        let open = || Account { group: group.clone(), open: BTreeMap::new(), fault: None };
+        let open = || Account { group: members(), open: BTreeMap::new(), fault: None };
         let account = accounts.entry(context).or_insert_with(open);
         let calls = account.open.entry(sequence).or_default();
         calls.push(declared);

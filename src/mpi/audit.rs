@@ -12,14 +12,14 @@ use crate::protocol::{ANY_SOURCE, ElementType, Outcome};
 
 /// Compares the calls of collectives, in a run that is checked.
 pub(crate) trait Auditor: Send + Sync {
-    /// A member of `group` makes the collective call number `sequence` on `context`.
-    fn declare(&self, context: u64, sequence: u64, group: &Group, declared: Declared);
+    /// One of the `members` makes the collective call number `sequence` on `context`.
+    fn declare(&self, context: u64, sequence: u64, members: &dyn Fn() -> Group, declared: Declared);
 }
 
 /// One rank's call of a collective.
 #[derive(Debug)]
 pub(crate) struct Declared {
-    /// In the communicator.
+    /// Its place among the members.
     pub rank: usize,
     pub call: UserCall,
     pub at: Instant,
@@ -193,12 +193,23 @@ impl Comm {
         } else if !self.process.endpoint().declare() {
             return;
         }
-        if !self.is_inter() {
-            let mut sequences = sequences.borrow_mut();
-            let sequence = sequences.entry(self.context).or_default();
-            let declared = Declared { rank: self.rank, call, at, terms };
-            auditor.declare(self.context, *sequence, &self.group, declared);
-            *sequence += 1;
+        let mut declared = Declared { rank: self.rank, call, at, terms };
+        let mut sides = [&self.group, &self.peers];
+        if self.is_inter() {
+            // Each side has a view of its own of the root and the counts.
+            declared.terms = Terms { operation: declared.terms.operation, ..Terms::default() };
+            if self.peers.world_rank(0) < self.group.world_rank(0) {
+                sides.reverse();
+                declared.rank += self.peers.size();
+            }
         }
+        let members = || match self.is_inter() {
+            true => Group::listing(sides[0].members().chain(sides[1].members())),
+            false => self.group(),
+        };
+        let mut sequences = sequences.borrow_mut();
+        let sequence = sequences.entry(self.context).or_default();
+        auditor.declare(self.context, *sequence, &members, declared);
+        *sequence += 1;
     }
 }

@@ -68,6 +68,7 @@ impl Sharing {
 /// # Ok::<(), midplane::Error>(())
 /// ```
 pub struct Shared<'c, T> {
+    comm: &'c Comm,
     cache: Cache<'c>,
     length: usize,
     locks: BTreeSet<usize>,
@@ -76,13 +77,16 @@ pub struct Shared<'c, T> {
 
 impl<'c, T: Element> Shared<'c, T> {
     /// Makes a region of `length` elements, all bytes zero. Every rank of `comm` calls it alike.
+    #[track_caller]
     pub fn new(comm: &'c Comm, length: usize) -> Result<Self> {
         Self::with(comm, length, Sharing::new())
     }
 
     /// Like [`new`](Self::new), with [`Sharing`].
+    #[track_caller]
     pub fn with(comm: &'c Comm, length: usize, sharing: Sharing) -> Result<Self> {
         const CALL: &str = "Shared::new";
+        let _call = comm.enter(CALL);
         let Sharing { page, whole_pages } = sharing;
         let refuse = |problem: String| Err(Error::InvalidArgument { call: CALL, problem });
         if size_of::<T>() == 0 {
@@ -98,7 +102,7 @@ impl<'c, T: Element> Shared<'c, T> {
             let how = format!("in {CALL}, their lengths, types of element or `Sharing` differ");
             return Err(Error::CollectiveMismatch(how));
         }
-        Ok(Self { cache, length, locks: BTreeSet::new(), element: PhantomData })
+        Ok(Self { comm, cache, length, locks: BTreeSet::new(), element: PhantomData })
     }
 
     /// Its elements.
@@ -143,12 +147,16 @@ impl<'c, T: Element> Shared<'c, T> {
     }
 
     /// Sends this rank's changes to their homes, and waits until they are there.
+    #[track_caller]
     pub fn release(&mut self) -> Result<()> {
+        let _call = self.comm.enter("Shared::release");
         self.cache.release("Shared::release")
     }
 
     /// Makes all that others have released so far visible. It releases this rank's changes first.
+    #[track_caller]
     pub fn acquire(&mut self) -> Result<()> {
+        let _call = self.comm.enter("Shared::acquire");
         self.cache.release("Shared::acquire")?;
         self.cache.knowledge.acquired = self.cache.area.comm.now();
         self.cache.invalidate();
@@ -156,7 +164,9 @@ impl<'c, T: Element> Shared<'c, T> {
     }
 
     /// Makes every rank's writes visible to all. Every rank calls it.
+    #[track_caller]
     pub fn barrier(&mut self) -> Result<()> {
+        let _call = self.comm.enter("Shared::barrier");
         self.cache.release("Shared::barrier")?;
         self.cache.area.meet("Shared::barrier")?;
         self.cache.knowledge.barriers += 1;
@@ -165,8 +175,10 @@ impl<'c, T: Element> Shared<'c, T> {
     }
 
     /// Waits for the lock of that number, and then acquires. Any number names a lock.
+    #[track_caller]
     pub fn lock(&mut self, number: usize) -> Result<()> {
         const CALL: &str = "Shared::lock";
+        let _call = self.comm.enter(CALL);
         if !self.locks.insert(number) {
             let problem = format!("this rank holds lock {number} already; call `unlock` first");
             return Err(Error::Epoch { call: CALL, problem });
@@ -177,8 +189,10 @@ impl<'c, T: Element> Shared<'c, T> {
     }
 
     /// Releases, and then gives up the lock.
+    #[track_caller]
     pub fn unlock(&mut self, number: usize) -> Result<()> {
         const CALL: &str = "Shared::unlock";
+        let _call = self.comm.enter(CALL);
         if !self.locks.remove(&number) {
             let problem = format!("this rank does not hold lock {number}; call `lock` first");
             return Err(Error::Epoch { call: CALL, problem });

@@ -180,6 +180,23 @@ fn collectives_that_disagree_name_the_odd_rank_on_every_network() {
 }
 
 #[test]
+fn the_two_sides_of_an_intercommunicator_are_compared_as_one() {
+    let mismatches = |odd: usize| {
+        let found = findings("bgl:5x1x1", true, |world| {
+            let is_high = world.rank() > 1;
+            let side = world.split(Some(is_high.into()), 0)?.unwrap();
+            let both = side.connect(0, world, if is_high { 0 } else { 2 }, 0)?;
+            both.allgather(&[0u8], &mut vec![0; both.peers().size()])?;
+            if world.rank() == odd { both.allreduce(&mut [0], Op::Sum) } else { both.barrier() }
+        });
+        of_kind(&found, CollectiveMismatch)
+    };
+    let text = "this is its collective number 2 on the communicator, but rank 0 calls barrier";
+    assert_eq!(mismatches(3), one(&[3], text));
+    assert_eq!(mismatches(5), []);
+}
+
+#[test]
 fn a_collective_that_one_rank_skips_is_found_although_the_run_ends() {
     let program = |world: &Comm| match world.rank() {
         0 => Ok(()),

@@ -2,7 +2,7 @@
 
 use super::{Call, Root, across};
 use crate::error::{Error, Result};
-use crate::mpi::{Element, Intercomm, Operation};
+use crate::mpi::{Element, Intercomm, Operation, Terms};
 
 /// # Collectives
 ///
@@ -14,7 +14,10 @@ impl Intercomm {
             (Some(Root::Across(root)), size) if root >= size => {
                 Err(Error::InvalidRoot { call: name, root, size })
             }
-            _ => Ok(Call::new(self, name, true)),
+            _ => {
+                self.declare(name, Terms::default);
+                Ok(Call::new(self, name, true))
+            }
         }
     }
 

@@ -60,11 +60,11 @@ impl Case {
         flags.into_iter().flatten().flatten().map(OsString::from).collect()
     }
 
-    fn with(&self, name: &str, text: &str) -> Result<Self> {
+    fn with(&self, Variation { name, values }: &Variation, text: &str) -> Result<Self> {
+        let name = name.as_str();
         let machine = self.machine.clone().unwrap_or_default();
         let parameter = |of: &Machine| of.parameters().into_iter().find(|it| it.name == name);
-        let factor = text.strip_suffix(['x', 'X']).and_then(|number| number.parse::<f64>().ok());
-        let value = match (factor, parameter(&machine)) {
+        let value = match (factor(text), parameter(&machine)) {
             (None, _) => text.to_owned(),
             (Some(factor), Some(old)) => format!("{}{}", old.value * factor, old.unit),
             (Some(_), None) => {
@@ -77,7 +77,9 @@ impl Case {
         let kept = old.split(',').filter(|option| option.split('=').next() != Some(name));
         let machine: Machine =
             format!("{},{name}={value}", kept.collect::<Vec<_>>().join(",")).parse()?;
-        let number = factor.or(parameter(&machine).map(|parameter| parameter.value));
+        // Multiples and values have no common scale but the parameter's own.
+        let multiple = factor(text).filter(|_| values.iter().all(|it| factor(it).is_some()));
+        let number = multiple.or(parameter(&machine).map(|parameter| parameter.value));
         let mut case = Self { machine: Some(machine), ..self.clone() };
         case.settings.push(Setting { name: name.to_owned(), text: text.to_owned(), number });
         Ok(case)
@@ -118,14 +120,19 @@ pub fn all(
             }));
         }
     }
-    for (index, Variation { name, values }) in variations.iter().enumerate() {
+    for (index, variation @ Variation { name, values }) in variations.iter().enumerate() {
         if variations[..index].iter().any(|other| other.name == *name) {
             return Err(Error::Config(format!("--vary names {name} twice; join the two lists")));
         }
-        let each = cases.iter().flat_map(|case| values.iter().map(|value| case.with(name, value)));
+        let each =
+            cases.iter().flat_map(|case| values.iter().map(|value| case.with(variation, value)));
         cases = each.collect::<Result<_>>()?;
     }
     Ok(cases)
+}
+
+fn factor(text: &str) -> Option<f64> {
+    text.strip_suffix(['x', 'X'])?.parse().ok()
 }
 
 fn or_none<T: Clone>(values: &[T]) -> Vec<Option<T>> {

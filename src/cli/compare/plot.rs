@@ -5,7 +5,7 @@ use super::table::{Cell, Row, Table};
 
 const WIDTH: f64 = 760.0;
 /// The frame of curves: left, right, top and bottom.
-const FRAME: [f64; 4] = [84.0, WIDTH - 36.0, 64.0, 364.0];
+const FRAME: [f64; 4] = [84.0, WIDTH - 36.0, 76.0, 376.0];
 /// They stay apart under the common kinds of colour blindness.
 const COLOURS: [&str; 6] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
 const DASHES: [&str; 3] = ["none", "7 4", "2 3"];
@@ -98,7 +98,7 @@ fn lines(axis: &str, measure: &str, curves: &[Curve<'_>]) -> (String, f64) {
     let x = |value| left + 16.0 + across.place(value) * (right - left - 32.0);
     let y = |value| bottom - up.place(value) * (bottom - top);
 
-    let mut svg = text(20.0, top - 14.0, "start", &format!("emulated {measure}"));
+    let mut svg = text(20.0, 50.0, "start", &format!("emulated {measure}"));
     for mark in marks {
         svg += &format!("<path d=\"M{left} {:.1}H{right}\" stroke=\"#ddd\"/>", y(mark));
         svg += &text(left - 8.0, y(mark) + 4.0, "end", &time(mark));

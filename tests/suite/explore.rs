@@ -345,6 +345,7 @@ fn a_schedule_gives_one_run_on_every_carrier_and_random_ones_differ() {
         let order: Result<Vec<_>> =
             order.map(|_| Ok(world.recv_vec::<u8>(Any, 0)?.1.source())).collect();
         if world.rank() > 0 {
+            world.charge(Duration::from_millis(2));
             world.send(&vec![0u8; 3000 * world.rank()], 0, 0)?;
         }
         world.barrier().and(order)
@@ -356,6 +357,21 @@ fn a_schedule_gives_one_run_on_every_carrier_and_random_ones_differ() {
         });
         assert_eq!(BTreeSet::from(orders).len(), 4, "{machine}");
     }
+}
+
+#[test]
+fn the_plain_run_of_a_search_takes_the_course_of_a_run_without_one() {
+    let machine: Machine = "bgl:4x1x1".parse().unwrap();
+    let program = |world: &Comm| match world.rank() {
+        0 => (1..4)
+            .try_for_each(|_| world.iprobe(Any, 0).and(world.recv(&mut [0], Any, 0)).map(drop)),
+        _ => world.send(&[1], 0, 0),
+    };
+    let journal = tempfile::NamedTempFile::new().unwrap();
+    let [alone, searched] = [under("plain"), under("plain").journal(journal.path())]
+        .map(|options| machine.run_with(&options, program).unwrap());
+    assert_eq!((alone.times(), alone.digest()), (searched.times(), searched.digest()));
+    assert!(std::fs::read_to_string(journal).unwrap().ends_with("polls 3\nend well\n"));
 }
 
 #[test]

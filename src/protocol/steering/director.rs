@@ -16,6 +16,8 @@ use crate::protocol::{ANY_SOURCE, Envelope};
 
 /// Ticks fall on multiples of this, so that leaving out those with nothing to do changes nothing.
 const TICK: u64 = Duration::from_micros(2).as_picos();
+/// With nothing to direct for this long, they thin out to this, so that long messages stay cheap.
+const LULL: u64 = 256 * TICK;
 /// A machine may never get quiet, as when a rank spins on a lock. A choice waits this many ticks.
 const MOST_BUSY: u64 = 4096;
 /// A receive that waits for a later message gives up after this many ticks,
@@ -32,6 +34,8 @@ pub(in crate::protocol) struct Director {
     choices: usize,
     /// Ticks for which a match has been possible and not made.
     waited: u64,
+    /// When a rank was last seen to hold a receive or to poll, in picoseconds.
+    needed: u64,
     /// Rounds of polling for which the digest has been the same, and that digest.
     fruitless: (u64, u64),
     /// For each rank, the choices that a later message would have had a part in.
@@ -65,8 +69,9 @@ impl Exchange {
             station.mail().steering = Some(Box::new(Steering::new(schedule.clone(), rank)));
         }
         if !schedule.is_plain() {
-            let (choices, waited, fruitless, watched) = Default::default();
-            let director = Director { schedule, journal, choices, waited, fruitless, watched };
+            let (choices, waited, needed, fruitless, watched) = Default::default();
+            let director =
+                Director { schedule, journal, choices, waited, needed, fruitless, watched };
             self.postpone(Instant::from_picos(TICK), 0, Offloading::Tick(Box::new(director)));
         }
     }
@@ -80,9 +85,11 @@ impl Exchange {
     #[cold]
     pub(in crate::protocol) fn tick(&mut self, now: Instant, mut director: Box<Director>) {
         let (mut parked, mut ahead) = (Vec::new(), Instant::NEVER);
+        let mut is_needed = false;
         for (rank, station) in (0..).zip(&mut self.stations) {
             let mail = station.mail();
             steering(mail).sent.drain(..).for_each(|(to, sent)| director.note(to, sent));
+            is_needed |= steering(mail).held.first().is_some_and(|held| held.since <= now);
             if mail.clock > now {
                 ahead = ahead.min(mail.clock);
             } else if steering(mail).parked {
@@ -101,6 +108,10 @@ impl Exchange {
         let next = self.next_happening().min(ahead);
         let next = if next == Instant::NEVER { now } else { next.max(now) };
         let at = next.as_picos().next_multiple_of(TICK).max(now.as_picos() + TICK);
+        let is_lull = !is_needed && parked.is_empty();
+        director.needed = if is_lull { director.needed } else { now.as_picos() };
+        let at =
+            if is_lull && at > director.needed + LULL { at.next_multiple_of(LULL) } else { at };
         self.postpone(Instant::from_picos(at), 0, Offloading::Tick(director));
     }
 

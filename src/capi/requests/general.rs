@@ -13,7 +13,6 @@ pub(in crate::capi) struct General {
     free: Callback,
     cancel: Callback,
     extra: usize,
-    fortran: bool,
     pub(super) complete: bool,
     /// The program has freed it, so it goes when it completes.
     freed: bool,
@@ -21,30 +20,23 @@ pub(in crate::capi) struct General {
 
 impl General {
     /// Calls one of the program's functions with its extra state and perhaps one more argument.
-    fn call(mut self, function: Callback, second: Option<usize>) -> Outcome {
-        let mut code = 0;
-        let (extra, to_code) = (by_reference(&mut self.extra), by_reference(&mut code));
-        match (function.value(), self.fortran) {
-            (0, _) => {}
-            (_, true) => drop(function.call([extra, second.unwrap_or(to_code), to_code])),
-            _ => code = function.call([self.extra, second.unwrap_or(0)]),
-        }
+    /// They are always C's: the Fortran stub puts C functions in front of its callbacks.
+    fn call(self, function: Callback, second: usize) -> Outcome {
+        let code = if function.value() == 0 { 0 } else { function.call([self.extra, second]) };
         Fault::from_callback(code, "function for a generalised request")
     }
 
     pub(super) fn query(self) -> Outcome<Status> {
         let mut status = Status::EMPTY;
-        self.call(self.query, Some(by_reference(&mut status))).map(|()| status)
+        self.call(self.query, by_reference(&mut status)).map(|()| status)
     }
 
     pub(super) fn free(self) -> Outcome {
-        self.call(self.free, None)
+        self.call(self.free, 0)
     }
 
     pub(super) fn cancel(self) -> Outcome {
-        let mut complete = usize::from(self.complete);
-        let flag = if self.fortran { by_reference(&mut complete) } else { complete };
-        self.call(self.cancel, Some(flag))
+        self.call(self.cancel, self.complete.into())
     }
 
     pub(super) fn free_early(
@@ -77,8 +69,7 @@ entries! {
     fn MPI_Grequest_start(
         call, query: Callback, free: Callback, cancel: Callback, extra: usize, result: Ptr<Handle>,
     ) {
-        let fortran = call.is_fortran();
-        let general = General { query, free, cancel, extra, fortran, complete: false, freed: false };
+        let general = General { query, free, cancel, extra, complete: false, freed: false };
         call.issue(Request::new(None, Progress::General(general)), result)
     }
 

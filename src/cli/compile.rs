@@ -1,5 +1,6 @@
 //! `midplane cc`, `c++` and `fortran`: the system's compilers, with MPI.
 
+use std::env::current_exe;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -78,9 +79,10 @@ impl Args {
         let has = |flag: &str| args.iter().any(|word| word == flag);
         let has_input =
             args.iter().any(|word| word == "-" || !starts(word, "-") || starts(word, "-l"));
-        let link_flags = || match has("-shared") {
-            true => language.library_flags(),
-            false => language.program_flags(&std::env::current_exe()?),
+        let link_flags = || match query {
+            _ if has("-shared") => language.library_flags(),
+            Some(Query::LinkFlags | Query::Values(_)) => language.executable_flags(&current_exe()?),
+            _ => language.program_flags(&current_exe()?),
         };
 
         let mut words = vec![language.compiler()?.into_os_string()];
@@ -104,17 +106,7 @@ impl Args {
                     && !has("-r")
                 {
                     words.extend(link_flags()?);
-                    if has_input && !has("-shared") {
-                        // An -lc of the user's would answer the call that fetches the start-up.
-                        words.push("-Wl,-u,midplane_start_1".into());
-                    }
-                    // If no library of the user's can call them, unused stubs are left out.
-                    if has_input
-                        && !has("-shared")
-                        && !args.iter().any(|word| may_name_a_library(word))
-                    {
-                        words.push("-Wl,--exclude-libs,libmidplane_mpi.a".into());
-                    }
+                    words.extend(last_flags(&args).filter(|_| has_input && !has("-shared")));
                 }
             }
         }
@@ -124,6 +116,16 @@ impl Args {
         let error = Command::new(&words[0]).args(&words[1..]).exec();
         Err(Error::Config(format!("cannot run {}: {error}", words[0].display())))
     }
+}
+
+/// What suits the link of one program, whose arguments are known.
+fn last_flags(args: &[OsString]) -> impl Iterator<Item = OsString> {
+    // An -lc of the user's would answer the call that fetches the start-up code.
+    let start = "-Wl,-u,midplane_start_1";
+    // If no library of the user's can call them, unused stubs are left out.
+    let is_closed = !args.iter().any(|word| may_name_a_library(word));
+    let hide = is_closed.then_some("-Wl,--exclude-libs,libmidplane_mpi.a");
+    [start].into_iter().chain(hide).map(OsString::from)
 }
 
 fn starts(word: &OsStr, start: &str) -> bool {

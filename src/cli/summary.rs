@@ -16,7 +16,13 @@ impl Summary {
             _ => "free".to_owned(),
         };
         let findings = findings::json(run.findings());
-        Self::parse(&format!("compute {compute}\nfindings {findings}\n{}", run.record(machine)))
+        let mut summary = Self::parse(&format!(
+            "compute {compute}\nfindings {findings}\n{}",
+            run.record(machine)
+        ));
+        let verdict = run.profile().and_then(|profile| profile.verdicts().into_iter().next());
+        summary.0.extend(verdict.map(|verdict| ("report".to_owned(), verdict.headline)));
+        summary
     }
 
     pub fn parse(record: &str) -> Self {
@@ -80,6 +86,7 @@ impl Summary {
             ("counter.packets", "packet"),
             ("counter.hops", "hop"),
         ];
+        let report = Some(self.get("report")).filter(|headline| !headline.is_empty());
         output::facts([
             ("machine", format!("{}, {}", self.get("machine"), total("ranks", "rank"))),
             ("virtual time", self.elapsed().to_string()),
@@ -87,6 +94,6 @@ impl Summary {
             ("traffic", traffic.map(|(name, noun)| total(name, noun)).join(", ")),
             ("digest", self.get("digest").to_owned()),
             ("host time", format!("{:.3} s on {}", self.host_seconds(), self.get("carrier"))),
-        ])
+        ]) + &output::facts(report.map(|headline| ("report", headline.to_owned())))
     }
 }

@@ -88,8 +88,12 @@ fn exit_ends_one_rank_and_its_status_is_passed_on() {
 #[test]
 fn a_failure_names_the_rank_and_the_cause_and_loses_no_output() {
     let Some(acts) = acts() else { return };
+    let text = fs::read_to_string(source("process/acts.c")).unwrap();
+    let line = 1 + text.lines().position(|line| line.contains("*nowhere = 1")).unwrap();
+    let null =
+        format!("SIGSEGV (segmentation fault) ({}:{line})", source("process/acts.c").display());
     for (how, status, words) in [
-        ("null", 1, "SIGSEGV (segmentation fault), at address 0x"),
+        ("null", 1, &*null),
         ("divide", 1, "SIGFPE"),
         ("library", 1, "in a shared library, rank 2 was killed by signal 11"),
         ("buffer", 1, "in an MPI call, rank 2 was killed by signal 11"),

@@ -92,7 +92,7 @@ fn a_program_that_was_built_otherwise_is_told_how_to_rebuild() {
     let program = "int MPI_Init(void); int main(void) { return MPI_Init(); }";
     let made = format!(
         "echo '{library}' | cc -shared -fPIC -xc - -o libother.so; echo '{program}' > main.c
-         cc main.c -L. -lother -o other; mpicc \"$SRC/acts.c\" -o ours; head -c 9000 ours > cut"
+         cc main.c -L. -lother -o other; mpicc \"$SRC/acts.c\" -o ours; head -c 20000 ours > cut"
     );
     shell(folder.path(), &made).success();
     for name in ["./other", "true", "main.c", "./cut"] {
@@ -159,4 +159,8 @@ fn cmake_finds_mpi_for_all_three_languages() {
     assert_eq!(sorted(&ask("mpiexec -n 3 build/caller").success()), ["0", "2", "4"]);
     assert!(ask("mpiexec -n 2 build/objects").success().contains("1 built thrown1 local1"));
     assert!(ask("mpiexec -n 2 build/units w").stdout.contains("1 12 101 -1 101 w"));
+    assert_eq!(ask("mpiexec -n 2 build/acts hello").success(), "0 of 2\n1 of 2\n");
+    assert_eq!(ask("build/units w").success(), "0 1 100 -1 100 w\n");
+    let refused = ask("mpiexec -n 2 build/state");
+    assert!(refused.status == 2 && refused.stderr.contains("CC=mpicc"), "{refused:?}");
 }

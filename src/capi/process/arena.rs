@@ -77,6 +77,16 @@ impl<'a> Arena<'a> {
             // SAFETY: linking has checked that the word is within the image.
             unsafe { pointer::<usize>(start + at).write_unaligned(value) };
         }
+        for &(at, from, size) in &self.image.copies {
+            let from = match from {
+                Word::Within(offset) => start + offset,
+                Word::Fixed(address @ 1..) => address,
+                _ => continue,
+            };
+            // SAFETY: linking has checked the place in the image, and the original is the variable
+            // of that size that the program was linked against.
+            unsafe { std::ptr::copy(pointer::<u8>(from), pointer(start + at), size) };
+        }
     }
 }
 

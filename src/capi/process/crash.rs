@@ -38,24 +38,24 @@ pub(super) struct Crash {
     pub signal: c_int,
     /// The size of its stack, if it overflowed that.
     pub overflow: Option<usize>,
-    /// The place in the program's file, for `addr2line`.
+    /// The place in the program's file.
     pub offset: Option<u64>,
 }
 
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.overflow, SIGNALS.iter().find(|(signal, _)| *signal == self.signal)) {
+        let Self { signal, overflow, .. } = *self;
+        match (overflow, SIGNALS.iter().find(|(known, _)| *known == signal)) {
             (Some(bytes), _) => {
-                let kib = bytes >> 10;
-                return write!(
+                write!(
                     f,
-                    "overflowed its stack of {kib} KiB (SIGSEGV); raise --stack-size"
-                );
+                    "overflowed its stack of {} KiB (SIGSEGV); raise --stack-size",
+                    bytes >> 10
+                )
             }
-            (_, Some((_, name))) => write!(f, "was killed by signal {}, {name}", self.signal)?,
-            _ => write!(f, "was killed by signal {}", self.signal)?,
+            (_, Some((_, name))) => write!(f, "was killed by signal {signal}, {name}"),
+            _ => write!(f, "was killed by signal {signal}"),
         }
-        self.offset.map_or(Ok(()), |offset| write!(f, ", at address {offset:#x} of the program"))
     }
 }
 

@@ -53,6 +53,8 @@ pub(super) struct Image {
     pub blanks: Vec<Range<usize>>,
     /// The words that differ between ranks, by place. Those that are chosen come last.
     pub words: Vec<(usize, Word)>,
+    /// An executable's copies of its libraries' variables: where to, from where, and the size.
+    pub copies: Vec<(usize, Word, usize)>,
     /// Each object after those that it needs. The program is the last, and starts the image.
     pub objects: Vec<Placed>,
     /// Whether the program runs code on its stack, as Fortran's inner procedures may.
@@ -147,13 +149,24 @@ impl Image {
 
     fn fill(&mut self, linker: &Linker, index: usize) -> Result<(), Problem> {
         let (object, start) = (&linker.libraries.private[index], linker.starts[index]);
-        if object.has_fixed_thread_locals() {
-            return Err("it has thread-locals that ranks cannot each have; compile it with \
-                        midplane's wrappers, and without -ftls-model or -mtls-dialect"
-                .into());
+        if object.has_fixed_thread_locals() || !object.is_movable {
+            let what = if object.is_movable { "thread-locals" } else { "code" };
+            return Err(format!(
+                "it has {what} at a fixed place, which ranks cannot share; compile and link it \
+                 with midplane's wrappers (for CMake, set CC=mpicc CXX=mpicxx FC=mpif90)"
+            )
+            .into());
         }
         let mut bytes = object.bytes.clone();
         for relocation in object.relocations.iter().filter(|it| it.kind != abi::R_X86_64_NONE) {
+            if relocation.kind == abi::R_X86_64_COPY {
+                let symbol = &object.symbols[relocation.symbol];
+                if !object.holds(relocation.at, symbol.size) {
+                    return Err("it is damaged".into());
+                }
+                self.copies.push((start + relocation.at, linker.original(symbol)?, symbol.size));
+                continue;
+            }
             let place = object.word(relocation.at)?;
             match linker.word(index, relocation)? {
                 Word::Fixed(value) => bytes[place].copy_from_slice(&value.to_le_bytes()),
@@ -199,6 +212,19 @@ impl Linker<'_> {
                 .into());
             }
         })
+    }
+
+    /// Where the variable is that the program has a copy of.
+    fn original(&self, copy: &Symbol) -> Result<Word, Problem> {
+        let mut libraries = self.libraries.private.iter().zip(&self.starts).skip(1);
+        let private = libraries.find_map(|(library, start)| {
+            let symbols =
+                library.symbols.iter().filter(|it| it.name == copy.name && !it.is_retired);
+            let value =
+                symbols.filter_map(|it| it.value).find(|&at| library.holds(at, copy.size))?;
+            Some(Word::Within(start + value))
+        });
+        private.map_or_else(|| self.outside(copy).map(Word::Fixed), Ok)
     }
 
     fn outside(&self, symbol: &Symbol) -> Result<usize, Problem> {

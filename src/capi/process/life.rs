@@ -41,6 +41,8 @@ pub(super) struct Stage<'a> {
     pub stack_size: usize,
     /// The ranks' standard streams, oldest first.
     pub streams: Mutex<Vec<usize>>,
+    /// Where in the program's file each rank has crashed that did so there.
+    pub crashes: Mutex<Vec<(usize, u64)>>,
     /// The first rank to end with a status that is not 0: when, which, and the status.
     pub first_exit: Mutex<Option<(Instant, usize, i32)>>,
 }
@@ -155,8 +157,11 @@ pub(super) fn live(stage: &Stage, world: &Comm) -> Result<i32> {
         (Some(Ending::Aborted(code)), _) => {
             return Err(Error::Exit { code, how: format!("it called MPI_Abort with code {code}") });
         }
-        (None, Some(crash)) => return Err(Error::program(format_args!("it {crash}"))),
         (None, None) => world.charge_unplaced(life.computed()),
+        (None, Some(crash)) => {
+            stage.crashes.lock().extend(crash.offset.map(|offset| (number, offset)));
+            return Err(Error::program(format_args!("it {crash}")));
+        }
     }
     if status == 0 {
         return rank.finish().map(|()| 0);

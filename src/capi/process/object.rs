@@ -19,6 +19,7 @@ pub(super) struct Symbol {
     pub version: Option<String>,
     /// Its address, if this object defines it.
     pub value: Option<usize>,
+    pub size: usize,
     pub kind: u8,
     pub is_weak: bool,
     /// Whether a definition in an earlier object takes its place.
@@ -39,6 +40,8 @@ pub(super) struct Object {
     pub bytes: Vec<u8>,
     pub headers: Vec<ProgramHeader>,
     pub headers_at: usize,
+    /// Whether it can sit at any address.
+    pub is_movable: bool,
     pub symbols: Vec<Symbol>,
     pub relocations: Vec<Relocation>,
     pub needed: Vec<String>,
@@ -71,6 +74,7 @@ impl Object {
                 name: names.get(symbol.st_name as usize)?.to_owned(),
                 version,
                 value: (!symbol.is_undefined()).then_some(symbol.st_value as usize),
+                size: symbol.st_size as usize,
                 kind: symbol.st_symtype(),
                 is_weak: symbol.st_bind() == abi::STB_WEAK,
                 is_shared: symbol.st_bind() != abi::STB_LOCAL
@@ -108,8 +112,19 @@ impl Object {
         }
         let headers = file.segments().into_iter().flatten().collect();
         let (path, headers_at) = (path.to_owned(), file.ehdr.e_phoff as usize);
-        let mut object =
-            Self { path, bytes, headers, headers_at, symbols, relocations, needed, folders, tags };
+        let is_movable = file.ehdr.e_type == abi::ET_DYN;
+        let mut object = Self {
+            path,
+            bytes,
+            headers,
+            headers_at,
+            is_movable,
+            symbols,
+            relocations,
+            needed,
+            folders,
+            tags,
+        };
         object.check()?;
         for at in packed {
             let addend = usize::from_le_bytes(object.bytes[object.word(at)?].try_into()?);
@@ -150,8 +165,25 @@ impl Object {
         self.tags.get(&tag).copied().unwrap_or(0)
     }
 
+    /// An ordinary executable may have the name only in its table for debuggers.
     pub(super) fn definition(&self, name: &str) -> Option<usize> {
-        self.symbols.iter().find(|symbol| symbol.name == name)?.value
+        self.symbols.iter().find(|symbol| symbol.name == name).and_then(|it| it.value).or_else(
+            || {
+                let file = ElfBytes::<LittleEndian>::minimal_parse(&self.bytes).ok()?;
+                let (table, names) = file.symbol_table().ok()??;
+                let mut functions = table.iter().filter(|it| it.st_symtype() == abi::STT_FUNC);
+                let found =
+                    functions.find(|it| names.get(it.st_name as usize).is_ok_and(|it| it == name));
+                found.filter(|it| !it.is_undefined()).map(|it| it.st_value as usize)
+            },
+        )
+    }
+
+    /// Whether so many bytes from an address are its own.
+    pub(super) fn holds(&self, address: usize, size: usize) -> bool {
+        let end = address.saturating_add(size) as u64;
+        self.segments(abi::PT_LOAD)
+            .any(|it| it.p_vaddr <= address as u64 && end <= it.p_vaddr + it.p_memsz)
     }
 
     pub(super) fn calls_mpi(&self) -> bool {
@@ -163,7 +195,9 @@ impl Object {
     /// Whether it has thread-locals at fixed places, which only the system's linker can give.
     pub(super) fn has_fixed_thread_locals(&self) -> bool {
         let kinds = [abi::R_X86_64_TPOFF64, abi::R_X86_64_TPOFF32, abi::R_X86_64_TLSDESC];
-        self.relocations.iter().any(|relocation| kinds.contains(&relocation.kind))
+        let has = |kind| self.segments(kind).next().is_some();
+        has(abi::PT_INTERP) && has(abi::PT_TLS)
+            || self.relocations.iter().any(|relocation| kinds.contains(&relocation.kind))
     }
 }
 

@@ -17,6 +17,7 @@ use super::object::{Object, Problem};
 use super::system::{Diversion, allow_many_files, check_host};
 use crate::error::{Error, Result};
 use crate::machine::Machine;
+use crate::observe::{Lines, Site};
 use crate::runtime::{Options, Run};
 
 const START: &str = "midplane_start_1";
@@ -106,7 +107,10 @@ impl Program {
         let path = path.as_ref();
         let Ok(bytes) = fs::read(path) else { return false };
         let has = |bytes: &[u8], text: &[u8]| bytes.windows(text.len()).any(|part| part == text);
-        let Ok(object) = Object::parse(path, bytes) else { return false };
+        let is_elf = bytes.starts_with(b"\x7fELF");
+        // One that has been cut short has lost the tables at its end.
+        let is_ours = is_elf && has(&bytes[..bytes.len().min(1 << 16)], b"midplane_rank\0");
+        let Ok(object) = Object::parse(path, bytes) else { return is_ours };
         object.definition("midplane_leave").is_some()
             || object.calls_mpi() && !has(&object.bytes, b"MIDPLANE_MACHINE")
     }
@@ -170,6 +174,7 @@ impl Program {
             compute: self.compute,
             stack_size: options.stack_size,
             streams: Default::default(),
+            crashes: Default::default(),
             first_exit: Default::default(),
         };
         let watch = options.watch.clone().unwrap_or_default();
@@ -191,6 +196,15 @@ impl Program {
             (Err(Error::Deadlock { .. }), Some((at, rank, code))) => {
                 let how = format!("it exited with status {code}, and other ranks wait for it");
                 Err(Error::Rank { rank, at, cause: Box::new(Error::Exit { code, how }) })
+            }
+            (Err(Error::Rank { rank, at, mut cause }), _) => {
+                let crash = stage.crashes.lock().iter().copied().find(|crash| crash.0 == rank);
+                // A site is the address after an instruction.
+                let line = |(_, offset)| Lines::new(Some(&self.path)).of(Site::Address(offset + 1));
+                if let (Error::Program(text), Some(line)) = (&mut *cause, crash.and_then(line)) {
+                    *text += &format!(" ({line})");
+                }
+                Err(Error::Rank { rank, at, cause })
             }
             (Ok(_), _) if console.loss.get().is_some() => {
                 let why = console.loss.get().map(ToString::to_string).unwrap_or_default();

@@ -121,7 +121,23 @@ impl Language {
     /// # Errors
     /// As [`compile_flags`](Self::compile_flags).
     pub fn program_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
-        let start = part("start", (START, LIBRARY_FLAGS, START_FLAGS, midplane), |folder| {
+        // As a shared object it has no thread-locals at fixed places. The last three keep the
+        // pages that each rank maps and writes few.
+        let linker = "-shared -Bsymbolic -z,defs --gc-sections -z,norelro -z,noseparate-code";
+        self.start_flags(midplane, linker, "-DMIDPLANE_SHARED")
+    }
+
+    /// The same for a build that takes the flags and leaves out `-fPIC`, as CMake does. They give
+    /// an ordinary executable, which can be loaded unless it has thread-locals.
+    ///
+    /// # Errors
+    /// As [`compile_flags`](Self::compile_flags).
+    pub fn executable_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
+        self.start_flags(midplane, "--export-dynamic", "-DMIDPLANE_EXECUTABLE")
+    }
+
+    fn start_flags(self, midplane: &Path, linker: &str, kind: &str) -> Result<Vec<OsString>> {
+        let start = part("start", (START, LIBRARY_FLAGS, START_FLAGS, midplane, kind), |folder| {
             unpack(folder, &START)?;
             let bytes = midplane.as_os_str().as_bytes().iter();
             let path: String = bytes.map(|byte| format!("\\{byte:03o}")).collect();
@@ -129,6 +145,7 @@ impl Language {
             let mut compiler = library_compiler(folder)?;
             run(compiler
                 .args(START_FLAGS)
+                .arg(kind)
                 .arg(format!("-DMIDPLANE_PATH=\"{path}\""))
                 .args(sources))?;
             // As one member it comes in whole, since the private libraries need all of it.
@@ -139,9 +156,8 @@ impl Language {
             let archive = for_programs_only(&fs::read(folder.join("all"))?);
             Ok(fs::write(folder.join("libmidplane_start.a"), archive)?)
         })?;
-        // As a shared object it has no thread-locals at fixed places, and no copies of libc's data.
-        let linker = ["-shared", "-Bsymbolic", "-z,defs", "--gc-sections"];
-        let mut flags: Vec<OsString> = linker.map(|flag| format!("-Wl,{flag}").into()).into();
+        let mut flags: Vec<OsString> =
+            linker.split(' ').map(|flag| format!("-Wl,{flag}").into()).collect();
         flags.extend(self.library_flags()?);
         flags.extend([joined("-L", start), "-lmidplane_start".into()]);
         Ok(flags)

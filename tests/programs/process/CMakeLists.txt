@@ -10,3 +10,10 @@ add_executable(objects objects.cpp)
 target_link_libraries(objects MPI::MPI_CXX)
 add_executable(units units.f90)
 target_link_libraries(units MPI::MPI_Fortran)
+
+# As older projects do it, with the libraries and none of the flags.
+foreach(name acts state)
+  add_executable(${name} ${name}.c)
+  target_include_directories(${name} PRIVATE ${MPI_C_INCLUDE_PATH})
+  target_link_libraries(${name} ${MPI_C_LIBRARIES})
+endforeach()

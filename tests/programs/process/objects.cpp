@@ -16,7 +16,11 @@ struct Witness {
 };
 
 static Witness witness;
+#ifdef __PIE__  // CMake leaves out -fPIC.
+static std::string local = "local";
+#else
 static thread_local std::string local = "local";
+#endif
 
 int main(int argc, char **argv) {
   MPI_Init(&argc, &argv);

@@ -1,5 +1,5 @@
 /* Where a program starts when it is run without `midplane run`: it has midplane run it. Nothing
- * has been relocated at this point, so there is no C library and no pointer in static data. */
+ * need have been relocated at this point, so there is no C library and no pointer in static data. */
 #include <sys/syscall.h>
 
 static long call(long number, const void *first, const void *second, const void *third) {
@@ -7,8 +7,7 @@ static long call(long number, const void *first, const void *second, const void 
   return number;
 }
 
-/* Hidden, so that the linker makes the call from `_start` a direct one. */
-__attribute__((visibility("hidden"))) void __libc_start_main(void *main, int argc, char **argv) {
+static void hand_over(int argc, char **argv) {
   static const char advice[] = "this program runs under midplane, which was not found; put it on the PATH\n";
   char **environment = argv + argc + 1, path[4096];
   long length = call(SYS_readlink, "/proc/self/exe", path, (void *)(sizeof path - 1));
@@ -24,3 +23,13 @@ __attribute__((visibility("hidden"))) void __libc_start_main(void *main, int arg
   call(SYS_write, (void *)2, advice, (void *)(sizeof advice - 1));
   call(SYS_exit, (void *)127, 0, 0);
 }
+
+/* Hidden, so that the linker makes the call from `_start` a direct one. */
+__attribute__((visibility("hidden"))) void __libc_start_main(void *main, int argc, char **argv) {
+  hand_over(argc, argv);
+}
+
+#ifdef MIDPLANE_EXECUTABLE
+/* The system's linker starts an ordinary executable, and must not get to its libraries' constructors. */
+__attribute__((used, section(".preinit_array"))) static void (*first)(int, char **) = hand_over;
+#endif

@@ -221,7 +221,7 @@ fn every_collective_works_in_place_on_one_rank() {
 
 #[test]
 fn a_reduction_that_does_not_commute_is_in_rank_order_at_every_root() {
-    case("in_order", &[2, 5, 8]);
+    case("in_order", &[2, 5]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ static void polling(void) {
   for (int way = 0; way < 8; way++)
     for (int count = 1; count <= 50000; count += 49999) {
       if (rank == size - 1) {
-        usleep(300);
+        usleep(100);
         out[count - 1] = way + count;
         MPI_Send(out, count, MPI_INT, 0, way, MPI_COMM_WORLD);
       }

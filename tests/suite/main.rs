@@ -32,9 +32,9 @@ mod failures;
 mod faults;
 mod files;
 #[cfg(feature = "cli")]
-mod fortran;
-#[cfg(feature = "cli")]
 mod foreign;
+#[cfg(feature = "cli")]
+mod fortran;
 mod hardware;
 #[cfg(feature = "cli")]
 mod jobs;

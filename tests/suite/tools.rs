@@ -33,15 +33,14 @@ fn sorted(printed: &str) -> Vec<&str> {
     lines
 }
 
-/// The checks are those that the programs print under SMPI.
+/// The checks are those that the programs print under SMPI. The benchmark of speed has the longer runs.
 #[test]
 fn the_workloads_print_the_checks_of_any_mpi() {
     for (machine, line, check) in [
-        ("bgl:2x2x2", "pingpong 8 200000", 128u64),
+        ("bgl:2x2x2", "pingpong 8 200000", 128),
         ("bgl:8x8x8", "allreduce 1 200", 307194),
         ("bgl:8x8x8", "halo 8 8 8 2048 20", 26413800),
         ("bgl:8x8x8", "bcast 65536 20", 107520),
-        ("bgl:8x8x8", "alltoall 256 2", 8407616807),
     ] {
         let words: Vec<&str> = line.split(' ').collect();
         let file = format!("../../benches/workloads/{}.c", words[0]);

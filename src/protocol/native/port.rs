@@ -203,6 +203,12 @@ impl Port {
         };
         match transfer.test() {
             Some(_) => complete(mail, request),
+            // A real MPI may keep even a short message until it is received, so a rank that waited
+            // for its eager ones to leave could wait for ever.
+            None if !synchronous => {
+                complete(mail, request);
+                self.traffic.borrow_mut().sends.push((transfer, NONE));
+            }
             None => self.traffic.borrow_mut().sends.push((transfer, request)),
         }
     }

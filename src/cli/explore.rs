@@ -44,7 +44,8 @@ impl Args {
         let ranks = self.target.options(&self.flags)?.ranks_on(&machine)?;
         let search = Search::new().runs(self.runs.get()).seed(self.flags.seed());
         let search = search.compare_results(!self.ignore_output);
-        let search = self.flags.schedule.iter().cloned().fold(search, Search::only);
+        let only = self.flags.schedule.clone().filter(|schedule| !schedule.is_plain());
+        let search = only.into_iter().fold(search, Search::only);
 
         let journal = tempfile::NamedTempFile::new()?;
         let (counter, mut runs) = (rerun::Counter::new(), 0);

@@ -10,11 +10,14 @@ use crate::protocol::{Buffering, Choice, Collectives, Record, Schedule, Sequence
 /// Of the matches that differ, this many are named, and as many picks are put to the test.
 const SHOWN: usize = 3;
 
+/// Leaves one part out of a schedule.
+type Simplifier = Box<dyn Fn(&mut Schedule)>;
+
 impl Bench<'_> {
     /// Leaves out each part of the schedule that the problem does not need, and names the rest.
     pub(super) fn explain(&mut self, mut schedule: Schedule, mut verdict: Verdict) -> Result<Bug> {
         let kind = |verdict: &Verdict| verdict.problem.as_ref().map(|problem| problem.0);
-        let mut simplers: Vec<Box<dyn Fn(&mut Schedule)>> = vec![
+        let mut simplers: Vec<Simplifier> = vec![
             Box::new(|it| it.collectives = None),
             Box::new(|it| it.buffering = None),
             Box::new(|it| it.sequence = it.sequence.min(Sequence::First)),

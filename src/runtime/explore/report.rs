@@ -82,8 +82,8 @@ impl fmt::Display for Exploration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { runs, matchings, inconclusive, .. } = *self;
         if let Some(Bug { problem, details, causes, .. }) = &self.bug {
-            let what = if *problem == Problem::Difference { "result that differs" } else { "" };
-            let what = if what.is_empty() { problem.to_string() } else { what.to_owned() };
+            let what: &dyn fmt::Display =
+                if *problem == Problem::Difference { &"result that differs" } else { problem };
             writeln!(f, "found a {what} in run {runs}:")?;
             details.lines().try_for_each(|line| writeln!(f, "  {line}"))?;
             return causes.iter().try_for_each(|cause| writeln!(f, "cause: {cause}"));
@@ -95,10 +95,11 @@ impl fmt::Display for Exploration {
             (true, _) => {
                 writeln!(f, "the search is complete: all {matchings} ways to match were tried")
             }
+            (false, 0) => writeln!(f, "the search is not complete"),
             (false, _) => writeln!(
                 f,
-                "the search is not complete: {matchings} way{} to match tried in order, and the \
-                 other runs at random",
+                "the search is not complete: it tried {matchings} way{} to match in order; \
+                 explore on fewer ranks, or with more runs",
                 plural(matchings)
             ),
         }?;

@@ -118,6 +118,16 @@ struct Access {
 impl Service for Access {
     fn serve(&mut self, mut visit: Visit<'_>, caller: Caller, given: &[u8]) -> Result<()> {
         visit.charge(CYCLES_A_PIECE * (self.pieces.len() as u64 - 1));
+        if let (Update::Combine(combiner, size), [one], false) =
+            (&self.update, &self.pieces[..], self.fetches)
+        {
+            // The same read and write as below, without the host's copies.
+            visit.charge(CYCLES_AN_ELEMENT * (given.len() / size) as u64);
+            visit.reach(one.start, one.len())?;
+            combiner.apply(visit.reach(one.start, one.len())?, given);
+            visit.reply(caller, Bytes::new());
+            return Ok(());
+        }
         let mut old = Vec::new();
         if self.fetches || !matches!(self.update, Update::Replace) {
             for piece in &self.pieces {

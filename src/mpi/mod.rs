@@ -51,7 +51,6 @@ pub use datatype::Datatype;
 pub(crate) use datatype::{Basic, Distribution, Family, Memory};
 pub(crate) use detached::{Completion, Detached, Mode};
 pub use element::Element;
-pub(crate) use entry::Entered;
 pub use file::File;
 pub use graph::Graph;
 pub(crate) use graph::{End, Neighbours};

@@ -159,9 +159,8 @@ pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Argument
         std::thread::sleep(std::time::Duration::from_secs(3));
     } else {
         // SAFETY: now that `ENDING` is set, a registered console is never dropped.
-        if let Some(console) =
-            console.or(unsafe { CONSOLE.load(SeqCst).cast::<Console>().as_ref() })
-        {
+        let registered = unsafe { CONSOLE.load(SeqCst).cast::<Console>().as_ref() };
+        if let Some(console) = console.or(registered) {
             console.salvage(put);
         }
         let mut text = Cursor::new([0; 512]);
@@ -173,10 +172,11 @@ pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Argument
 }
 
 fn put(stream: usize, mut bytes: &[u8]) {
+    let descriptor = stream as c_int + 1;
     // SAFETY: the pointer and the length are a slice's.
-    while let count @ 1.. =
-        unsafe { libc::write(stream as c_int + 1, bytes.as_ptr().cast(), bytes.len()) }
-    {
+    let write =
+        |bytes: &[u8]| unsafe { libc::write(descriptor, bytes.as_ptr().cast(), bytes.len()) };
+    while let count @ 1.. = write(bytes) {
         bytes = &bytes[count as usize..];
     }
 }

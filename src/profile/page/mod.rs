@@ -73,13 +73,11 @@ impl Page {
 
 impl Display for Page {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (subject, style) = (Text(&self.subject), include_str!("style.css"));
+        let (head, style) = (include_str!("head.html"), include_str!("style.css"));
+        let subject = Text(&self.subject);
         write!(
             f,
-            "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>\n\
-             <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
-             <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
-             <title>midplane: {subject}</title>\n<style>\n{style}</style></head>\n\
+            "{head}<title>midplane: {subject}</title>\n<style>\n{style}</style></head>\n\
              <body><header><div><p class=subject>midplane report &middot; {subject}</p>\n"
         )?;
         if let [main, others @ ..] = &self.verdicts[..] {

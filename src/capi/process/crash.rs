@@ -172,11 +172,12 @@ pub(super) fn end(console: Option<&Console>, code: c_int, message: fmt::Argument
 }
 
 fn put(stream: usize, mut bytes: &[u8]) {
-    let descriptor = stream as c_int + 1;
-    // SAFETY: the pointer and the length are a slice's.
-    let write =
-        |bytes: &[u8]| unsafe { libc::write(descriptor, bytes.as_ptr().cast(), bytes.len()) };
-    while let count @ 1.. = write(bytes) {
+    while !bytes.is_empty() {
+        // SAFETY: the pointer and the length are a slice's.
+        let count = unsafe { libc::write(stream as c_int + 1, bytes.as_ptr().cast(), bytes.len()) };
+        if count <= 0 {
+            return;
+        }
         bytes = &bytes[count as usize..];
     }
 }

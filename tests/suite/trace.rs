@@ -244,7 +244,7 @@ fn a_trace_is_whole_after_a_deadlock_or_a_panic() {
 fn a_trace_is_written_while_the_run_goes_on() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("trace");
-    let options = Options::new().carrier(Carrier::Fibers).trace(&path);
+    let options = Options::new().carrier(Carrier::Fibers).jobs(1).trace(&path);
     let run = "bgl:2x1x1".parse::<Machine>().unwrap().run_with(&options, |world| {
         (0..30_000).try_for_each(|_| world.barrier())?;
         Ok(fs::metadata(&path).unwrap().len())

@@ -21,6 +21,7 @@ pub(super) struct Frame<'a> {
 /// An entry point.
 pub(super) struct Entry {
     pub name: &'static str,
+    #[cfg_attr(not(test), expect(dead_code, reason = "a test compares it with the stubs"))]
     pub arity: usize,
     pub address: *const (),
 }

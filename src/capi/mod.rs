@@ -75,6 +75,7 @@ const MODULES: &[&[Entry]] = &[
 ];
 
 /// Each entry's name, and how many arguments follow its frame.
+#[cfg(test)]
 pub(crate) fn entries() -> impl Iterator<Item = (&'static str, usize)> {
     MODULES.iter().flat_map(|module| module.iter()).map(|entry| (entry.name, entry.arity))
 }

@@ -94,10 +94,6 @@ impl<T: Copy> Ptr<T> {
 pub(super) struct Wide(*mut u8);
 
 impl Wide {
-    pub(super) fn is_null(self) -> bool {
-        self.0.is_null()
-    }
-
     pub(super) fn get_at(self, call: &Call<'_>, index: usize) -> Outcome<i64> {
         match call.is_wide() {
             true => Ptr(self.0.cast::<i64>()).at(index).get(),

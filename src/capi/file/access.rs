@@ -52,7 +52,10 @@ impl Call<'_> {
         match end {
             End::Status(status) => status.report(started.wait(self.name)?),
             End::Request(request) => self.issue(Request::new(None, started), request),
-            End::Later => Ok(drop(file.split.replace(Some(started)))),
+            End::Later => {
+                file.split.replace(Some(started));
+                Ok(())
+            }
         }
     }
 

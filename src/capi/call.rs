@@ -29,15 +29,15 @@ pub(super) struct Entry {
 /// Declares entry points, and lists them in the module's `ENTRIES`.
 ///
 /// Each is `fn MPI_Name(call, argument: Type, ...) { body }`, where `call` is a [`Call`] and the
-/// body gives an [`Outcome`]. With `anytime` before the body, MPI need not be running.
+/// body gives an [`Outcome`]. With `anytime` before the body, MPI need not be running. With
+/// `often` the entry is compiled as one piece, since each return after a switch of stacks is slow.
 macro_rules! entries {
-    ($(fn $name:ident($call:ident $(, $argument:ident: $type:ty)* $(,)?) $($anytime:ident)?
+    ($(fn $name:ident($call:ident $(, $argument:ident: $type:ty)* $(,)?) $($manner:ident)?
         $body:block)*) => {
         $(
             #[allow(non_snake_case)]
             extern "C" fn $name(frame: &$crate::capi::call::Frame<'_> $(, $argument: $type)*) -> i32 {
-                let anytime = !stringify!($($anytime)?).is_empty();
-                frame.serve(stringify!($name), anytime, &|$call| $body)
+                $crate::capi::call::serve!(frame, stringify!($name), |$call| $body, $($manner)?)
             }
         )*
 
@@ -52,6 +52,19 @@ macro_rules! entries {
 }
 pub(super) use entries;
 
+macro_rules! serve {
+    ($frame:ident, $name:expr, $body:expr,) => {
+        $frame.serve($name, false, &$body)
+    };
+    ($frame:ident, $name:expr, $body:expr, anytime) => {
+        $frame.serve($name, true, &$body)
+    };
+    ($frame:ident, $name:expr, $body:expr, often) => {
+        $frame.serve_here($name, false, $body)
+    };
+}
+pub(super) use serve;
+
 /// A call under way.
 pub(super) struct Call<'a> {
     pub rank: &'a Rank,
@@ -63,12 +76,24 @@ pub(super) struct Call<'a> {
 }
 
 impl Frame<'_> {
-    /// Runs an entry's body, and gives the code to return. It is not generic, to be compiled once.
+    /// [`Self::serve_here`], compiled once.
+    #[inline(never)]
     pub(super) fn serve(
         &self,
         name: &'static str,
         anytime: bool,
         body: &dyn Fn(&Call<'_>) -> Outcome,
+    ) -> i32 {
+        self.serve_here(name, anytime, body)
+    }
+
+    /// Runs an entry's body, and gives the code to return.
+    #[inline(always)]
+    pub(super) fn serve_here(
+        &self,
+        name: &'static str,
+        anytime: bool,
+        body: impl FnOnce(&Call<'_>) -> Outcome,
     ) -> i32 {
         let rank = self.rank;
         let site = rank.host.offset(self.caller).map_or(Site::Unknown, Site::Address);

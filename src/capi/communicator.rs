@@ -56,7 +56,7 @@ impl Communicator {
 
 impl Call<'_> {
     /// Looks up a communicator. The first that a call looks up gets its errors.
-    #[inline]
+    #[inline(always)]
     pub(super) fn comm(&self, handle: Handle) -> Outcome<Rc<Communicator>> {
         let comm = match handle {
             Handle::WORLD => self.rank.everyone.clone(),

@@ -97,6 +97,7 @@ impl Class {
     }
 
     #[cold]
+    #[inline(never)]
     pub(super) fn fail<T>(self, problem: impl Into<String>) -> Outcome<T> {
         Err(self.fault(problem))
     }

@@ -64,14 +64,14 @@ enum Way {
 type Arguments = (Address, i64, Handle, i32, i32, Handle);
 
 impl Transfer {
-    #[inline]
+    #[inline(always)]
     fn send(call: &Call<'_>, mode: Mode, arguments: Arguments) -> Outcome<Self> {
         let (start, count, datatype, to, tag, comm) = arguments;
         let (comm, memory) = (call.comm(comm)?, call.memory(start, count, datatype)?);
         Ok(Self { way: Way::Out(peer(&comm.comm, to)?, plain_tag(tag)?, mode), comm, memory })
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(call: &Call<'_>, arguments: Arguments) -> Outcome<Self> {
         let (start, count, datatype, from, tag, comm) = arguments;
         let (comm, memory) = (call.comm(comm)?, call.memory(start, count, datatype)?);
@@ -118,12 +118,28 @@ impl Transfer {
         ))
     }
 
-    #[inline]
-    fn block(self, call: &Call<'_>) -> Outcome<Status> {
-        match self.start(call)? {
-            Progress::Running(mut operation) => Ok(operation.wait(call.name)?.into()),
-            other => other.wait(call),
+    #[inline(always)]
+    fn block(mut self, call: &Call<'_>) -> Outcome<Status> {
+        let (comm, memory) = (&*self.comm.comm, &mut self.memory);
+        match self.way {
+            _ if !memory.datatype().is_contiguous(memory.count()) => {}
+            Way::Out(Some(to), tag, Mode::Standard) => {
+                call.claim(std::slice::from_ref(memory), false);
+                comm.send_run(call.name, memory, to, tag)?;
+                return Ok(Status::EMPTY);
+            }
+            Way::In(Some((from, tag))) => {
+                call.claim(std::slice::from_ref(memory), true);
+                return Ok(comm.receive_run(call.name, memory, from, tag)?.into());
+            }
+            _ => {}
         }
+        self.start_and_wait(call)
+    }
+
+    #[inline(never)]
+    fn start_and_wait(self, call: &Call<'_>) -> Outcome<Status> {
+        self.start(call)?.wait(call)
     }
 
     #[inline]
@@ -213,7 +229,7 @@ macro_rules! with_sends {
     ($($mode:ident: $blocking:ident $immediate:ident $persistent:ident;)* => $($others:tt)*) => {
         entries! {
             $(
-                fn $blocking(call, buf: Address, n: i64, of: Handle, to: i32, tag: i32, comm: Handle) {
+                fn $blocking(call, buf: Address, n: i64, of: Handle, to: i32, tag: i32, comm: Handle) often {
                     Transfer::send(call, Mode::$mode, (buf, n, of, to, tag, comm))?.block(call).map(drop)
                 }
 
@@ -246,7 +262,7 @@ with_sends! {
     fn MPI_Recv(
         call, buf: Address, n: i64, of: Handle, from: i32, tag: i32, comm: Handle,
         status: Ptr<Status>,
-    ) {
+    ) often {
         status.report(Transfer::receive(call, (buf, n, of, from, tag, comm))?.block(call)?)
     }
 

@@ -159,12 +159,12 @@ impl Address {
         Self(self.0.wrapping_add_signed(bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn holding(self, count: usize, datatype: Datatype) -> Outcome<Memory> {
         /// No program has data in the first page.
         const FIRST_PAGE: usize = 4096;
         let Some(size) = count.checked_mul(datatype.size()).filter(|&size| size < 1 << 62) else {
-            return Class::Count.fail(format!("a count of {count} is more than memory can hold"));
+            return Class::Count.fail("the count is more than memory can hold");
         };
         if size > 0 && self.0.wrapping_add_signed(datatype.true_bounds()[0]) < FIRST_PAGE {
             return Class::Buffer.fail(match self.is_in_place() {
@@ -179,7 +179,7 @@ impl Address {
 
 impl Call<'_> {
     /// Checks the three arguments that describe a buffer.
-    #[inline]
+    #[inline(always)]
     pub(super) fn memory(&self, start: Address, length: i64, datatype: Handle) -> Outcome<Memory> {
         start.holding(count(length, "the count")?, self.committed(datatype)?)
     }

@@ -5,6 +5,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use super::pending::Pending;
 use super::request::wait_for;
 use super::scope::Handle;
 use super::{Comm, Group, Memory, Process, Source, Tag};
@@ -43,6 +44,13 @@ impl Completion {
         }
         let from = Some((header.envelope.source as usize, header.envelope.tag));
         Self { from, bytes: header.length, cancelled: false }
+    }
+}
+
+impl Memory {
+    #[inline]
+    fn header(&self, envelope: Envelope) -> Header {
+        Header { envelope, length: self.size(), element: self.datatype().element() }
     }
 }
 
@@ -110,6 +118,41 @@ impl Comm {
         })
     }
 
+    /// A blocking send of memory that has no gaps. It needs no record of its own.
+    #[inline(always)]
+    pub(crate) fn send_run(
+        &self,
+        call: &'static str,
+        data: &Memory,
+        to: usize,
+        tag: i32,
+    ) -> Result<()> {
+        let header = data.header(self.envelope(call, to, tag)?);
+        // SAFETY: `data` stays borrowed until the request has been retired or abandoned.
+        let loan = Buffer::Lent(unsafe { Loan::new(data.contiguous().unwrap_or_default()) });
+        match Pending::start_send(self, header, loan, to, false)? {
+            Some(send) => send.wait(call).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// The same for a receive.
+    #[inline(always)]
+    pub(crate) fn receive_run(
+        &self,
+        call: &'static str,
+        buffer: &mut Memory,
+        from: Source,
+        tag: Tag,
+    ) -> Result<Completion> {
+        let wanted = buffer.header(self.pattern(call, from, tag)?);
+        // SAFETY: `buffer` stays borrowed until the request has been retired or abandoned.
+        let room = Buffer::Room(unsafe { Room::new(buffer.contiguous_mut().unwrap_or_default()) });
+        let outcome = Pending::post(self, wanted, room).wait(call)?;
+        self.process.compare_types(&outcome, wanted.element);
+        Ok(Completion::of(&outcome.header))
+    }
+
     fn world_source(&self, pattern: Envelope) -> u32 {
         match pattern.source {
             ANY_SOURCE => ANY_SOURCE,
@@ -155,14 +198,13 @@ impl Detached {
         tag: i32,
         mode: Mode,
     ) -> Result<Self> {
-        let (envelope, length) = (comm.envelope(call, to, tag)?, data.size());
-        let header = Header { envelope, length, element: data.datatype().element() };
+        let header = data.header(comm.envelope(call, to, tag)?);
         let buffer =
             match data.contiguous().filter(|_| !matches!(mode, Mode::Copied | Mode::Staged)) {
                 // SAFETY: the memory's maker keeps it valid until the request is finished or dropped.
                 Some(bytes) => Buffer::Lent(unsafe { Loan::new(bytes) }),
                 None => {
-                    comm.process.charge_copy(length);
+                    comm.process.charge_copy(header.length);
                     Buffer::Shared(data.pack().into())
                 }
             };
@@ -180,8 +222,7 @@ impl Detached {
         tag: Tag,
     ) -> Result<Self> {
         let envelope = comm.pattern(call, from, tag)?;
-        let wanted =
-            Header { envelope, length: buffer.size(), element: buffer.datatype().element() };
+        let wanted = buffer.header(envelope);
         let room = match buffer.contiguous_mut() {
             // SAFETY: the memory's maker keeps it valid until the request is finished or dropped.
             Some(bytes) => Buffer::Room(unsafe { Room::new(bytes) }),

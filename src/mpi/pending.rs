@@ -98,7 +98,7 @@ impl<'a> Pending<'a> {
     }
 
     #[inline(always)]
-    fn post(comm: &'a Comm, wanted: Header, room: Buffer) -> Self {
+    pub(super) fn post(comm: &'a Comm, wanted: Header, room: Buffer) -> Self {
         let id = comm.process.endpoint().receive(wanted, world_source(comm, wanted.envelope), room);
         Self::new(&comm.process, id)
     }

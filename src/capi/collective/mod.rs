@@ -25,7 +25,7 @@ macro_rules! collectives {
     ($(fn $blocking:ident $immediate:ident $persistent:ident
         ($on:ident $(, $argument:ident: $type:ty)* $(,)?) $body:block)*) => {
         $crate::capi::call::entries! {$(
-            fn $blocking(call $(, $argument: $type)*, comm: Handle) {
+            fn $blocking(call $(, $argument: $type)*, comm: Handle) often {
                 let $on = On::new(call, comm)?;
                 $on.perform($body?)
             }
@@ -97,7 +97,7 @@ impl<'a> On<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn perform(&self, plan: impl Plan) -> Outcome {
         self.call.claim_for(&plan, &self.comm.comm);
         Ok(self.comm.comm.perform(self.call.name, plan)?)

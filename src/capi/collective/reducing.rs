@@ -11,7 +11,7 @@ use crate::mpi::{Datatype, Reduction, Root, Spread};
 type Arguments = ([Address; 2], i64, Handle, Handle);
 
 impl On<'_> {
-    #[inline]
+    #[inline(always)]
     fn checked(&self, arguments: Arguments) -> Outcome<(usize, Datatype, Reduction)> {
         let (call, (_, length, datatype, op)) = (self.call, arguments);
         Ok((count(length, "the count")?, call.committed(datatype)?, call.reduction(op, datatype)?))
@@ -35,7 +35,7 @@ impl On<'_> {
         Ok(Reduce::Member { send, recv, op, root: part.root })
     }
 
-    #[inline]
+    #[inline(always)]
     fn allreduce(&self, arguments: Arguments) -> Outcome<Allreduce> {
         let (length, datatype, op) = self.checked(arguments)?;
         let send = Spread::single(self.operand(arguments.0, length, &datatype)?);

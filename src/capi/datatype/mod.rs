@@ -66,11 +66,16 @@ impl Call<'_> {
     }
 
     /// Looks up a datatype to move data with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn committed(&self, handle: Handle) -> Outcome<Datatype> {
-        if let Some(basic) = Basic::from_code(handle.0) {
-            return Ok(Datatype::predefined(basic));
+        match Basic::from_code(handle.0) {
+            Some(basic) => Ok(Datatype::predefined(basic)),
+            None => self.committed_derived(handle),
         }
+    }
+
+    #[inline(never)]
+    fn committed_derived(&self, handle: Handle) -> Outcome<Datatype> {
         match self.rank.types.derived.get(handle)? {
             derived if derived.committed.get() => Ok(derived.datatype.clone()),
             _ => Class::Type.fail("the datatype is not committed; call MPI_Type_commit first"),

@@ -90,6 +90,15 @@ impl Memory {
         self.run().map(|run| unsafe { &mut *run })
     }
 
+    /// Sets it from `other`, which may be the same memory. Both must be one run.
+    #[inline]
+    pub(crate) fn copy_run_from(&self, other: &Self) {
+        if let (Some(to), Some(from)) = (self.run(), other.run()) {
+            // SAFETY: their makers keep both valid, and no reference to either is made.
+            unsafe { copy(from.cast::<u8>(), to.cast::<u8>(), to.len().min(from.len())) };
+        }
+    }
+
     /// Its values in order, copied only if they have gaps.
     pub(crate) fn packed(&self) -> Cow<'_, [u8]> {
         self.contiguous().map_or_else(|| self.pack().into(), Cow::Borrowed)

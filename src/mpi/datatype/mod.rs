@@ -11,7 +11,7 @@ mod walk;
 
 use std::fmt;
 use std::ops::Deref;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use arrays::Distribution;
 pub(crate) use basic::{Basic, Family};
@@ -101,8 +101,7 @@ struct Block {
 impl Datatype {
     #[inline]
     pub(crate) fn predefined(basic: Basic) -> Self {
-        static NODES: LazyLock<Vec<OnceLock<Node>>> =
-            LazyLock::new(|| Basic::ALL.iter().map(|_| OnceLock::new()).collect());
+        static NODES: [OnceLock<Node>; Basic::ALL.len()] = [const { OnceLock::new() }; _];
         Self(Link::Predefined(NODES[basic as usize].get_or_init(|| Node::predefined(basic))))
     }
 

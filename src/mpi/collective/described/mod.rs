@@ -29,9 +29,19 @@ pub(crate) trait Plan: Clone + 'static {
 
     /// Takes its round before it first waits.
     async fn run(&mut self, call: Call<'_>) -> Result<()>;
+
+    /// Runs it as a blocking call. A plan may have a way with less state than its future has.
+    #[inline(always)]
+    fn run_here(&mut self, call: Call<'_>) -> Result<()> {
+        run_steps(call, self)
+    }
 }
 
-/// Every collective starts here.
+#[inline(never)]
+fn run_steps(call: Call<'_>, plan: &mut impl Plan) -> Result<()> {
+    call.comm.block_on(plan.run(call))
+}
+
 #[inline]
 fn start<'a>(call: Call<'a>, plan: &'a mut impl Plan) -> impl Future<Output = Result<()>> {
     call.declare(|| plan.terms());
@@ -46,9 +56,11 @@ impl Root {
 
 impl Comm {
     /// Runs a collective to its end.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn perform(&self, name: &'static str, mut plan: impl Plan) -> Result<()> {
-        self.block_on(start(Call::new(self, name, true), &mut plan))
+        let call = Call::new(self, name, true);
+        call.declare(|| plan.terms());
+        plan.run_here(call)
     }
 
     /// Starts a collective.

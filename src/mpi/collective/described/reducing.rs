@@ -1,6 +1,7 @@
 //! The collectives that combine data. Both buffers of each have the same datatype.
 
-use super::{Plan, Spread};
+use super::spread::Pieces;
+use super::{Plan, Spread, run_steps};
 use crate::error::Result;
 use crate::mpi::collective::{Call, Root, across};
 use crate::mpi::op::Fold;
@@ -103,6 +104,19 @@ impl Plan for Allreduce {
         }
         data.finish(call.comm);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn run_here(&mut self, call: Call<'_>) -> Result<()> {
+        if let (Pieces::One(send), Pieces::One(recv)) = (&self.send.pieces, &mut self.recv.pieces)
+            && !call.comm.is_inter()
+            && recv.datatype().is_contiguous(recv.count())
+        {
+            recv.copy_run_from(send);
+            let data = recv.contiguous_mut().unwrap_or_default();
+            return call.comm.block_on(call.allreduce(data, &self.op)?);
+        }
+        run_steps(call, self)
     }
 }
 

@@ -128,7 +128,8 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         return Outcome(program, "not run", f"needs {program.lines[0].gigabytes} GB: see --memory")
     start = time.monotonic()
     for line in lines:
-        command = [str(options.midplane), "run", "-q", "--machine", options.machine, "--jobs", "1"]
+        machine = options.machine or ("bgl:4x4x4" if line.ranks <= 64 else "bgl:8x8x8")
+        command = [str(options.midplane), "run", "-q", "--machine", machine, "--jobs", "1"]
         command += [*options.flag, "-n", str(line.ranks), str(executable), *line.arguments]
         environment = os.environ | dict(pair.split("=", 1) for pair in line.environment)
         environment["MIDPLANE_CARRIER"] = options.carrier
@@ -198,7 +199,7 @@ def arguments() -> argparse.Namespace:
     add("--midplane", type=Path, default=TOOLS.parent / "target/release/midplane")
     add("--source", type=Path, help="MPICH 4.0's unpacked source; else apt-get fetches it")
     add("--work", type=Path, default=cache / "midplane-mpich-suite", help="where to build")
-    add("--machine", default="bgl:4x4x4")
+    add("--machine", help="by default bgl:4x4x4, or bgl:8x8x8 for more than 64 ranks")
     add("--carrier", default="fibers", choices=["fibers", "threads"])
     add("--flag", action="append", default=[], help="for `midplane run`: --flag=--seed=2")
     add("--jobs", type=int, default=os.cpu_count(), help="programs at once")

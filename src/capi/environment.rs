@@ -1,12 +1,13 @@
 //! Starting and ending MPI, and asking about it.
 
 use super::call::{Call, Entry, Frame, entries};
-use super::fault::{Class, Outcome};
+use super::fault::{Class, Fault, Outcome};
 use super::handles::Handle;
 use super::info::Info;
 use super::pointers::{Address, Ptr, Text, allocate, release};
 use super::rank::Stage;
 use crate::engine::Instant;
+use crate::error::Error;
 
 /// A rank's calls must come from the thread that started it, since that may be a fiber.
 const THREAD_FUNNELED: i32 = 1024;
@@ -104,10 +105,9 @@ entries! {
 
     // What the stub of a function that has no entry calls.
     fn missing(_call, name: Text) anytime {
-        Class::UnsupportedOperation.fail(format!(
-            "midplane leaves out {}; docs/mpi-coverage.md lists all such functions",
-            name.read()?
-        ))
+        let name = name.read()?;
+        let text = format!("midplane leaves out {name}; docs/mpi-coverage.md lists all such functions");
+        Err(Fault::new(Class::UnsupportedOperation as i32, Error::program(text)))
     }
 }
 

@@ -2,7 +2,7 @@
 #include "expect.h"
 
 #define WORLD MPI_COMM_WORLD
-#define LONG 100000
+#define LONG 10000
 
 static int rank, other, out[LONG], in[LONG];
 

@@ -35,7 +35,12 @@ enum Order<W: World> {
 const AHEAD: usize = 3;
 const STACK_LINES: usize = 24;
 
+/// A yield that takes this long has given the core to another program for a whole time slice.
+const SLOW_YIELD: time::Duration = time::Duration::from_micros(500);
+
 thread_local! {
+    /// Until then an idle worker sleeps and does not yield, since a sleeper gets its core back at once.
+    static CROWDED_UNTIL: Cell<Option<time::Instant>> = const { Cell::new(None) };
     /// About where the stack of the fiber that was suspended last ends.
     static LEFT_AT: Cell<usize> = const { Cell::new(0) };
 }
@@ -195,8 +200,14 @@ impl<'a, W: World> Worker<'a, W> {
                 }
                 std::hint::spin_loop();
             }
-            if idle_since.elapsed() < STAY_AWAKE {
+            let now = time::Instant::now();
+            if now - idle_since < STAY_AWAKE && CROWDED_UNTIL.get().is_none_or(|until| until < now)
+            {
                 thread::yield_now();
+                let lost = now.elapsed();
+                if lost > SLOW_YIELD {
+                    CROWDED_UNTIL.set(Some(now + 32 * lost.min(10 * SLOW_YIELD)));
+                }
             } else {
                 let mut either = Select::new();
                 either.recv(&self.inbox);

@@ -33,6 +33,11 @@
 //! - `runtime`: building a machine, starting its ranks and gathering the outcome.
 //! - [`system`]: partitions of one machine, and a queue of jobs.
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(dead_code, unused_imports, reason = "parts of the lower layers serve only `capi`")
+)]
+
 mod bgl;
 #[cfg(feature = "cli")]
 mod capi;

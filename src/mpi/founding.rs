@@ -63,7 +63,6 @@ impl Comm {
 
     /// Starts a `dup`, and gives the new communicator with the steps that remain. It exists before
     /// its ranks have met, so no hardware serves its collectives.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn start_dup(self: &Rc<Self>) -> (Comm, impl Future<Output = Result<()>> + use<>) {
         let (call, parent, series) = ("idup", self.clone(), self.sequence.clone());
         let steps = async move {

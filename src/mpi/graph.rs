@@ -36,7 +36,6 @@ pub struct Graph {
 }
 
 /// One end of an edge: the rank there, and the edge's weight.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) type End = (usize, i32);
 
 impl Neighbours {
@@ -66,7 +65,6 @@ impl Comm {
     }
 }
 
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 impl Comm {
     /// The communicator of a graph that every rank knows whole, as the `ends` of each node's
     /// `edges`: that of the first ranks. This is a collective call.

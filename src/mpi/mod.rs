@@ -14,7 +14,6 @@ mod founding;
 mod graph;
 mod group;
 mod intercomm;
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod io;
 mod matched;
 #[cfg(feature = "native")]
@@ -33,7 +32,6 @@ mod round;
 mod scope;
 mod split;
 mod status;
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod window;
 mod work;
 

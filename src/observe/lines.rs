@@ -5,7 +5,6 @@ use std::path::Path;
 use super::Site;
 
 /// The lines of a program. Its file is read when the first address is asked for.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(crate) struct Lines<'a> {
     program: Option<&'a Path>,
     #[cfg(feature = "cli")]

@@ -112,7 +112,6 @@ impl Endpoint {
     }
 
     /// Stays the same as long as the exchange does nothing.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub(crate) fn turn(&mut self) -> Instant {
         self.mail().settled
     }

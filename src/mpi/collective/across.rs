@@ -80,7 +80,6 @@ pub(super) async fn allreduce<T: Element>(
 }
 
 /// `blocks` divides the other side's total among the ranks of this one.
-#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 pub(super) async fn reduce_scatter<T: Element>(
     round: &Round<'_>,
     send: &[T],

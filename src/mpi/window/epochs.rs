@@ -16,7 +16,8 @@ pub enum Lock {
 
 /// # Epochs
 ///
-/// An access outside an epoch, or an epoch inside another, fails with [`Error::Epoch`].
+/// An access outside an epoch, or an epoch inside another, fails with
+/// [`Error::Epoch`](crate::Error::Epoch).
 impl<T: Element> Window<'_, T> {
     /// Completes all ranks' operations, and opens an epoch in which each may access every other.
     /// Every rank calls it.

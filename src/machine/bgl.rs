@@ -9,7 +9,7 @@ use super::family::{Family, Registration};
 use super::hardware::{self, Figure, KIB, MIB};
 use super::settings::{Settings, Spec};
 use super::software::{self, cycles};
-use super::units::Unit::{Bytes, Count, Cycles, Kilowatts, MegabytesASecond, Nanoseconds};
+use super::units::Unit::{Bytes, Count, Kilowatts, MegabytesASecond, Nanoseconds};
 use super::{Located, Machine, Problem, Provenance, normal, quoted, switch};
 use crate::error::{Error, Result};
 use crate::network::bgl::{
@@ -175,29 +175,26 @@ const OWN: &[Spec] = &[
     Spec::new("rack.power", (27.5, Kilowatts), 0.0..=1e4, Published,
         "what 1,024 nodes draw"),
 
-    Spec::software("software.send_call", 420.0, Assumed, "starting a send"),
-    Spec::software("software.receive_call", 70.0, Assumed, "posting a receive or a probe"),
-    Spec::software("software.offload_call", 420.0, Assumed, "entering a hardware collective"),
-    Spec::software("software.finish", 294.0, Fitted("3.35 us between neighbours"),
-        "completing a receive or a hardware collective").citing("commonly quoted"),
+    software::SEND_CALL.at(420.0),
+    software::RECEIVE_CALL.at(70.0),
+    software::OFFLOAD_CALL.at(420.0).meaning("entering a hardware collective"),
+    software::FINISH.at(294.0).with_status(Fitted("3.35 us between neighbours"))
+        .meaning("completing a receive or a hardware collective").citing("commonly quoted"),
     Spec::software("software.alltoall_call", 36_500.0, Fitted("77.3 us for an all-to-all of 16"),
         "setting up an all-to-all, whatever its size").citing(STUDY),
     Spec::software("software.alltoallv_rank", 84.0, Fitted("186.4 us for an alltoallv of 512"),
         "looking at one rank's counts in an alltoallv, even if they are zero").citing(STUDY),
-    Spec::new("software.poll", (35.0, Cycles), 1.0..=1e7, Assumed,
-        "one poll, or one reading of the clock"),
-    Spec::software("software.mover_send", 560.0, PER_MESSAGE,
-        "the second core preparing a message").citing(STUDY),
-    Spec::software("software.mover_receive", 560.0, PER_MESSAGE,
-        "the second core matching a message").citing(STUDY),
+    software::POLL.at(35.0),
+    software::MOVER_SEND.at(560.0).with_status(PER_MESSAGE)
+        .meaning("the second core preparing a message").citing(STUDY),
+    software::MOVER_RECEIVE.at(560.0).with_status(PER_MESSAGE)
+        .meaning("the second core matching a message").citing(STUDY),
     Spec::software("software.packet_write", 50.0, Assumed, "writing a packet to the torus"),
     Spec::software("software.packet_read", 120.0, Assumed, "reading a packet from the torus"),
     Spec::software("software.float_step", 10.0, Assumed,
         "converting one float to or from the tree's integers"),
-    Spec::new("software.eager_limit", (1000.0, Bytes), 0.0..=1_073_741_824.0, Unconfirmed,
-        "the longest message that goes without a handshake"),
-    Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
-        "source, tag and length at the head of a message"),
+    software::EAGER_LIMIT.at(1000.0).with_status(Unconfirmed),
+    software::ENVELOPE,
 ];
 
 /// A Blue Gene/L's shape and options.

@@ -8,7 +8,7 @@ use super::draft::Draft;
 use super::family::Family;
 use super::hardware::{self, Figure};
 use super::settings::{Settings, Spec};
-use super::units::Unit::{Bytes, Cycles, MegabytesASecond, Nanoseconds};
+use super::units::Unit::{MegabytesASecond, Nanoseconds};
 use super::{Located, Machine, Problem, number, quoted, software};
 use crate::error::{Error, Result};
 use crate::network::custom::{Custom, NetworkModel};
@@ -36,19 +36,15 @@ const OWN: &[Spec] = &[
     Spec::new("io.latency", (50_000.0, Nanoseconds), 1.0..=1e9, Assumed,
         "from a node to the file server, or back"),
 
-    Spec::software("software.send_call", 200.0, Assumed, "starting a send"),
-    Spec::software("software.receive_call", 100.0, Assumed, "posting a receive or a probe"),
-    Spec::software("software.offload_call", 200.0, Assumed,
-        "starting a one-sided operation or a file call"),
-    Spec::software("software.finish", 100.0, Assumed, "completing a receive or one of those"),
-    Spec::new("software.poll", (50.0, Cycles), 1.0..=1e7, Assumed,
-        "one poll, or one reading of the clock"),
-    Spec::software("software.mover_send", 200.0, Assumed, "preparing a message"),
-    Spec::software("software.mover_receive", 200.0, Assumed, "matching a message"),
-    Spec::new("software.eager_limit", (2048.0, Bytes), 0.0..=1_073_741_824.0, Assumed,
-        "the longest message that goes without a handshake"),
-    Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
-        "source, tag and length at the head of a message"),
+    software::SEND_CALL.at(200.0),
+    software::RECEIVE_CALL.at(100.0),
+    software::OFFLOAD_CALL.at(200.0),
+    software::FINISH.at(100.0),
+    software::POLL.at(50.0),
+    software::MOVER_SEND.at(200.0),
+    software::MOVER_RECEIVE.at(200.0),
+    software::EAGER_LIMIT.at(2048.0),
+    software::ENVELOPE,
 ];
 
 type Factory = dyn Fn(&Topology, u64) -> Box<dyn NetworkModel> + Send + Sync;

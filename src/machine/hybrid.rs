@@ -7,8 +7,8 @@ use super::draft::Draft;
 use super::family::{Family, Registration};
 use super::hardware::{self, Figure, GIB, KIB, MIB};
 use super::settings::{Settings, Spec};
-use super::software::cycles;
-use super::units::Unit::{Bytes, Count, Cycles, Gigaflops, MegabytesASecond, Nanoseconds};
+use super::software::{self, cycles};
+use super::units::Unit::{Bytes, Count, Gigaflops, MegabytesASecond, Nanoseconds};
 use super::{Located, Parameter, Problem, Provenance, normal, quoted, switch};
 use crate::error::{Error, Result};
 use crate::network::{Isolated, Layout, Network, Setup, Topology};
@@ -95,11 +95,9 @@ const CPU: &[Figure] = &[
     ("library.blas", 0.85, Assumed),
 ];
 
-#[rustfmt::skip]
 const SOFTWARE: &[Spec] = &[
     Spec::software("software.call", 320.0, Assumed, "starting or completing a message"),
-    Spec::new("software.poll", (80.0, Cycles), 1.0..=1e7, Assumed,
-        "one poll, or one reading of the clock"),
+    software::POLL.at(80.0),
 ];
 
 /// "The study" is Wolfmann's, of a node with two GTX 470. Rates are for single precision.

@@ -69,6 +69,18 @@ impl Spec {
         Self { software: true, ..spec }
     }
 
+    pub(super) const fn at(self, default: f64) -> Self {
+        Self { default, ..self }
+    }
+
+    pub(super) const fn with_status(self, status: Provenance) -> Self {
+        Self { status, ..self }
+    }
+
+    pub(super) const fn meaning(self, meaning: &'static str) -> Self {
+        Self { meaning, ..self }
+    }
+
     pub(super) const fn in_steps_of(self, step: f64) -> Self {
         Self { step: Some(step), ..self }
     }

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::family::{Family, Registration};
 use super::hardware::{self, MOST_CORES};
 use super::settings::{Settings, Spec};
-use super::units::Unit::{Bytes, Cycles, MegabytesASecond, Nanoseconds};
+use super::units::Unit::{MegabytesASecond, Nanoseconds};
 use super::{Located, Problem, number, software};
 use crate::error::{Error, Result};
 use crate::network::{DirectIo, Estimate, Isolated, Layout, Network, Setup, Topology};
@@ -35,19 +35,15 @@ const OWN: &[Spec] = &[
     Spec::new("io.latency", (1000.0, Nanoseconds), 1.0..=1e9, Assumed,
         "from a rank to the file system, or back"),
 
-    Spec::software("software.send_call", 200.0, Assumed, "starting a send"),
-    Spec::software("software.receive_call", 120.0, Assumed, "posting a receive or a probe"),
-    Spec::software("software.offload_call", 200.0, Assumed,
-        "starting a one-sided operation or a file call"),
-    Spec::software("software.finish", 100.0, Assumed, "completing a receive or one of those"),
-    Spec::new("software.poll", (100.0, Cycles), 1.0..=1e7, Assumed,
-        "one poll, or one reading of the clock"),
-    Spec::software("software.mover_send", 150.0, Assumed, "preparing a message"),
-    Spec::software("software.mover_receive", 200.0, Assumed, "matching a message"),
-    Spec::new("software.eager_limit", (8192.0, Bytes), 0.0..=1_073_741_824.0, Assumed,
-        "the longest message that goes without a handshake"),
-    Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
-        "source, tag and length at the head of a message"),
+    software::SEND_CALL.at(200.0),
+    software::RECEIVE_CALL.at(120.0),
+    software::OFFLOAD_CALL.at(200.0),
+    software::FINISH.at(100.0),
+    software::POLL.at(100.0),
+    software::MOVER_SEND.at(150.0),
+    software::MOVER_RECEIVE.at(200.0),
+    software::EAGER_LIMIT.at(8192.0),
+    software::ENVELOPE,
 ];
 
 static TABLE: LazyLock<Vec<Spec>> = LazyLock::new(|| hardware::table_without_cores(&[], OWN));

@@ -7,7 +7,8 @@ use super::shape::{MOST_NODES, SHAPES, Shape};
 use crate::machine::Provenance::Assumed;
 use crate::machine::hardware::{self, Figure, GIB, KIB, MIB};
 use crate::machine::settings::Spec;
-use crate::machine::units::Unit::{Bytes, Count, Cycles, MegabytesASecond, Nanoseconds};
+use crate::machine::software;
+use crate::machine::units::Unit::{Bytes, Count, MegabytesASecond, Nanoseconds};
 
 const NODES: f64 = MOST_NODES as f64;
 
@@ -138,21 +139,20 @@ const COMMON: &[Spec] = &[
     rate("io.total", 200_000.0, "the file system, for all nodes together, each way"),
     latency("io.latency", 50_000.0, "from a node to the file system, or back"),
 
-    Spec::software("software.send_call", 300.0, Assumed, "starting a send"),
-    Spec::software("software.receive_call", 120.0, Assumed, "posting a receive or a probe"),
-    Spec::software("software.offload_call", 300.0, Assumed,
-        "starting a one-sided operation, a file call or a collective in hardware"),
-    Spec::software("software.finish", 300.0, Assumed, "completing a receive or one of those"),
-    Spec::new("software.poll", (100.0, Cycles), 1.0..=1e7, Assumed,
-        "one poll, or one reading of the clock"),
-    Spec::software("software.mover_send", 100.0, Assumed, "preparing a message"),
-    Spec::software("software.mover_receive", 100.0, Assumed, "matching a message"),
+    software::SEND_CALL.at(300.0),
+    software::RECEIVE_CALL.at(120.0),
+    software::OFFLOAD_CALL.at(300.0)
+        .meaning("starting a one-sided operation, a file call or a collective in hardware"),
+    software::FINISH.at(300.0),
+    software::POLL.at(100.0),
+    software::MOVER_SEND.at(100.0),
+    software::MOVER_RECEIVE.at(100.0),
     Spec::software("software.operand", 1.0, Assumed, "combining one operand of a reduction"),
     Spec { software: true, ..count("software.eager_copies", 2.0, 0.0..=2.0,
         "of an eager message between nodes: 1 is the receiver's, and 2 adds the sender's") },
-    bytes("software.eager_limit", 16.0 * KIB, 0.0..=GIB,
-        "the longest message between nodes that goes without a handshake"),
-    bytes("software.envelope", 16.0, 1.0..=240.0, "source, tag and length at the head of a message"),
+    software::EAGER_LIMIT.at(16.0 * KIB)
+        .meaning("the longest message between nodes that goes without a handshake"),
+    software::ENVELOPE,
 ];
 
 /// The table of the generic machine of a shape.

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use crate::machine::Provenance::{Assumed, Fitted, Published, Unconfirmed};
 use crate::machine::hardware::{self, Figure, GIB, KIB};
 use crate::machine::settings::Spec;
+use crate::machine::software;
 use crate::machine::units::Unit::{
     Bytes, Count, Cycles, MegabytesASecond, Megahertz, Metres, Nanoseconds,
 };
@@ -149,24 +150,20 @@ fn rows(generation: Generation) -> Vec<Spec> {
         Spec::new("io.latency", (100_000.0, Nanoseconds), 1.0..=1e9, Assumed,
             "from a host to the file server, or back"),
 
-        Spec::software("software.send_call", 250.0, Assumed, "starting a send"),
-        Spec::software("software.receive_call", 100.0, Assumed, "posting a receive or a probe"),
-        Spec::software("software.offload_call", 100.0, Assumed,
-            "starting a one-sided operation or a multicast"),
-        Spec::software("software.finish", 60.0, Assumed, "completing a receive or one of those"),
-        Spec::new("software.poll", (45.0, Cycles), 1.0..=1e7, Assumed,
-            "one poll, or one reading of the clock"),
-        Spec::software("software.mover_send", 300.0, Assumed, "preparing a message"),
-        Spec::software("software.mover_receive", 400.0, Assumed, "matching a message"),
+        software::SEND_CALL.at(250.0),
+        software::RECEIVE_CALL.at(100.0),
+        software::OFFLOAD_CALL.at(100.0).meaning("starting a one-sided operation or a multicast"),
+        software::FINISH.at(60.0),
+        software::POLL.at(45.0),
+        software::MOVER_SEND.at(300.0),
+        software::MOVER_RECEIVE.at(400.0),
         Spec::software("software.register_call", 5000.0, Assumed,
             "the system call that registers memory or gives it up"),
         Spec::software("software.register_page", 600.0, Assumed, "pinning one page"),
         Spec::new("software.registration_cache", (134_217_728.0, Bytes), 0.0..=1e12, Assumed,
             "buffers that stay registered after use"),
-        Spec::new("software.eager_limit", (2048.0, Bytes), 0.0..=1_073_741_824.0, Assumed,
-            "the longest message that goes without a handshake"),
-        Spec::new("software.envelope", (16.0, Bytes), 1.0..=240.0, Assumed,
-            "source, tag and length at the head of a message"),
+        software::EAGER_LIMIT.at(2048.0),
+        software::ENVELOPE,
     ];
     rows.retain(|row| if is_first { row.name != "link.slow_rate" } else { !row.name.starts_with("cache.") });
     let memory = ("node.memory_bandwidth", 1062.5, if is_first { Assumed } else { Published });

@@ -4,7 +4,6 @@
 
 mod cables;
 mod dragonfly;
-mod dragonfly_plus;
 mod fat_tree;
 mod folding;
 mod graph;
@@ -20,8 +19,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-pub use dragonfly::Dragonfly;
-pub use dragonfly_plus::DragonflyPlus;
+pub use dragonfly::{Dragonfly, DragonflyPlus};
 pub use fat_tree::FatTree;
 use graph::Graph;
 pub use grid::Axis;
@@ -168,7 +166,7 @@ impl Topology {
     /// # Errors
     /// If a figure is out of range, or a group's switches are no multiple of a node's.
     pub fn dragonfly(figures: &Dragonfly) -> Result<Self> {
-        dragonfly::Network::new(figures).map(Self::of).map_err(refuse)
+        dragonfly::Network::plain(figures).map(Self::of).map_err(refuse)
     }
 
     /// A dragonfly+. Its switches have names such as `g3.leaf5` and `g3.spine0`.
@@ -176,7 +174,7 @@ impl Topology {
     /// # Errors
     /// If a figure is out of range.
     pub fn dragonfly_plus(figures: &DragonflyPlus) -> Result<Self> {
-        dragonfly_plus::Network::new(figures).map(Self::of).map_err(refuse)
+        dragonfly::Network::plus(figures).map(Self::of).map_err(refuse)
     }
 
     /// Fujitsu's Tofu: a [`grid`](Self::grid) of `units` along X, Y and Z, each of 2 x 3 x 2 nodes

@@ -2,13 +2,81 @@
 //!
 //! In a file an item is a table. In a text it is `key=value` words, with `;` between items.
 
-use super::family::Item;
-use super::{Problem, normal, quoted};
+use std::collections::BTreeMap;
 
+use super::family::Item;
+use super::{Located, Problem, normal, quoted};
+
+pub(super) const LISTS: [&str; 3] = ["switches", "hosts", "links"];
 const LONGEST_NAME: usize = 40;
 
 /// The keys and values of an item that is to be written.
 pub(super) type Fields = Vec<(&'static str, String)>;
+
+/// The items of each of [`LISTS`] that has been given, until they are read.
+#[derive(Default)]
+pub(super) struct Lists([Option<Vec<Item>>; 3]);
+
+impl Lists {
+    pub(super) fn set(&mut self, name: &str, items: Vec<Item>) -> Result<(), Problem> {
+        let unknown =
+            || format!("a topology lists switches, hosts and links, not {}", quoted(name));
+        let index = LISTS.iter().position(|&list| list == name).ok_or_else(unknown)?;
+        match self.0[index].replace(items) {
+            Some(_) => Err(format!("{name} is given twice; keep one")),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` if no list was given.
+    pub(super) fn take(&mut self) -> Option<[Vec<Item>; 3]> {
+        let lists = std::mem::take(&mut self.0);
+        lists.iter().any(Option::is_some).then(|| lists.map(Option::unwrap_or_default))
+    }
+}
+
+/// The switches that have been read.
+pub(super) struct Switches {
+    pub names: Vec<String>,
+    numbers: BTreeMap<String, usize>,
+}
+
+impl Switches {
+    /// Reads a list that may have at `most` that many.
+    pub(super) fn read(items: &[Item], most: usize) -> Result<Self, Located> {
+        let mut numbers = BTreeMap::new();
+        let names = read_each(items, |item| {
+            item.only("a switch", &["name"])?;
+            let name = name(item.get("name").unwrap_or_default())?;
+            if numbers.len() == most {
+                return Err(format!("a network can have at most {most} switches"));
+            } else if numbers.insert(name.clone(), numbers.len()).is_some() {
+                return Err(format!("the switch `{name}` is given twice; keep one"));
+            }
+            Ok(name)
+        })?;
+        Ok(Self { names, numbers })
+    }
+
+    /// The number and the name of the switch that an item's `key` names.
+    pub(super) fn find(&self, item: &Item, key: &str) -> Result<(usize, String), Problem> {
+        let name =
+            normal(item.get(key).ok_or_else(|| format!("add {key} = \"NAME\", to name a switch"))?);
+        let unknown =
+            || format!("there is no switch {}; add it to the list of switches", quoted(&name));
+        Ok((*self.numbers.get(&name).ok_or_else(unknown)?, name))
+    }
+}
+
+/// Reads items in order. A problem gets the place of its item.
+pub(super) fn read_each<T>(
+    items: &[Item],
+    mut read: impl FnMut(&Item) -> Result<T, Problem>,
+) -> Result<Vec<T>, Located> {
+    let located =
+        |item: &Item| read(item).map_err(|problem| Located { offset: item.offset, problem });
+    items.iter().map(located).collect()
+}
 
 impl Item {
     pub(super) fn list_of_text(text: &str) -> Vec<Self> {
@@ -56,15 +124,15 @@ pub(super) fn name(text: &str) -> Result<String, Problem> {
     }
 }
 
-/// Named lists as options of a text, with a comma before each.
-pub(super) fn lists_as_text(names: [&str; 3], lists: &[Vec<Fields>; 3]) -> String {
+/// The [`LISTS`] as options of a text, with a comma before each.
+pub(super) fn lists_as_text(lists: &[Vec<Fields>; 3]) -> String {
     let item = |fields: &Fields| match &fields[..] {
         [(_, name)] => name.clone(),
         _ => {
             fields.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
         }
     };
-    let lists = names.iter().zip(lists);
+    let lists = LISTS.iter().zip(lists);
     lists
         .map(|(name, items)| {
             format!(",{name}={}", items.iter().map(item).collect::<Vec<_>>().join(";"))
@@ -72,8 +140,8 @@ pub(super) fn lists_as_text(names: [&str; 3], lists: &[Vec<Fields>; 3]) -> Strin
         .collect()
 }
 
-/// Named lists as the `[topology]` of a file.
-pub(super) fn lists_as_toml(names: [&str; 3], lists: &[Vec<Fields>; 3]) -> String {
+/// The [`LISTS`] as the `[topology]` of a file.
+pub(super) fn lists_as_toml(lists: &[Vec<Fields>; 3]) -> String {
     let field = |(key, value): &(&str, String)| match *key {
         "count" => format!("{key} = {value}"),
         _ => format!("{key} = \"{value}\""),
@@ -82,7 +150,7 @@ pub(super) fn lists_as_toml(names: [&str; 3], lists: &[Vec<Fields>; 3]) -> Strin
         [(_, name)] => format!("  \"{name}\",\n"),
         _ => format!("  {{ {} }},\n", fields.iter().map(field).collect::<Vec<_>>().join(", ")),
     };
-    let lists = names.iter().zip(lists);
+    let lists = LISTS.iter().zip(lists);
     let lists = lists.map(|(name, items)| {
         format!("{name} = [\n{}]\n", items.iter().map(item).collect::<String>())
     });

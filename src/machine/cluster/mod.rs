@@ -14,6 +14,7 @@ use shape::{Shape, Size};
 use super::draft::Draft;
 use super::family::{Family, Item, Registration};
 use super::hardware::MOST_CORES;
+use super::item::LISTS;
 use super::settings::Settings;
 use super::{Located, Map, Problem, Provenance, normal, number, quoted};
 use crate::error::Result;
@@ -120,7 +121,7 @@ impl Family for Cluster {
                 self.routing = known.ok_or_else(unknown)?.0;
             }
             "background" => self.background = share(text)?,
-            _ if listing::LISTS.contains(&name) => self.set_list(name, Item::list_of_text(text))?,
+            _ if LISTS.contains(&name) => self.set_list(name, Item::list_of_text(text))?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -128,7 +129,7 @@ impl Family for Cluster {
 
     fn set_list(&mut self, name: &str, items: Vec<Item>) -> Result<(), Problem> {
         match self.shape {
-            Shape::Graph => self.listing.set(name, items),
+            Shape::Graph => self.listing.lists.set(name, items),
             _ => Err(format!(
                 "the links of {} follow from its [system]; to list your own, write machine = \"graph\"",
                 self.name

@@ -1,18 +1,16 @@
 //! A graph that is given switch by switch, host by host and link by link.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::table;
 use crate::machine::family::Item;
-use crate::machine::item::{Fields, lists_as_text, lists_as_toml, name};
+use crate::machine::item::{Fields, Switches, lists_as_text, lists_as_toml, name, read_each};
 use crate::machine::units::Unit;
 use crate::machine::{Located, Problem, normal, number, quoted};
 use crate::network::rhinet::{
     Cable, Generation, Graph, Host, Link, MOST_HOSTS, MOST_SWITCHES, PORTS,
 };
-
-pub(super) const LISTS: [&str; 3] = ["switches", "hosts", "links"];
 
 impl Item {
     fn cable(&self) -> Result<Cable, Problem> {
@@ -29,10 +27,9 @@ impl Item {
     }
 }
 
-#[derive(Default)]
 struct Reader {
     graph: Graph,
-    numbers: BTreeMap<String, u32>,
+    switches: Switches,
     ports_used: Vec<usize>,
     link_names: BTreeSet<String>,
     /// The pairs of switches that a link joins.
@@ -43,12 +40,12 @@ pub(super) fn read(
     [switches, hosts, links]: &[Vec<Item>; 3],
     usual: Generation,
 ) -> Result<Graph, Located> {
-    let mut reader = Reader::default();
-    let at = |item: &Item, problem| Located { offset: item.offset, problem };
-    switches.iter().try_for_each(|item| reader.switch(item).map_err(|why| at(item, why)))?;
-    hosts.iter().try_for_each(|item| reader.hosts(item, usual).map_err(|why| at(item, why)))?;
-    links.iter().try_for_each(|item| reader.link(item).map_err(|why| at(item, why)))?;
-    let graph = reader.graph;
+    let (graph, link_names, joined) = Default::default();
+    let (known, ports_used) = (Switches::read(switches, MOST_SWITCHES)?, vec![0; switches.len()]);
+    let mut reader = Reader { graph, switches: known, ports_used, link_names, joined };
+    read_each(hosts, |item| reader.hosts(item, usual))?;
+    read_each(links, |item| reader.link(item))?;
+    let graph = Graph { switches: reader.switches.names, ..reader.graph };
     if graph.hosts.is_empty() {
         let example = "hosts = [{ switch = \"core\", count = 4 }]";
         return Err(format!("the topology has no host; list some, as in {example}").into());
@@ -60,25 +57,12 @@ pub(super) fn read(
             let problem = format!(
                 "switch `{lost_name}` is on an island: no links lead from it to `{main}`; add one"
             );
-            Err(at(&switches[lost], problem))
+            Err(Located { offset: switches[lost].offset, problem })
         }
     }
 }
 
 impl Reader {
-    fn switch(&mut self, item: &Item) -> Result<(), Problem> {
-        item.only("a switch", &["name"])?;
-        let name = name(item.get("name").unwrap_or_default())?;
-        if self.numbers.len() == MOST_SWITCHES {
-            return Err(format!("a network can have at most {MOST_SWITCHES} switches"));
-        } else if self.numbers.insert(name.clone(), self.graph.switches.len() as u32).is_some() {
-            return Err(format!("the switch `{name}` is given twice; keep one"));
-        }
-        self.graph.switches.push(name);
-        self.ports_used.push(0);
-        Ok(())
-    }
-
     fn hosts(&mut self, item: &Item, usual: Generation) -> Result<(), Problem> {
         item.only("a group of hosts", &["switch", "count", "interface", "rate", "length"])?;
         let count = number("count", item.get("count").unwrap_or("1"), 1..=MOST_HOSTS)?;
@@ -102,7 +86,7 @@ impl Reader {
     fn link(&mut self, item: &Item) -> Result<(), Problem> {
         item.only("a link", &["from", "to", "name", "rate", "length"])?;
         let ends = [self.plug(item, "from", 1)?, self.plug(item, "to", 1)?];
-        let [from, to] = ends.map(|end| &self.graph.switches[end as usize]);
+        let [from, to] = ends.map(|end| &self.switches.names[end as usize]);
         let own = item.get("name").map(name).transpose()?;
         let known_as = own.clone().unwrap_or_else(|| format!("{from}-{to}"));
         if from == to {
@@ -122,19 +106,15 @@ impl Reader {
 
     /// Takes ports of the switch that an item's `key` names.
     fn plug(&mut self, item: &Item, key: &str, ports: usize) -> Result<u32, Problem> {
-        let name =
-            normal(item.get(key).ok_or_else(|| format!("add {key} = \"NAME\", to name a switch"))?);
-        let unknown =
-            || format!("there is no switch {}; add it to the list of switches", quoted(&name));
-        let switch = *self.numbers.get(&name).ok_or_else(unknown)?;
-        let used = &mut self.ports_used[switch as usize];
+        let (switch, name) = self.switches.find(item, key)?;
+        let used = &mut self.ports_used[switch];
         *used += ports;
         if *used > PORTS {
             return Err(format!(
                 "this needs a ninth port of switch `{name}`, which has {PORTS}; use another switch"
             ));
         }
-        Ok(switch)
+        Ok(switch as u32)
     }
 }
 
@@ -186,9 +166,9 @@ fn fields(graph: &Graph, usual: Generation) -> [Vec<Fields>; 3] {
 }
 
 pub(super) fn as_text(graph: &Graph, usual: Generation) -> String {
-    lists_as_text(LISTS, &fields(graph, usual))
+    lists_as_text(&fields(graph, usual))
 }
 
 pub(super) fn as_toml(graph: &Graph, usual: Generation) -> String {
-    lists_as_toml(LISTS, &fields(graph, usual))
+    lists_as_toml(&fields(graph, usual))
 }

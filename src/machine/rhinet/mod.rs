@@ -4,10 +4,9 @@ mod hardware;
 mod listing;
 mod table;
 
-use listing::LISTS;
-
 use super::draft::Draft;
 use super::family::{Family, Item, Registration};
+use super::item::{LISTS, Lists};
 use super::settings::Settings;
 use super::{Located, Problem, normal, number, quoted, software};
 use crate::error::Result;
@@ -69,8 +68,7 @@ struct Rhinet {
     hosts: Option<usize>,
     routing: Routing,
     recipe: Recipe,
-    /// The items of each of [`LISTS`], until [`Family::finish`] has made the graph of them.
-    lists: [Option<Vec<Item>>; 3],
+    lists: Lists,
     is_listed: bool,
     graph: Graph,
 }
@@ -136,29 +134,22 @@ impl Family for Rhinet {
     }
 
     fn set_list(&mut self, name: &str, items: Vec<Item>) -> Result<(), Problem> {
-        let Some(index) = LISTS.iter().position(|&list| list == name) else {
-            return Err(format!(
-                "a topology lists switches, hosts and links, not {}",
-                quoted(name)
-            ));
-        };
-        match self.lists[index].replace(items) {
-            Some(_) => Err(format!("{name} is given twice; keep one")),
-            None => Ok(()),
-        }
+        self.lists.set(name, items)
     }
 
     fn finish(&mut self, settings: &Settings) -> Result<Topology, Located> {
-        self.is_listed = self.lists.iter().any(Option::is_some);
-        let graph = if !self.is_listed {
-            self.generate()?
-        } else if self.recipe == Recipe::default() {
-            let lists = std::mem::take(&mut self.lists).map(Option::unwrap_or_default);
-            listing::read(&lists, self.generation)?
-        } else {
-            let problem = "the graph is listed, so leave out the options topology, \
-                           hosts_per_switch, seed and rhinet1_hosts";
-            return Err(problem.to_owned().into());
+        let lists = self.lists.take();
+        self.is_listed = lists.is_some();
+        let graph = match lists {
+            None => self.generate()?,
+            Some(lists) if self.recipe == Recipe::default() => {
+                listing::read(&lists, self.generation)?
+            }
+            Some(_) => {
+                let problem = "the graph is listed, so leave out the options topology, \
+                               hosts_per_switch, seed and rhinet1_hosts";
+                return Err(problem.to_owned().into());
+            }
         };
         let listed = graph.hosts.len();
         if let Some(said) = self.hosts.replace(listed).filter(|&said| said != listed) {

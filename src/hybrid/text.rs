@@ -1,4 +1,4 @@
-//! Reading text files in any common encoding, and quoting their text in messages.
+//! Reading the files of matrices and nets, and quoting their text in messages.
 
 use std::fmt::Display;
 use std::fs::File;
@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::machine::text_file::decode;
 
 /// A line's number, and what is wrong there.
 pub(super) type LineError = (usize, String);
@@ -39,30 +40,6 @@ pub(super) fn load(
     }
     read(&mut bytes, most)?;
     if bytes.len() as u64 > most { Err(too_long()) } else { Ok(decode(bytes)) }
-}
-
-fn decode(bytes: Vec<u8>) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    tidy(match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // A byte of another encoding is harmless in a comment, and no name or number matches it.
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    })
-}
-
-/// Drops a byte order mark, and makes line ends and no-break spaces plain.
-pub(super) fn tidy(mut text: String) -> String {
-    for (odd, plain) in [("\u{feff}", ""), ("\r\n", "\n"), ("\r", "\n"), ("\u{a0}", " ")] {
-        if text.contains(odd) {
-            text = text.replace(odd, plain);
-        }
-    }
-    text
 }
 
 /// A user's text for a message: short, and without control characters.

@@ -19,7 +19,7 @@ mod search;
 mod settings;
 mod single;
 mod software;
-mod text_file;
+pub(crate) mod text_file;
 pub(crate) mod toml_file;
 mod units;
 

@@ -14,16 +14,31 @@ pub(super) fn read(path: &Path, mib: u64) -> Result<String, Problem> {
     if bytes.len() as u64 > mib << 20 {
         return Err(format!("it is longer than {mib} MiB, the most that such a file can be"));
     }
+    Ok(decode(bytes))
+}
+
+/// The [tidy] text of a file in UTF-8, or in UTF-16 with a byte order mark.
+pub(crate) fn decode(bytes: Vec<u8>) -> String {
     let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
         String::from_utf16_lossy(&units)
     };
-    // A byte of another encoding is harmless in a comment, and no name or value can match it.
-    let text = match &bytes[..] {
+    tidy(match &bytes[..] {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    };
-    // Text copied from a web page has no-break spaces.
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+        // A byte of another encoding is harmless in a comment, and no name or number matches it.
+        _ => String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
+    })
+}
+
+/// Drops a byte order mark, and makes plain the line ends, and the no-break spaces that text
+/// copied from a web page has.
+pub(crate) fn tidy(mut text: String) -> String {
+    for (odd, plain) in [("\u{feff}", ""), ("\r\n", "\n"), ("\r", "\n"), ("\u{a0}", " ")] {
+        if text.contains(odd) {
+            text = text.replace(odd, plain);
+        }
+    }
+    text
 }

@@ -17,6 +17,7 @@ use super::graph::{Graph, Kind};
 use super::routine::Routines;
 use super::text::{self, LineError, located};
 use crate::error::{Error, Result};
+use crate::machine::text_file::tidy;
 use expr::{Expr, MAX_NAMES};
 
 const MAX_BYTES: usize = 1 << 20;
@@ -175,7 +176,7 @@ impl Net {
         if xml.len() > MAX_BYTES {
             return Err(Error::Config(format!("{file} is longer than 1 MiB, which is the limit")));
         }
-        xml::parse(&text::tidy(xml.into()))
+        xml::parse(&tidy(xml.into()))
             .and_then(|root| compile::compile(&root, file, routines))
             .map_err(|error| located(file, error))
     }

@@ -51,7 +51,9 @@ pub(super) trait Family: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
     fn options(&self) -> &'static str;
 
     /// Takes an option; false if the family has none of that name.
-    fn set_option(&mut self, name: &str, value: Option<&str>) -> Result<bool, Problem>;
+    fn set_option(&mut self, _name: &str, _value: Option<&str>) -> Result<bool, Problem> {
+        Ok(false)
+    }
 
     /// Checks the options and parameters against each other, once all are known.
     fn finish(&mut self, settings: &Settings) -> Result<Topology, Located>;

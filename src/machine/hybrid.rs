@@ -260,13 +260,9 @@ impl Family for Alone {
         "hybrid:".into()
     }
 
+    /// [`Hybrid::set`] takes them all, as it does for a cluster of such nodes.
     fn options(&self) -> &'static str {
         "cores=N, gpus=N"
-    }
-
-    /// [`Hybrid::set`] takes them all, as it does for a cluster of such nodes.
-    fn set_option(&mut self, _: &str, _: Option<&str>) -> Result<bool, Problem> {
-        Ok(false)
     }
 
     fn finish(&mut self, _: &Settings) -> Result<Topology, Located> {

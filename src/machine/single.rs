@@ -66,10 +66,6 @@ impl Family for Single {
         "hybrid (on node:1)"
     }
 
-    fn set_option(&mut self, _: &str, _: Option<&str>) -> Result<bool, Problem> {
-        Ok(false)
-    }
-
     fn finish(&mut self, _: &Settings) -> Result<Topology, Located> {
         Topology::graph(1, [""; 0], []).map_err(|error: Error| error.to_string().into())
     }

@@ -5,16 +5,8 @@ use crate::observe::Compute;
 use crate::sim::Duration;
 use crate::tools::profile::{Hotspot, Profile};
 
-const BY_FUNCTION: [&str; 7] = [
-    "function",
-    ">critical path",
-    ">of the run",
-    ">mean rank",
-    ">of the run",
-    ">bound by",
-    ">memory",
-];
-const BY_LINE: [&str; 8] = [
+/// The table by function has all but the first.
+const TITLES: [&str; 8] = [
     "line",
     "function",
     ">critical path",
@@ -55,7 +47,7 @@ impl Profile {
             if !has_lines && self.run.compute == Compute::Counted {
                 note += " Build the program with -g to get its source lines.";
             }
-            let table = self.table(&BY_FUNCTION, self.functions(), |it| vec![title(it)]);
+            let table = self.table(&TITLES[1..], self.functions(), |it| vec![title(it)]);
             page.wide("Computation by function", &note, &table);
         }
         if has_lines {
@@ -67,7 +59,7 @@ impl Profile {
             };
             let note = "Inlined code counts for its own line, and declared work for the line that \
                         declares it.";
-            page.wide("Computation by line", note, &self.table(&BY_LINE, self.lines(), names));
+            page.wide("Computation by line", note, &self.table(&TITLES, self.lines(), names));
         }
     }
 

@@ -43,7 +43,8 @@ pub struct Flags {
     /// A fault to inject, such as ber=1e-6 (on every link) or dead-node=1,2,3@2ms; may be repeated
     #[arg(long)]
     fault: Vec<Fault>,
-    /// What ranks run on; auto takes threads up to 1,024 ranks and fibers above
+    /// What ranks run on; auto takes fibers where they are safe, but threads for up to 1,024 ranks of
+    /// the stencil or a Rust program
     #[arg(long, value_name = "auto|threads|fibers")]
     carrier: Option<Carrier>,
     /// Host cores to use [default: all]
@@ -126,6 +127,11 @@ impl Flags {
     #[cfg(feature = "hybrid")]
     pub fn machine_text(&self) -> Option<&str> {
         given(self.machine.as_deref())
+    }
+
+    /// Has `auto` mean fibers, for a program that keeps nothing with its thread.
+    pub fn prefer_fibers(&mut self) {
+        self.carrier = self.carrier.filter(|&it| it != Carrier::Auto).or(Some(Carrier::Fibers));
     }
 
     /// Runs `program` on every rank. `unit` names what `progress` counts.

@@ -74,6 +74,9 @@ impl<T> Run<T> {
 #[derive(Serialize, Deserialize)]
 pub struct Host {
     pub carrier: String,
+    /// Why `auto` has taken that carrier for a C, C++ or Fortran program, unless it is simply safe.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub carrier_reason: String,
     pub seconds: f64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uncounted: Vec<Uncounted>,
@@ -88,7 +91,8 @@ pub struct Uncounted {
 
 impl Host {
     pub fn new(carrier: impl ToString, seconds: f64) -> Self {
-        Self { carrier: carrier.to_string(), seconds, uncounted: Vec::new() }
+        let (carrier_reason, uncounted) = Default::default();
+        Self { carrier: carrier.to_string(), carrier_reason, seconds, uncounted }
     }
 }
 

@@ -32,6 +32,11 @@ const SHARED: [&str; 16] = [
 const OTHER_MPIS: [&str; 5] = ["libmpi.", "libmpi_", "libmpich", "libmpifort.", "libsimgrid."];
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
+/// Whether a file of this name is the run-time library of a language.
+pub(super) fn is_runtime(name: &str) -> bool {
+    PRIVATE.iter().any(|start| name.starts_with(start))
+}
+
 pub(super) struct Libraries {
     /// The program, and then its private libraries in the order in which symbols are sought.
     pub private: Vec<Object>,
@@ -75,7 +80,7 @@ impl Libraries {
                 .path(),
         };
         let is_the_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
-        if is_among(&PRIVATE) || !(is_the_systems || is_among(&SHARED)) {
+        if is_runtime(name) || !(is_the_systems || is_among(&SHARED)) {
             let object = Object::parse(&path, fs::read(&path)?)?;
             if object.calls_mpi() || !object.has_static_tls() {
                 self.private.push(object);
@@ -101,6 +106,11 @@ impl Libraries {
         let mut order = Vec::new();
         visit(self, 0, &mut vec![false; self.private.len()], &mut order);
         order
+    }
+
+    /// The files of the libraries that all ranks share, without those that only they need.
+    pub(super) fn shared_files(&self) -> Vec<PathBuf> {
+        self.shared.iter().map(Library::path).collect()
     }
 
     /// The address of a symbol that all ranks share.

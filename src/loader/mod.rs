@@ -5,6 +5,7 @@
 //! [`object`] reads it, and [`libraries`] finds those libraries that must be private to a rank.
 //! [`image`] links them into one image, and [`arena`] maps a copy of that for each rank.
 //! [`process`] runs a rank in its copy, as the [`Host`](crate::abi::Host) of its MPI calls.
+//! [`carrier`] says whether the ranks can share threads.
 //!
 //! [`instrument`] leaves places for counters in the program as it is compiled. In a counted run,
 //! [`counting`] uses them to give computation its time, with [`prices`] for library functions, and a
@@ -12,9 +13,11 @@
 
 mod arena;
 mod cache;
+mod carrier;
 mod console;
 mod counting;
 mod crash;
+mod float;
 mod glibc;
 mod heap;
 mod image;

@@ -17,6 +17,7 @@ use super::arena::{Arena, make_stack_executable};
 use super::console::Console;
 use super::counting::{Counting, RankMeter};
 use super::crash::{self, Crash};
+use super::float::FloatState;
 use super::heap::{Heap, Heaps};
 use super::jump::{Callbacks, JmpBuf, LongJump};
 use super::services::Services;
@@ -79,9 +80,12 @@ pub(super) struct RankProcess {
     /// Only a counted run has these.
     pub heap: Option<Heap>,
     pub meter: Option<Box<RankMeter<'static>>>,
-    /// Its thread's `errno`, which also tells that thread from others.
+    /// What [`this_thread`] gives on its own thread, and that thread's `errno`.
+    thread: usize,
     errno: *mut c_int,
+    /// What the program had when it last called midplane.
     saved_errno: Cell<c_int>,
+    saved_float: Cell<FloatState>,
     /// Whether midplane's code runs, and not the program's. In a callback it is false.
     is_in_call: Cell<bool>,
     callbacks: Callbacks,
@@ -116,8 +120,11 @@ impl RunState<'_> {
             base,
             heap,
             meter,
-            errno: errno(),
+            thread: this_thread(),
+            // SAFETY: it takes nothing, and cannot fail.
+            errno: unsafe { super::glibc::errno_location() },
             saved_errno: Cell::new(0),
+            saved_float: Cell::new(FloatState::DEFAULT),
             is_in_call: Cell::new(false),
             callbacks: Callbacks::new(),
             picos: AtomicU64::new(0),
@@ -150,6 +157,7 @@ impl RunState<'_> {
                 }
             }
         };
+        FloatState::take();
         match (&process.meter, process.crash.get()) {
             (Some(meter), Some(Crash { overflow: Some(_), .. })) => meter.end_in_overflow(),
             (Some(meter), _) => meter.end(world),
@@ -178,9 +186,10 @@ impl RunState<'_> {
     }
 }
 
-fn errno() -> *mut c_int {
-    // SAFETY: it takes nothing, and cannot fail.
-    unsafe { super::glibc::errno_location() }
+/// A number that no other living thread has.
+#[inline]
+fn this_thread() -> usize {
+    CURRENT.with(|current| ptr::from_ref(current).addr())
 }
 
 impl RankProcess {
@@ -213,7 +222,7 @@ impl RankProcess {
     }
 
     pub(super) fn is_own_thread(&self) -> bool {
-        errno() == self.errno
+        this_thread() == self.thread
     }
 
     /// Its communicator, if the caller is the rank's own thread.
@@ -312,21 +321,34 @@ impl RankProcess {
 
     /// The program's code is about to run. On fibers, other ranks may have had the thread.
     fn resume_program(&self) {
-        CURRENT.set(self);
+        let has_other_run = !ptr::eq(CURRENT.replace(self), self);
         self.heap.iter().for_each(Heap::make_current);
         self.is_in_call.set(false);
+        if self.is_own_thread() {
+            // SAFETY: the callers go on to the program's code with no arithmetic of their own, and
+            // it comes back by `suspend_program` or at the rank's end.
+            unsafe { self.saved_float.get().restore(has_other_run) };
+        }
+    }
+
+    /// The program's code has called midplane's, or a callback has ended.
+    fn suspend_program(&self) {
+        self.is_in_call.set(true);
+        if self.is_own_thread() {
+            self.saved_float.set(FloatState::take());
+        }
     }
 }
 
 impl Host for RankProcess {
     fn entering(&self, site: Site) {
-        self.is_in_call.set(true);
-        if self.callbacks.is_empty() {
+        self.suspend_program();
+        if self.callbacks.is_empty()
+            && let Some(world) = self.world()
+        {
             // SAFETY: it is this thread's `errno`.
             self.saved_errno.set(unsafe { *self.errno });
-            if let Some(meter) = &self.meter
-                && let Some(world) = self.world()
-            {
+            if let Some(meter) = &self.meter {
                 meter.pause(world, site);
             }
         }
@@ -334,8 +356,8 @@ impl Host for RankProcess {
 
     fn returning(&self) {
         self.resume_program();
-        if self.callbacks.is_empty() {
-            if let Some(meter) = self.meter.as_ref().filter(|_| self.is_own_thread()) {
+        if self.callbacks.is_empty() && self.is_own_thread() {
+            if let Some(meter) = &self.meter {
                 meter.resume();
             }
             // SAFETY: it is this thread's `errno`.
@@ -365,7 +387,7 @@ impl Host for RankProcess {
         self.resume_program();
         // SAFETY: the caller has promised it.
         let result = unsafe { self.callbacks.call(function, arguments) };
-        self.is_in_call.set(true);
+        self.suspend_program();
         result.unwrap_or_else(|jump| resume_unwind(jump))
     }
 

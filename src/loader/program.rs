@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::{fmt, fs, thread};
 
 use super::arena::Arena;
+use super::carrier::{self, ThreadNeed};
 use super::console::{Console, RecordedInput, Sink};
 use super::counting::{Counting, Sites};
 use super::crash::ConsoleRegistration;
@@ -64,6 +65,7 @@ pub struct Program {
     image: Arc<Image>,
     sites: Arc<Sites>,
     entry_points: EntryPoints,
+    thread_need: Option<ThreadNeed>,
     argv: Vec<CString>,
     compute: Option<Compute>,
     errors: Option<Sink>,
@@ -96,11 +98,13 @@ impl Program {
         else {
             return Err(format!("it was not built with this midplane's wrappers; {REBUILD}").into());
         };
-        let image = Arc::new(Image::link(&Libraries::of(object)?)?);
+        let libraries = Libraries::of(object)?;
+        let image = Arc::new(Image::link(&libraries)?);
         Ok(Self {
             argv: vec![c_string(path.as_os_str())],
             path: file,
             sites: Arc::new(Sites::of(&image)),
+            thread_need: ThreadNeed::of(&libraries, &image),
             image,
             entry_points: EntryPoints { start, leave },
             compute: None,
@@ -207,10 +211,9 @@ impl Program {
         let watch = options.watch.clone().unwrap_or_default();
         let mut options = options.clone().watch(watch.clone()).compute(compute);
         options.program_file = Some(self.path.clone());
-        // An OpenMP runtime keeps a rank's settings with its thread, and a counted rank's turn can end
-        // anywhere.
-        if counting.as_ref().is_some_and(Counting::has_openmp) && options.carrier == Carrier::Auto {
-            options.carrier = Carrier::Threads;
+        if options.carrier == Carrier::Auto {
+            (options.carrier, options.carrier_reason) =
+                carrier::choose(self.thread_need.as_ref(), ranks);
         }
         let (running, ended) = crossbeam_channel::bounded::<()>(0);
         let mut run = thread::scope(|scope| {

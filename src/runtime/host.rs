@@ -25,22 +25,25 @@ pub(super) fn check_room(
     stack_bytes: usize,
     fabric_bytes: usize,
 ) -> Result<()> {
-    if carrier == Carrier::Threads {
-        let mappings =
-            number("/proc/sys/vm/max_map_count").map(|count| count / MAPPINGS_PER_THREAD);
-        let tasks = ["/proc/sys/kernel/threads-max", "/proc/sys/kernel/pid_max"].map(number);
-        let most = tasks.into_iter().flatten().map(|tasks| tasks / 2).chain(mappings).min();
-        if let Some(most) = most.filter(|&most| ranks > most) {
-            return Err(Error::Config(format!(
-                "{ranks} ranks cannot each have a thread: this host has room for about {most}; use \
-                 --carrier fibers"
-            )));
-        }
+    if carrier == Carrier::Threads
+        && let Some(most) = most_threads().filter(|&most| ranks > most)
+    {
+        return Err(Error::Config(format!(
+            "{ranks} ranks cannot each have a thread: this host has room for about {most}; use \
+             fewer, or --carrier fibers"
+        )));
     }
     let each = if carrier == Carrier::Threads { THREAD_BYTES } else { FIBER_BYTES };
     let need = fabric_bytes + ranks * each;
     check_memory(ranks, need)?;
     check_addresses(ranks, need + ranks * (stack_bytes + STACK_OVERHEAD))
+}
+
+/// About how many ranks can have a thread each, if the host says.
+pub(crate) fn most_threads() -> Option<usize> {
+    let mappings = number("/proc/sys/vm/max_map_count").map(|count| count / MAPPINGS_PER_THREAD);
+    let tasks = ["/proc/sys/kernel/threads-max", "/proc/sys/kernel/pid_max"].map(number);
+    tasks.into_iter().flatten().map(|tasks| tasks / 2).chain(mappings).min()
 }
 
 /// Under `ulimit -v`, what is only reserved counts too, and an allocation that fails aborts.

@@ -17,7 +17,7 @@ use crate::protocol::{Journal, Schedule, Sink};
 use crate::sim::{Duration, Instant};
 use crate::tools::profile::{OutputFiles, Ranks};
 
-/// [`Carrier::Auto`] gives up to this many ranks a thread each.
+/// [`Carrier::Auto`] gives up to this many ranks of a Rust program a thread each.
 const MOST_THREADS: usize = 1024;
 const STACK_SIZES: std::ops::RangeInclusive<usize> = 32 << 10..=16 << 30;
 /// Virtual time itself ends after 213 days.
@@ -27,7 +27,8 @@ const LONGEST: Duration = Duration::from_secs(200 * 86_400);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Carrier {
-    /// Threads up to 1,024 ranks, and fibers above.
+    /// For a Rust program, threads up to 1,024 ranks and fibers above. For C, C++ and Fortran,
+    /// fibers unless the program or one of its libraries keeps state with its thread.
     #[default]
     Auto,
     /// An OS thread for each rank, named `rank N`. Debuggers and thread-locals just work.
@@ -90,6 +91,8 @@ pub struct Options {
     pub(super) seed: u64,
     pub(super) jobs: Option<usize>,
     pub(crate) carrier: Carrier,
+    /// Why `auto` has become that carrier, as a clause that follows "since".
+    pub(crate) carrier_reason: Option<String>,
     pub(crate) stack_size: usize,
     pub(crate) compute: Option<Compute>,
     pub(super) network: NetworkMode,
@@ -123,6 +126,7 @@ impl Default for Options {
             seed: 0,
             jobs: None,
             carrier: Carrier::Auto,
+            carrier_reason: None,
             stack_size: 4 << 20,
             compute: None,
             network: NetworkMode::Packet,

@@ -180,6 +180,7 @@ impl Machine {
             unmodelled: Vec::new(),
             flat_box: options.map.is_none().then(|| flat_box(&layout)).flatten(),
             carrier,
+            carrier_reason: options.carrier_reason.clone(),
             host_time: started.elapsed(),
         })
     }

@@ -49,6 +49,16 @@ fn every_run_has_the_fixed_json_keys() {
 }
 
 #[test]
+fn auto_gives_a_benchmark_fibers_and_threads_can_still_be_had() {
+    for (flag, carrier) in
+        [("", "fibers"), ("--carrier auto", "fibers"), ("--carrier threads", "threads")]
+    {
+        let run = json(format!("bench barrier --machine bgl:2x2x2 {flag}").trim());
+        assert_eq!(run["host"]["carrier"], carrier);
+    }
+}
+
+#[test]
 fn the_machine_comes_from_the_flag_then_the_variable_then_the_default() {
     let machine = |flag: &str, variable: &str| {
         let line = format!("bench barrier --iters 1 --json {flag}");

@@ -47,6 +47,7 @@ const UNSAFE: &[&str] = &[
     "loader/counting/trap.rs",
     "loader/counting/uncounted.rs",
     "loader/crash.rs",
+    "loader/float.rs",
     "loader/glibc.rs",
     "loader/heap/allocator.rs",
     "loader/heap/lock.rs",

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use midplane::foreign::Program;
 use midplane::{Machine, Options};
 
-use crate::foreign::{Built, Ran, build, command, source};
+use crate::foreign::{Built, Ran, build, build_with, command, has, source};
 
 const MACHINE: &str = "bgl:2x2x2";
 const CARRIERS: [&str; 2] = ["--carrier fibers --jobs 1", "--carrier threads"];
@@ -179,6 +179,50 @@ fn fortran_ranks_have_their_own_common_blocks_and_units() {
     assert!(first.status == 3 && first.stderr.contains("STOP 3"), "{first:?}");
     // Its random numbers too.
     assert_eq!(first, second);
+}
+
+#[test]
+fn rounding_traps_and_flags_stay_with_their_rank_and_out_of_mpi() {
+    let Some(program) = build_with("process/float.c", &["-O1", "-frounding-math"]) else { return };
+    for carrier in CARRIERS {
+        for compute in ["counted", "free"] {
+            let ran = program.run_with(&format!("-n 4 {carrier} --compute {compute}"), &[]);
+            assert_eq!(ran.success(), "ok\n");
+        }
+    }
+}
+
+#[test]
+fn auto_takes_fibers_unless_the_program_keeps_state_with_its_thread() {
+    let host = |name: &str, flags: &[&str]| {
+        let program = build_with(name, flags)?;
+        let mut run = program.command("-n 4 --json", &["word"]);
+        let json: serde_json::Value = serde_json::from_str(&Ran::of(&mut run).stdout).unwrap();
+        let text = |key: &str| json["host"][key].as_str().unwrap_or_default().to_owned();
+        Some(format!("{} {}", text("carrier"), text("carrier_reason")))
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("libmark.so");
+    let mut compiler = command("cc");
+    compiler
+        .args(["-DLIBRARY", "-shared", "-fPIC", "-ftls-model=initial-exec", "-o"])
+        .arg(&library);
+    if has("cc") {
+        Ran::of(compiler.arg(source("process/marks.c"))).success();
+    }
+    let marks = "process/marks.c";
+    for (name, flags, expected) in [
+        (marks, &["-DKEY"][..], "fibers "),
+        (marks, &["-DMASK"], "threads the program calls sigprocmask"),
+        (marks, &["-DTHREAD", "-pthread"], "threads the program starts threads"),
+        (marks, &["-fopenmp"], "threads the program uses OpenMP"),
+        (marks, &[library.to_str().unwrap()], "threads the program loads libmark.so, which keeps"),
+        ("process/objects.cpp", &[], "fibers "),
+        ("process/heap.f90", &[], "fibers "),
+    ] {
+        let Some(host) = host(name, flags) else { continue };
+        assert!(host.starts_with(expected), "{name} {flags:?}: {host}");
+    }
 }
 
 #[test]

@@ -113,6 +113,7 @@ impl Summary {
             counters: counters.collect(),
             findings: Some(serde_json::from_str(self.get("findings")).ok()),
             host: json::Host {
+                carrier_reason: self.get("carrier_reason").into(),
                 uncounted: self.uncounted(),
                 ..json::Host::new(self.get("carrier"), self.host_seconds())
             },
@@ -138,10 +139,18 @@ impl Summary {
             ("network", self.network().to_owned()),
             ("traffic", self.traffic()),
             ("digest", self.get("digest").to_owned()),
-            ("host time", format!("{:.3} s on {}", self.host_seconds(), self.get("carrier"))),
+            ("host time", self.host_time()),
             ("report", self.get("report").to_owned()),
         ];
         output::facts(facts.into_iter().filter(|(_, value)| !value.is_empty()))
+    }
+
+    fn host_time(&self) -> String {
+        let time = format!("{:.3} s on {}", self.host_seconds(), self.get("carrier"));
+        match self.get("carrier_reason") {
+            "" => time,
+            reason => format!("{time}, since {reason}"),
+        }
     }
 
     fn computation(&self, asked: Option<Compute>) -> String {

@@ -117,7 +117,8 @@ impl Args {
     }
 
     /// Runs a benchmark that [has ranks](Self::has_ranks).
-    pub fn emulate(self) -> Result<Outcome> {
+    pub fn emulate(mut self) -> Result<Outcome> {
+        self.flags.prefer_fibers();
         let pattern = self.pattern.expect("it is required without a subcommand");
         let machine = self.flags.machine()?;
         let request = Request {

@@ -1,0 +1,108 @@
+//! The floating-point environment: rounding, traps, and the flags of exceptions.
+//!
+//! The processor has one for each thread. A rank's own is loaded only while the program's code runs,
+//! so ranks that share a thread keep theirs apart, and midplane's code has the default that Rust
+//! requires.
+
+#![allow(unsafe_code, reason = "the processor's control registers")]
+
+/// The flags of the six exceptions, in MXCSR and in the x87's status word.
+const FLAGS: u32 = 0x3f;
+
+#[derive(Clone, Copy)]
+pub(super) struct FloatState {
+    /// For `float` and `double`.
+    mxcsr: u32,
+    /// For `long double`: the control word, and the flags of the status word.
+    x87: [u16; 2],
+}
+
+impl FloatState {
+    /// That of a new process: round to nearest, no traps, no flags.
+    pub(super) const DEFAULT: Self = Self { mxcsr: 0x1f80, x87: [0x37f, 0] };
+
+    /// Gives the thread's state, and leaves the default rounding and traps in its place. The x87
+    /// stays as it is, since midplane does not use it.
+    #[inline]
+    pub(super) fn take() -> Self {
+        let state = Self { mxcsr: registers::mxcsr(), x87: registers::x87() };
+        if state.mxcsr & !FLAGS != Self::DEFAULT.mxcsr {
+            // SAFETY: this is the environment that Rust assumes.
+            unsafe { registers::set_mxcsr(Self::DEFAULT.mxcsr) };
+        }
+        state
+    }
+
+    /// Makes it the thread's. The x87 is looked at only if another rank `has_run` on the thread.
+    ///
+    /// # Safety
+    /// No floating-point arithmetic of Rust's runs on this thread before the next [`Self::take`].
+    #[inline]
+    pub(super) unsafe fn restore(self, has_run: bool) {
+        // SAFETY: the values came from these registers, and the caller has promised the rest.
+        unsafe {
+            registers::set_mxcsr(self.mxcsr);
+            if has_run && registers::x87() != self.x87 {
+                registers::set_x87(self.x87);
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod registers {
+    use std::arch::asm;
+
+    #[inline]
+    pub fn mxcsr() -> u32 {
+        let mut value = 0;
+        // SAFETY: it only writes to `value`.
+        unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut value, options(nostack, preserves_flags)) };
+        value
+    }
+
+    #[inline]
+    pub unsafe fn set_mxcsr(value: u32) {
+        // SAFETY: the caller vouches for the value.
+        unsafe { asm!("ldmxcsr [{}]", in(reg) &raw const value, options(nostack, readonly)) };
+    }
+
+    #[inline]
+    pub fn x87() -> [u16; 2] {
+        let (mut control, status): (u16, u16);
+        control = 0;
+        // SAFETY: it only writes to the two variables.
+        unsafe {
+            asm!("fnstcw [{}]", "fnstsw ax", in(reg) &raw mut control, out("ax") status,
+                options(nostack, preserves_flags));
+        }
+        [control, status & super::FLAGS as u16]
+    }
+
+    /// The status word can be written only as a part of the whole environment.
+    #[cold]
+    pub unsafe fn set_x87([control, flags]: [u16; 2]) {
+        const NO_REGISTER_IN_USE: u32 = 0xffff;
+        let environment = [control.into(), flags.into(), NO_REGISTER_IN_USE, 0, 0, 0, 0];
+        // SAFETY: this is the layout of `fldenv`, and no x87 register is in use at a call. `fnclex`
+        // drops a trap that another rank has left pending.
+        unsafe {
+            asm!("fnclex", "fldenv [{}]", in(reg) &raw const environment, options(nostack, readonly));
+        }
+    }
+}
+
+/// On other hosts no program gets loaded, and this only has to compile.
+#[cfg(not(target_arch = "x86_64"))]
+mod registers {
+    pub fn mxcsr() -> u32 {
+        unreachable!("the host has been checked")
+    }
+
+    pub fn x87() -> [u16; 2] {
+        unreachable!("the host has been checked")
+    }
+
+    pub unsafe fn set_mxcsr(_: u32) {}
+    pub unsafe fn set_x87(_: [u16; 2]) {}
+}

@@ -9,17 +9,16 @@
 use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
-use super::glibc;
 use super::image::{Image, PAGE, Target};
+use super::system::file_in_memory;
 
 const MOST_MAPPINGS: usize = 4096;
 /// A BSS this large gets anonymous memory, since a write to a hole of the file takes two pages.
 const LARGE_BSS: usize = 256 << 10;
-const MFD_CLOEXEC: u32 = 1;
 const ALL_ACCESS: c_int = libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC;
 
 pub(super) struct Arena<'a> {
@@ -117,14 +116,7 @@ pub(super) unsafe fn make_stack_executable(bytes: usize) {
 
 /// A file in memory that holds so many copies of the image, not yet relocated.
 fn template(image: &Image, copies: usize, patches: &[(usize, Vec<u8>)]) -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { glibc::memfd_create(c"midplane image".as_ptr(), MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let file = unsafe { File::from_raw_fd(descriptor) };
-    file.set_len((copies * image.size) as u64)?;
+    let file = file_in_memory(c"midplane image", copies * image.size)?;
     for start in (0..copies).map(|copy| copy * image.size) {
         for (at, bytes) in image.contents.iter().chain(patches) {
             file.write_all_at(bytes, (start + at) as u64)?;

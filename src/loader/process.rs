@@ -44,7 +44,7 @@ pub(super) struct EntryPoints {
 /// What the ranks of one run share.
 pub(super) struct RunState<'a> {
     pub arena: Arena<'a>,
-    /// Only a counted run has them. In others the ranks share the C library's heap.
+    /// Only a counted or a folded run has them. In others the ranks share the C library's heap.
     pub heaps: Option<Heaps>,
     pub counting: Option<&'a Counting<'a>>,
     pub console: &'a Console<'a>,
@@ -77,8 +77,9 @@ pub(super) struct RankProcess {
     pub rank: usize,
     /// The address of its image.
     pub base: usize,
-    /// Only a counted run has these.
+    /// See [`RunState::heaps`].
     pub heap: Option<Heap>,
+    /// Only a counted run has it.
     pub meter: Option<Box<RankMeter<'static>>>,
     /// What [`this_thread`] gives on its own thread, and that thread's `errno`.
     thread: usize,

@@ -14,7 +14,7 @@ use super::carrier::{self, ThreadNeed};
 use super::console::{Console, RecordedInput, Sink};
 use super::counting::{Counting, Sites};
 use super::crash::ConsoleRegistration;
-use super::heap::Heaps;
+use super::heap::{self, Heaps};
 use super::image::Image;
 use super::libraries::Libraries;
 use super::object::{LoadError, Object};
@@ -181,8 +181,14 @@ impl Program {
         let ranks = options.ranks_on(machine)?;
         let count = || Counting::new(&self.image, &self.sites, machine.core());
         let counting = (compute == Compute::Counted).then(count).transpose()?;
-        let heaps = counting.as_ref().map(|it| Heaps::new(ranks, it.has_openmp())).transpose()?;
-        let patches = counting.as_ref().map(Counting::patches).unwrap_or_default();
+        let has_openmp = counting.as_ref().is_some_and(Counting::has_openmp);
+        let has_heaps = counting.is_some() || options.folds_from.is_some();
+        let heaps = has_heaps.then(|| Heaps::new(ranks, has_openmp, options.folds_from));
+        let heaps = heaps.transpose()?;
+        let patches = match &counting {
+            Some(counting) => counting.patches(),
+            None => heap::patches(&self.image).filter(|_| has_heaps).collect(),
+        };
         let arena = Arena::map(&self.image, ranks, &patches).map_err(|error| {
             let kib = self.image.size >> 10;
             Error::Config(format!(
@@ -196,6 +202,10 @@ impl Program {
         let is_captured = output.is_some();
         let console = &Console::new([output, self.errors.clone()], &self.input, ranks);
         let _registration = ConsoleRegistration::new(console);
+        if let Some(warning) = options.fold_warning() {
+            let line = format!("midplane: warning: {warning}\n");
+            console.write(Instant::START, 0, 1, line.as_bytes());
+        }
         let state = RunState {
             arena,
             heaps,

@@ -3,6 +3,9 @@
 #![allow(unsafe_code, reason = "the dynamic linker has only a C interface")]
 
 use std::ffi::{CStr, CString, OsStr, c_void};
+use std::fs::File;
+use std::io;
+use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -71,6 +74,20 @@ impl Library {
         };
         (!address.is_null()).then(|| address.expose_provenance())
     }
+}
+
+/// A new file of zeros, which takes memory only where it is written.
+pub(super) fn file_in_memory(name: &CStr, length: usize) -> io::Result<File> {
+    const MFD_CLOEXEC: u32 = 1;
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { glibc::memfd_create(name.as_ptr(), MFD_CLOEXEC) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = unsafe { File::from_raw_fd(descriptor) };
+    file.set_len(length as u64)?;
+    Ok(file)
 }
 
 /// Raises the limit on open files as far as it may go, since all ranks' files count against it.

@@ -45,6 +45,7 @@ impl Room {
     pub(super) fn fill(mut self, data: &[u8]) {
         // SAFETY: the maker keeps the bytes borrowed, uniquely, for as long as the room exists.
         let bytes = unsafe { self.0.as_mut() };
-        bytes[..data.len()].copy_from_slice(data);
+        // SAFETY: both have that length. They can overlap if the ranks' memory is folded.
+        unsafe { bytes[..data.len()].as_mut_ptr().copy_from(data.as_ptr(), data.len()) };
     }
 }

@@ -72,6 +72,7 @@ pub fn is_native() -> bool {
 /// | `MIDPLANE_STACK_SIZE` | [`Options::stack_size`] | `4M` |
 /// | `MIDPLANE_TIME_LIMIT` | [`Options::time_limit`], such as `10ms` | 200 days |
 /// | `MIDPLANE_BUFFER_LIMIT` | [`Options::buffer_limit`] | `1G` |
+/// | `MIDPLANE_FOLD_MEMORY` | [`Options::fold_memory`], which a Rust program refuses | off |
 /// | `MIDPLANE_CHECK` | [`Options::check`], `1` or `0` | `0` |
 /// | `MIDPLANE_PROGRESS` | [`Options::progress`], `1` or `0` | `0` |
 /// | `MIDPLANE_TRACE` | [`Options::trace`] | none |
@@ -162,6 +163,7 @@ fn from_variables(defaults: Options) -> Result<Options> {
         ("MIDPLANE_STACK_SIZE", |options, text| Ok(options.stack_size(parse_bytes(text)?))),
         ("MIDPLANE_TIME_LIMIT", |options, text| Ok(options.time_limit(text.parse()?))),
         ("MIDPLANE_BUFFER_LIMIT", |options, text| Ok(options.buffer_limit(parse_bytes(text)?))),
+        ("MIDPLANE_FOLD_MEMORY", |options, text| Ok(options.fold_memory(parse_bytes(text)?))),
     ];
     setters.into_iter().try_fold(defaults, |options, (name, set)| {
         Ok(variable(name, |text| set(options.clone(), text))?.unwrap_or(options))

@@ -110,6 +110,7 @@ pub struct Options {
     pub(super) output_files: OutputFiles,
     pub(super) time_limit: Duration,
     pub(super) buffer_limit: usize,
+    pub(crate) folds_from: Option<usize>,
     pub(super) packet_runs: bool,
     pub(crate) watch: Option<Watch>,
     pub(super) shows_progress: bool,
@@ -143,6 +144,7 @@ impl Default for Options {
             output_files: OutputFiles::default(),
             time_limit: LONGEST,
             buffer_limit: 1 << 30,
+            folds_from: None,
             packet_runs: true,
             watch: None,
             shows_progress: false,
@@ -323,6 +325,38 @@ impl Options {
         Self { buffer_limit, ..self }
     }
 
+    /// Has the ranks of a C, C++ or Fortran program share every allocation of at least so many
+    /// bytes, so that a job can be larger than the host's memory. **The program's numbers are then
+    /// wrong.** Its times hold if its course does not depend on them. Default: off.
+    pub fn fold_memory(self, from_bytes: usize) -> Self {
+        Self { folds_from: Some(from_bytes), ..self }
+    }
+
+    /// What every output of a run with folded memory must say.
+    pub(crate) fn fold_warning(&self) -> Option<String> {
+        Some(format!(
+            "the program's numbers are wrong, since --fold-memory has the ranks share every \
+             allocation of {} KiB or more; its times hold only if its course does not depend on them",
+            self.folds_from? >> 10
+        ))
+    }
+
+    fn validate_folding(&self) -> Result<()> {
+        let problem = match self.folds_from {
+            Some(_) if self.program_file.is_none() => {
+                "only the memory of C, C++ and Fortran programs can be folded; leave out --fold-memory"
+            }
+            Some(_) if self.is_checked => {
+                "the checks would take folded memory for bugs; leave out --check or --fold-memory"
+            }
+            Some(..4096) => {
+                "allocations below a page cannot be folded; use --fold-memory=4K or more"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Config(problem.into()))
+    }
+
     /// Whether steady runs of packets may move as one event. It changes only the host's time, and
     /// turning it off serves to check that. Default: on.
     pub fn packet_runs(self, packet_runs: bool) -> Self {
@@ -361,6 +395,7 @@ impl Options {
     /// Refuses what cannot work, and gives the number of host cores to use.
     pub(super) fn validate(&self) -> Result<usize> {
         self.algorithms.as_deref().map_or(Ok(()), Presets::validate)?;
+        self.validate_folding()?;
         if !STACK_SIZES.contains(&self.stack_size) {
             let size = self.stack_size;
             return Err(Error::Config(format!(

@@ -23,6 +23,7 @@ pub struct Run<T> {
     pub(crate) unmodelled: Vec<&'static str>,
     /// The box that the ranks lay in by default and a rounder one, if that is much better.
     pub(super) flat_box: Option<[Vec<u32>; 2]>,
+    pub(super) fold_warning: Option<String>,
     pub(super) carrier: Carrier,
     pub(super) carrier_reason: Option<String>,
     pub(super) host_time: std::time::Duration,
@@ -40,6 +41,7 @@ impl<T> Run<T> {
             uncounted: self.uncounted,
             unmodelled: self.unmodelled,
             flat_box: self.flat_box,
+            fold_warning: self.fold_warning,
             carrier: self.carrier,
             carrier_reason: self.carrier_reason,
             host_time: self.host_time,
@@ -148,11 +150,12 @@ impl<T> Run<T> {
             let (flat, round) = (spell(flat), spell(round));
             format!("map the ranks lie in {flat} nodes; --map compact puts them in {round}\n")
         });
+        let folded = self.fold_warning.as_deref().unwrap_or_default();
         let reason = self.carrier_reason.as_deref().unwrap_or_default();
         format!(
             "machine {machine}\nranks {}\npicoseconds {}\ndigest {:016x}\ncarrier {}\n\
              host_nanoseconds {}\ncompute {}\ncomputing_picoseconds {computing}\n\
-             carrier_reason {reason}\nestimate {estimate}\nnetwork {}\n{map}{}",
+             carrier_reason {reason}\nfolded {folded}\nestimate {estimate}\nnetwork {}\n{map}{}",
             self.times().len(),
             self.elapsed().as_picos(),
             self.digest(),

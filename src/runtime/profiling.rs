@@ -41,6 +41,7 @@ pub(super) fn begin(
         compute,
         network: options.network,
         estimate: estimate(machine, compute),
+        fold_warning: options.fold_warning(),
         nodes: layout.node_numbers(),
         links,
         long_message,

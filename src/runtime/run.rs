@@ -179,6 +179,7 @@ impl Machine {
             uncounted: Vec::new(),
             unmodelled: Vec::new(),
             flat_box: options.map.is_none().then(|| flat_box(&layout)).flatten(),
+            fold_warning: options.fold_warning(),
             carrier,
             carrier_reason: options.carrier_reason.clone(),
             host_time: started.elapsed(),

@@ -50,6 +50,7 @@ const UNSAFE: &[&str] = &[
     "loader/float.rs",
     "loader/glibc.rs",
     "loader/heap/allocator.rs",
+    "loader/heap/fold.rs",
     "loader/heap/lock.rs",
     "loader/heap/pages.rs",
     "loader/heap/redirect.rs",

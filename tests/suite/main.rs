@@ -42,6 +42,8 @@ mod faults;
 mod files;
 mod flows;
 #[cfg(feature = "cli")]
+mod folding;
+#[cfg(feature = "cli")]
 mod foreign;
 #[cfg(feature = "cli")]
 mod fortran;

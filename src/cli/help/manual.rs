@@ -33,7 +33,11 @@ fn item(flag: &Arg) -> (String, String) {
     let short = flag.get_short().map(|short| format!("-{short}"));
     let names: Vec<_> =
         short.into_iter().chain(flag.get_long().map(|it| format!("--{it}"))).collect();
-    let spelling = format!("{} {}", names.join(", "), value.map_or("", |names| &names[0]));
+    let (names, value_name) = (names.join(", "), value.map_or("", |names| &names[0]));
+    let spelling = match flag.is_require_equals_set() {
+        true => format!("{names}[={value_name}]"),
+        false => format!("{names} {value_name}"),
+    };
 
     let mut help = flag.get_help().map(ToString::to_string).unwrap_or_default();
     let mut note = |label: &str, items: Vec<String>| {

@@ -21,6 +21,7 @@ pub fn command(target: &Target, flags: &Flags) -> Result<Command> {
     let mut command = Command::new(target.path()?);
     command.args(&target.words[1..]).envs(flags.variables()).env("MIDPLANE_NATIVE", "0");
     command.envs(target.ranks.map(|ranks| ("MIDPLANE_RANKS", ranks.to_string())));
+    command.envs(target.fold_memory.map(|bytes| ("MIDPLANE_FOLD_MEMORY", bytes.to_string())));
     let compute = target.compute()?;
     command.envs(compute.map(|mode| ("MIDPLANE_COMPUTE", mode.name())));
     if let Some(Compute::Measured(scale)) = compute {

@@ -7,7 +7,7 @@ use std::{env, process};
 
 use clap::CommandFactory;
 use midplane::foreign::Program;
-use midplane::{Compute, Error, Findings, Machine, Options, Result};
+use midplane::{Compute, Error, Findings, Machine, Options, Result, parse_bytes};
 
 use super::child;
 use super::summary::Summary;
@@ -55,6 +55,10 @@ pub struct Target {
     /// How many times slower than the host a node computes, with --compute measured [default: 1]
     #[arg(long, value_name = "FACTOR", env = "MIDPLANE_COMPUTE_SCALE", hide_env_values = true)]
     compute_scale: Option<f64>,
+    /// Have the ranks share every allocation of this size or more, 256K if none is given, to run a job that is larger than the host's memory. The program's numbers are then wrong
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "256K")]
+    pub fold_memory: Option<usize>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub words: Vec<OsString>,
@@ -98,6 +102,7 @@ impl Target {
     fn options_over(&self, defaults: Options, flags: &Flags) -> Result<Options> {
         let options = flags.apply_to(defaults.stack_size(STACK_SIZE).environment()?);
         let options = self.compute()?.into_iter().fold(options, Options::compute);
+        let options = self.fold_memory.into_iter().fold(options, Options::fold_memory);
         Ok(self.ranks.map(NonZeroUsize::get).into_iter().fold(options, Options::ranks))
     }
 }

@@ -11,12 +11,15 @@ use crate::cli::{json, output};
 /// the same lines (see `Run::record`), so a name that is missing is no error.
 pub struct Summary(Vec<(String, String)>);
 
-/// The key that `run` adds to those of every run.
+/// The keys that `run` adds to those of every run.
 #[derive(Serialize)]
 struct Json {
     /// The mean over ranks.
     #[serde(skip_serializing_if = "Option::is_none")]
     computing_us: Option<f64>,
+    /// With `--fold-memory`, the warning that the program's numbers are wrong.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    folded: String,
 }
 
 impl Summary {
@@ -107,7 +110,10 @@ impl Summary {
             ranks: self.number("ranks") as usize,
             compute: self.compute().0.into(),
             network: self.network().into(),
-            own: Json { computing_us: self.computing().map(Duration::as_micros_f64) },
+            own: Json {
+                computing_us: self.computing().map(Duration::as_micros_f64),
+                folded: self.get("folded").into(),
+            },
             simulated_us: self.elapsed().as_micros_f64(),
             digest: self.get("digest").into(),
             counters: counters.collect(),
@@ -131,6 +137,7 @@ impl Summary {
     /// The lines that close the text of every run.
     pub fn footing(&self, asked: Option<Compute>) -> String {
         let facts = [
+            ("folded", self.get("folded").to_owned()),
             ("computation", self.computation(asked)),
             ("", self.get("estimate").to_owned()),
             ("not counted", self.not_counted()),

@@ -41,7 +41,8 @@ impl<'a> RankMeter<'a> {
     ) -> Self {
         let ranks = world.ranks_on_node();
         let image = base..base + counting.image.size;
-        let places = Places { heap: heap.addresses(), image, ..Places::default() };
+        let fold = heap.folded_addresses();
+        let places = Places { heap: heap.addresses(), fold, image, ..Places::default() };
         let mut meter =
             Meter::new(counting, Arc::new(counting.core.shared_by(ranks)), heap, places);
         meter.faults = Some(Faults::new(counting.image.data_size as u64));

@@ -94,6 +94,8 @@ impl<'a> Recording<'a> {
 #[derive(Clone, Default)]
 pub(super) struct Places {
     pub heap: Range<usize>,
+    /// Folded blocks count as lying where they would without folding.
+    pub fold: Range<usize>,
     pub image: Range<usize>,
     /// That of the rank's own thread, and that of this one.
     pub stacks: [Range<usize>; 2],
@@ -109,12 +111,13 @@ impl Places {
 
     #[inline]
     pub(super) fn of(&self, address: usize) -> u64 {
-        let Self { heap, image, stacks: [first, own] } = self;
+        let Self { heap, fold, image, stacks: [first, own] } = self;
         let (part, origin) = match address {
             _ if heap.contains(&address) => (1, heap.start),
             _ if own.contains(&address) => (3, own.end),
             _ if image.contains(&address) => (4, image.start),
             _ if first.contains(&address) => (5, first.end),
+            _ if fold.contains(&address) => (1, fold.start),
             _ => return NOWHERE,
         };
         (part * Self::PART).wrapping_add(address.wrapping_sub(origin) as u64)

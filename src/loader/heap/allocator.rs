@@ -34,6 +34,8 @@ const SMALLEST_CHUNK: usize = 32;
 pub(super) struct Allocator {
     pub base: usize,
     capacity: usize,
+    /// A block of this size or more only holds a place. Its contents are in the fold.
+    pub folds_from: usize,
     pub usage: Usage,
     /// dlmalloc's lists point into this, so it must not move once it is in use.
     state: SpinLock<State>,
@@ -107,11 +109,17 @@ impl Usage {
 
 impl Allocator {
     /// `pages` has the same range. Nothing is mapped or touched before the first block.
-    pub(super) fn new(range: Range<usize>, pages: Pages) -> Self {
+    pub(super) fn new(range: Range<usize>, pages: Pages, folds_from: usize) -> Self {
         let mut blocks = Dlmalloc::new_with_allocator(pages);
         blocks.set_granularity(PAGE);
         let state = SpinLock::new(State { blocks, mmap_threshold: MMAP_THRESHOLDS[0] });
-        Self { base: range.start, capacity: range.len(), usage: Usage::default(), state }
+        Self {
+            base: range.start,
+            capacity: range.len(),
+            folds_from,
+            usage: Usage::default(),
+            state,
+        }
     }
 
     /// Whether it has ever had a block at this address of its range.
@@ -140,7 +148,7 @@ impl Allocator {
             }
             Some((block, chunk, fresh))
         })?;
-        if is_zeroed {
+        if is_zeroed && size < self.folds_from {
             // Fresh pages stay untouched, so that they take no memory until the program uses them.
             let untouched = if fresh >= WORTH_A_CALL { size.min(chunk - fresh) } else { size };
             // SAFETY: both parts are within the new block.
@@ -194,6 +202,27 @@ impl Allocator {
         block: usize,
         size: usize,
     ) -> Result<Option<usize>, NotABlock> {
+        // SAFETY: the caller has promised it, and a new block is the larger, and apart from the old.
+        unsafe {
+            self.resize_with(block, size, |placed, bytes| {
+                if placed != block {
+                    ptr::copy_nonoverlapping(pointer::<u8>(block), pointer(placed), bytes);
+                }
+            })
+        }
+    }
+
+    /// The same, but it is `keep` that moves the contents. It gets the new address and the old
+    /// block's usable size, before the old block is freed.
+    ///
+    /// # Safety
+    /// As for [`Self::free`].
+    pub(super) unsafe fn resize_with(
+        &self,
+        block: usize,
+        size: usize,
+        keep: impl FnOnce(usize, usize),
+    ) -> Result<Option<usize>, NotABlock> {
         self.state.with(|state| {
             let old = self.check(state, block)?;
             if size >= self.capacity {
@@ -212,8 +241,8 @@ impl Allocator {
                     false => growth,
                 });
                 self.usage.resize(old, new);
+                keep(placed, old - HEADER);
                 if placed != block {
-                    ptr::copy_nonoverlapping(pointer::<u8>(block), pointer(placed), old - HEADER);
                     self.usage.zeroed.add(if was_mapped { 0 } else { old - HEADER });
                     self.release(state, block, old);
                 }

@@ -6,9 +6,11 @@
 //! [`region`] gives each rank a range of addresses, [`pages`] maps them, and [`allocator`] cuts
 //! them into blocks. [`stand_ins`] has the `malloc` and `free` that images call, and [`redirect`]
 //! lets shared libraries free what those return. [`capacity`] compares the result with a node.
+//! With `--fold-memory`, the contents of large blocks are in the [`fold`].
 
 mod allocator;
 mod capacity;
+mod fold;
 mod lock;
 mod pages;
 mod redirect;
@@ -50,14 +52,16 @@ impl Heaps {
     /// If other runs of this process have taken all the addresses, it waits for them to end.
     ///
     /// Threads that shared a heap would get their blocks in the order of the host's timing. So a
-    /// rank has further heaps for them, and many if the program `has_openmp`.
-    pub(super) fn new(ranks: usize, has_openmp: bool) -> Result<Self> {
+    /// rank has further heaps for them, and many if the program `has_openmp`. Blocks of
+    /// `folds_from` bytes and more are folded.
+    pub(super) fn new(ranks: usize, has_openmp: bool, folds_from: Option<usize>) -> Result<Self> {
         let each = (if has_openmp { 4096 } else { 16 } / ranks.next_power_of_two()).clamp(1, 64);
-        let refuse = |problem: String| Error::Config(format!("{problem}, or use --compute free"));
+        let instead = if folds_from.is_some() { "" } else { ", or use --compute free" };
+        let refuse = |problem: String| Error::Config(problem + instead);
         redirect::loaded_libraries().map_err(|error| {
             refuse(format!("cannot give ranks their own heaps ({error}); allow mprotect"))
         })?;
-        Region::claim(ranks, each).map(Self).map_err(|error| {
+        Region::claim(ranks, each, folds_from).map(Self).map_err(|error| {
             refuse(format!("cannot map the heaps of {ranks} ranks ({error}); raise `ulimit -v`"))
         })
     }
@@ -92,6 +96,11 @@ impl Heap {
     pub(super) fn addresses(&self) -> Range<usize> {
         let start = self.family()[0].base;
         start..start + (self.region.each << self.region.shift)
+    }
+
+    /// The addresses of folded blocks, which stand for the same offsets in [`Self::addresses`].
+    pub(super) fn folded_addresses(&self) -> Range<usize> {
+        self.region.fold.as_ref().map(|fold| fold.range.clone()).unwrap_or_default()
     }
 
     /// [`live`](Self::live), of the rank's other heaps.

@@ -4,8 +4,10 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 
 use crate::loader::image::PAGE;
@@ -100,10 +102,18 @@ impl Drop for Pages {
 
 /// Maps zeros at exactly these addresses, unless something is there.
 pub(super) fn map(range: Range<usize>, flags: c_int) -> io::Result<()> {
+    map_at(range, flags | libc::MAP_PRIVATE | libc::MAP_ANON, (-1, 0))
+}
+
+/// The same for a file from an offset on, with writes going to the file.
+pub(super) fn map_shared(range: Range<usize>, file: &File, offset: usize) -> io::Result<()> {
+    map_at(range, libc::MAP_SHARED, (file.as_raw_fd(), offset as libc::off_t))
+}
+
+fn map_at(range: Range<usize>, flags: c_int, (file, at): (c_int, libc::off_t)) -> io::Result<()> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANON;
     // SAFETY: without `MAP_FIXED` the address is a hint, and the mapping replaces nothing.
-    let start = unsafe { libc::mmap(pointer(range.start), range.len(), access, flags, -1, 0) };
+    let start = unsafe { libc::mmap(pointer(range.start), range.len(), access, flags, file, at) };
     if start == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }

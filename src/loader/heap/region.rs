@@ -11,6 +11,7 @@ use std::{fs, io, ptr};
 use parking_lot::{Condvar, Mutex};
 
 use super::allocator::Allocator;
+use super::fold::Fold;
 use super::pages::{self, Pages};
 
 /// Runs take addresses in slots of 1 TiB.
@@ -41,6 +42,8 @@ pub(super) struct Region {
     pub allocators: Box<[Allocator]>,
     /// How many heaps each rank has, which is a power of two: its own, and then those of its other threads.
     pub each: usize,
+    /// It follows the last heap.
+    pub fold: Option<Fold>,
 }
 
 /// The base 2 logarithm of the addresses that each of so many ranks gets: 256 GiB for one, half
@@ -51,10 +54,16 @@ pub(super) fn stride_shift(ranks: usize) -> u32 {
 }
 
 impl Region {
-    /// Takes the lowest addresses that are free, and waits if there are none.
-    pub(super) fn claim(ranks: usize, each: usize) -> io::Result<Arc<Self>> {
+    /// Takes the lowest addresses that are free, and waits if there are none. Blocks of
+    /// `folds_from` bytes and more are folded.
+    pub(super) fn claim(
+        ranks: usize,
+        each: usize,
+        folds_from: Option<usize>,
+    ) -> io::Result<Arc<Self>> {
         let heaps = ranks * each;
-        let count = (heaps << stride_shift(heaps)).div_ceil(SLOT).max(1);
+        let strides = heaps + folds_from.map_or(0, |_| each);
+        let count = (strides << stride_shift(heaps)).div_ceil(SLOT).max(1);
         let is_free = |slots: &[AtomicPtr<Self>]| slots.iter().all(|it| it.load(Relaxed).is_null());
         let mut changing = CHANGING.lock();
         let first = loop {
@@ -63,20 +72,22 @@ impl Region {
                 None => RELEASED.wait(&mut changing),
             }
         };
-        let region = Arc::new(Self::map(FIRST + first * SLOT, heaps, each)?);
-        HIGHEST.fetch_max(region.range.end, Relaxed);
+        let region = Arc::new(Self::map(FIRST + first * SLOT, heaps, each, folds_from)?);
+        HIGHEST.fetch_max(region.range.start + (strides << region.shift), Relaxed);
         for owner in &OWNERS[first..][..count] {
             owner.store(Arc::as_ptr(&region).cast_mut(), Release);
         }
         Ok(region)
     }
 
-    fn map(start: usize, heaps: usize, each: usize) -> io::Result<Self> {
+    fn map(start: usize, heaps: usize, each: usize, folds_from: Option<usize>) -> io::Result<Self> {
         let range = |shift: u32| start..start + (heaps << shift);
         let mut shift = stride_shift(heaps);
         // A process may have only so many mappings, so many heaps share one. `ulimit -v` forbids
         // one that large. Then each gets its own after all, or else they move closer together.
-        let mut is_reserved = heaps > FEW_HEAPS && pages::reserve(range(shift)).is_ok();
+        // Folded blocks take no memory there, so the kernel must not refuse those.
+        let wants_one = heaps > FEW_HEAPS || folds_from.is_some();
+        let mut is_reserved = wants_one && pages::reserve(range(shift)).is_ok();
         if !is_reserved && heaps > FEW_HEAPS && heaps > most_mappings() / 2 {
             shift = (address_limit() / 8 / heaps).max(1).ilog2().clamp(16, shift);
             pages::reserve(range(shift))?;
@@ -85,9 +96,22 @@ impl Region {
         let allocators = (0..heaps).map(|index| start + (index << shift)).map(|base| {
             let range = base..base + (1 << shift);
             // SAFETY: no two ranges overlap, and a reservation is unmapped only with its heaps.
-            Allocator::new(range.clone(), unsafe { Pages::new(range, is_reserved) })
+            let pages = unsafe { Pages::new(range.clone(), is_reserved) };
+            Allocator::new(range, pages, folds_from.unwrap_or(usize::MAX))
         });
-        Ok(Self { range: range(shift), shift, is_reserved, allocators: allocators.collect(), each })
+        let (range, allocators) = (range(shift), allocators.collect());
+        let beyond = range.end..range.end + (each << shift);
+        let fold = folds_from.map(|_| Fold::new(beyond)).transpose();
+        if fold.is_err() && is_reserved {
+            // SAFETY: this is the whole mapping, which has no block yet.
+            unsafe { pages::unmap(range.clone()) };
+        }
+        Ok(Self { range, shift, is_reserved, allocators, each, fold: fold? })
+    }
+
+    /// The start of the first heap of the rank that has this address.
+    pub(super) fn rank_start(&self, address: usize) -> usize {
+        address - (address - self.range.start) % (self.each << self.shift)
     }
 }
 
@@ -98,7 +122,7 @@ impl Drop for Region {
             owner.store(ptr::null_mut(), Release);
         }
         // The pages must be gone before another run takes the slots.
-        self.allocators = Box::default();
+        (self.allocators, self.fold) = Default::default();
         if self.is_reserved {
             // SAFETY: this is the whole mapping, and its heaps have ended.
             unsafe { pages::unmap(self.range.clone()) };
@@ -113,11 +137,21 @@ impl Drop for Region {
 /// If the address is in a run's region, that run does not end while the result is in use.
 #[inline(always)]
 pub(super) unsafe fn find<'a>(address: usize) -> Option<(&'a Allocator, usize)> {
-    let owner = OWNERS.get(address.wrapping_sub(FIRST) / SLOT)?.load(Acquire);
-    // SAFETY: a region is in the table only while it lives, and the caller has promised the rest.
-    let region = unsafe { owner.as_ref() }?;
+    // SAFETY: the caller has promised it.
+    let region = unsafe { containing(address) }?;
     let index = (address - region.range.start) >> region.shift;
     Some((region.allocators.get(index)?, index >> region.each.trailing_zeros()))
+}
+
+/// The region whose slots have this address.
+///
+/// # Safety
+/// As for [`find`].
+#[inline(always)]
+pub(super) unsafe fn containing<'a>(address: usize) -> Option<&'a Region> {
+    let owner = OWNERS.get(address.wrapping_sub(FIRST) / SLOT)?.load(Acquire);
+    // SAFETY: a region is in the table only while it lives, and the caller has promised the rest.
+    unsafe { owner.as_ref() }
 }
 
 /// Whether an address is where this process has had heaps.

@@ -2,7 +2,8 @@
 //!
 //! A new block comes from the thread's current heap. It comes from the C library if the thread has
 //! none, or if that heap is full, so it is the C library that says when memory has run out. An old
-//! block goes back to where its address says that it came from.
+//! block goes back to where its address says that it came from. If it is [folded](super::fold), that is
+//! the calling rank's heap.
 
 #![allow(unsafe_code, reason = "calls from C")]
 
@@ -11,6 +12,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{self, null_mut, with_exposed_provenance_mut as pointer};
 
 use super::allocator::{ALIGNMENT, Allocator, NotABlock};
+use super::fold::PERIOD;
 use super::{Heap, redirect, region};
 use crate::abi::RankHeap;
 use crate::loader::crash::exit_process;
@@ -76,10 +78,43 @@ impl RankHeap for Heap {
 fn allocate(size: usize, alignment: usize, is_zeroed: bool) -> *mut c_void {
     // SAFETY: a thread runs a rank's code only while that rank's run lasts.
     let heap = unsafe { region::find(CURRENT.get()) }.map(|(heap, _)| heap);
-    match heap.and_then(|heap| heap.allocate(size, alignment, is_zeroed)) {
-        Some(block) => pointer(block),
+    match heap.and_then(|heap| Some((heap.allocate(size, alignment, is_zeroed)?, heap))) {
+        Some((block, heap)) if size < heap.folds_from => pointer(block),
+        Some((block, _)) => {
+            let folded = fold(block, size);
+            if is_zeroed {
+                // SAFETY: the range is within the new block.
+                unsafe { folded.write_bytes(0, size.min(PERIOD)) };
+            }
+            folded
+        }
         None => from_library(heap, size, alignment, is_zeroed),
     }
+}
+
+/// The address in the fold for a block of a heap that folds.
+#[cold]
+fn fold(block: usize, size: usize) -> *mut c_void {
+    // SAFETY: a thread runs a rank's code only while that rank's run lasts.
+    let region = unsafe { region::containing(block) }.expect("the block is in a heap");
+    let fold = region.fold.as_ref().expect("its heap folds");
+    // A program may use all that `malloc_usable_size` gives, which is a little more.
+    let size = size + 4 * ALIGNMENT;
+    pointer(fold.open(block - region.rank_start(block), size).unwrap_or_else(|error| {
+        let message = format_args!("cannot map folded memory ({error}); raise `ulimit -v`");
+        exit_process(None, 1, message)
+    }))
+}
+
+/// For an address in a fold: the block of the calling rank that it stands for. A thread that has no
+/// heap cannot tell which that is, and gets null.
+#[inline(never)]
+fn unfold(address: *mut c_void) -> Option<*mut c_void> {
+    // SAFETY: a folded block is used only while its run lasts.
+    let region = unsafe { region::containing(address.addr()) }?;
+    let range = &region.fold.as_ref()?.range;
+    let (offset, heap) = (address.addr().checked_sub(range.start)?, CURRENT.get());
+    Some(if heap == 0 { null_mut() } else { pointer(region.rank_start(heap) + offset) })
 }
 
 #[inline(never)]
@@ -183,8 +218,10 @@ unsafe extern "C" fn free(block: *mut c_void) {
             Some((heap, rank)) => {
                 heap.free(block.addr()).unwrap_or_else(|NotABlock| refuse("free", block, rank));
             }
-            // A library's destructor may free what a rank gave it, after the heap has gone.
-            None if region::was_claimed(block.addr()) && region::find(block.addr()).is_none() => {}
+            // It is folded, or else a library's destructor frees it after its heap has gone.
+            None if region::was_claimed(block.addr()) && region::find(block.addr()).is_none() => {
+                unfold(block).into_iter().for_each(|own| free(own));
+            }
             None => libc::free(block),
         }
     }
@@ -201,12 +238,23 @@ unsafe extern "C" fn realloc<const IS_FOR_IMAGE: bool>(
     }
     // SAFETY: the caller has promised it, and a copy is within both blocks.
     unsafe {
-        let Some((heap, rank)) = owner(block) else { return libc::realloc(block, size) };
+        let own = if owner(block).is_some() { block } else { unfold(block).unwrap_or(block) };
+        let Some((heap, rank)) = owner(own) else { return libc::realloc(own, size) };
         if size == 0 {
             free(block);
             return null_mut();
         }
-        match heap.resize(block.addr(), size) {
+        let resized = if own == block && size < heap.folds_from {
+            heap.resize(block.addr(), size)
+        } else {
+            let mut folded = null_mut();
+            let placed = heap.resize_with(own.addr(), size, |placed, bytes| {
+                folded = fold(placed, size);
+                ptr::copy(block, folded, bytes.min(size).min(PERIOD));
+            });
+            placed.map(|placed| placed.and(Some(folded.expose_provenance())))
+        };
+        match resized {
             Ok(Some(resized)) => pointer(resized),
             Ok(None) => {
                 let moved = from_library(Some(heap), size, ALIGNMENT, false);
@@ -238,6 +286,7 @@ unsafe extern "C" fn reallocarray<const IS_FOR_IMAGE: bool>(
 unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     // SAFETY: the caller has promised it.
     unsafe {
+        let block = unfold(block).unwrap_or(block);
         let Some((heap, rank)) = owner(block) else { return glibc::malloc_usable_size(block) };
         let size = heap.usable_size(block.addr());
         size.unwrap_or_else(|NotABlock| refuse("malloc_usable_size", block, rank))

@@ -17,7 +17,7 @@ use super::{Heap, Heaps, replacement};
 const MIB: usize = 1 << 20;
 
 fn heap() -> Heap {
-    Heaps::new(2, false).unwrap().of(1)
+    Heaps::new(2, false, None).unwrap().of(1)
 }
 
 fn malloc(heap: &Heap, size: usize) -> usize {
@@ -129,14 +129,14 @@ proptest! {
     /// The second heap is in a region that is mapped all at once.
     #[test]
     fn blocks_keep_their_contents_and_lie_at_the_same_offsets_in_any_heap(steps in steps()) {
-        let (one, other) = (heap(), Heaps::new(5000, false).unwrap().of(4999));
+        let (one, other) = (heap(), Heaps::new(5000, false, None).unwrap().of(4999));
         prop_assert_eq!(follow(&one, &steps), follow(&other, &steps));
     }
 }
 
 #[test]
 fn runs_at_the_same_time_differ_only_in_the_high_bits_of_their_addresses() {
-    let runs = [(); 3].map(|()| Heaps::new(12, false).unwrap());
+    let runs = [(); 3].map(|()| Heaps::new(12, false, None).unwrap());
     let bases = runs.each_ref().map(|run| run.of(11).base());
     assert!(bases[0] != bases[1] && bases[1] != bases[2] && bases[0] != bases[2]);
     assert!(bases.iter().all(|base| base % (1 << 40) == 11 << stride_shift(12)));
@@ -147,7 +147,7 @@ fn runs_at_the_same_time_differ_only_in_the_high_bits_of_their_addresses() {
 
 #[test]
 fn a_rank_that_allocates_little_takes_one_page_and_65536_ranks_can() {
-    let heaps = Heaps::new(65_536, false).unwrap();
+    let heaps = Heaps::new(65_536, false, None).unwrap();
     let heap = heaps.of(65_535);
     assert_eq!(resident_pages(heap.base(), MIB), 0);
     assert_eq!(malloc(&heap, 100), heap.base() + 16);
@@ -245,7 +245,7 @@ fn the_c_library_serves_a_thread_without_a_heap_and_a_heap_that_is_full() {
             std::mem::transmute::<*mut c_void, extern "C" fn(usize)>(function("free")),
         )
     };
-    let heap = Heaps::new(65_536, false).unwrap().of(0);
+    let heap = Heaps::new(65_536, false, None).unwrap().of(0);
     let is_own = |block: usize| (heap.base()..heap.base() + heap.extent()).contains(&block);
     let before = malloc(10);
     heap.make_current();

@@ -49,6 +49,8 @@ pub(crate) struct RunInfo {
     pub network: NetworkMode,
     /// Says so if the times of computation are an estimate for another processor.
     pub estimate: Option<&'static str>,
+    /// Says so if the ranks share their memory.
+    pub fold_warning: Option<String>,
     /// The node of each rank.
     pub nodes: Vec<u32>,
     /// Present if the network reports the load on its links.

@@ -65,9 +65,10 @@ impl Trace {
     /// `traced` is by rank.
     pub(super) fn new(file: File, traced: &[bool], run: &RunInfo) -> Self {
         let (mut out, nodes) = (Perfetto::new(), &run.nodes);
+        let folded = if run.fold_warning.is_some() { ", folded memory: wrong numbers" } else { "" };
         out.group(
             RANKS,
-            &format!("Ranks (computation: {}, network: {})", run.compute, run.network),
+            &format!("Ranks (computation: {}, network: {}{folded})", run.compute, run.network),
         );
         let mut wanted = vec![false; nodes.iter().max().map_or(0, |&last| last as usize + 1)];
         for rank in (0..traced.len()).filter(|&rank| traced[rank]) {

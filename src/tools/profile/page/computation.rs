@@ -33,6 +33,10 @@ impl Profile {
         };
         let estimate = self.run.estimate.map(|text| format!("; {text}")).unwrap_or_default();
         page.remark = format!("Computation is {}: {how}{estimate}.", self.run.compute.name());
+        if let Some(warning) = &self.run.fold_warning {
+            page.figure("folded", "memory: wrong numbers");
+            page.remark = format!("Warning: {warning}. {}", page.remark);
+        }
     }
 
     /// The tables by function and by line. Each is left out if it would name nothing.

@@ -120,6 +120,13 @@ pub mod draft {
     pub use crate::observe::Draft;
 }
 
+/// The host's memory, as the command needs to know it.
+#[doc(hidden)]
+pub mod host {
+    pub use crate::runtime::spare_memory;
+    pub use crate::sim::Allocator;
+}
+
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;
 

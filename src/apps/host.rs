@@ -3,6 +3,7 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
+use midplane::host::spare_memory;
 use midplane::{Error, Machine, Result};
 
 /// Assumed where the system does not say.
@@ -10,7 +11,7 @@ const ASSUMED_MEMORY: f64 = (64u64 << 30) as f64;
 
 /// Fails unless `bytes` more fit in memory. It is a float so that no product can overflow.
 pub fn require_memory(bytes: f64, what: &str, advice: &str) -> Result<()> {
-    let available = available();
+    let available = spare_memory().map_or(ASSUMED_MEMORY, |bytes| bytes as f64);
     if bytes <= available {
         return Ok(());
     }
@@ -36,19 +37,6 @@ pub fn require_rank_memory(machine: &Machine, bytes: f64, what: &str, advice: &s
         ))),
         _ => Ok(()),
     }
-}
-
-/// The least of the free memory, the control groups' limits and the limit on address space.
-fn available() -> f64 {
-    let free = number_after("/proc/meminfo", "MemAvailable:").map(|kib| kib * 1024.0);
-    let address_space = number_after("/proc/self/limits", "Max address space");
-    let old_cgroup = number_after("/sys/fs/cgroup/memory/memory.limit_in_bytes", "");
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or("");
-    let cgroups = Path::new(group).ancestors().filter_map(|group| {
-        number_after(Path::new("/sys/fs/cgroup").join(group).join("memory.max"), "")
-    });
-    cgroups.chain(address_space).chain(old_cgroup).fold(free.unwrap_or(ASSUMED_MEMORY), f64::min)
 }
 
 /// The number on the line of a system file that starts with `label`.

@@ -5,6 +5,7 @@ use std::ops::{Add, Div, Index, IndexMut, Mul, Neg, Sub};
 
 use super::kernels::{Kernels, Shape, View, ViewMut};
 use crate::error::{Error, Result};
+use crate::sim::may_fail;
 
 /// Vector loads are fastest from the start of a cache line.
 pub(super) const LINE: usize = 64;
@@ -74,7 +75,7 @@ impl<T: Real> Matrix<T> {
     /// If the host refuses the memory.
     pub fn zeros(rows: usize, columns: usize) -> Result<Self> {
         let padded = rows.checked_mul(columns).and_then(|it| it.checked_add(LINE / size_of::<T>()));
-        match padded.and_then(|length| bytemuck::allocation::try_zeroed_vec(length).ok()) {
+        match padded.and_then(|length| may_fail(|| bytemuck::try_zeroed_vec(length)).ok()) {
             Some(data) => Ok(Self::aligned(rows, columns, data)),
             None => Err(Error::Config(format!(
                 "a matrix of {rows} x {columns} does not fit this host's memory; use a smaller one"

@@ -13,10 +13,11 @@ use std::{fmt, ptr};
 
 use super::console::Console;
 use super::glibc::interrupted_at;
+use super::heap::Heap;
 use super::process::RankProcess;
 use crate::abi::Host;
 use crate::sim::signal::{Signals, exit_with, write_unbuffered};
-use crate::sim::{overflowed, running_rank};
+use crate::sim::{EXIT, overflowed, running_rank};
 
 const SIGNALS: [(c_int, &str); 7] = [
     (libc::SIGSEGV, "SIGSEGV (segmentation fault)"),
@@ -41,6 +42,15 @@ pub(super) struct Crash {
     pub overflow: Option<usize>,
     /// The offset of the instruction in the program's file, if it is there.
     pub offset: Option<u64>,
+    /// The size of an allocation that had failed before, or 0.
+    pub refused: usize,
+}
+
+impl Crash {
+    pub(super) fn new(signal: c_int, process: Option<&RankProcess>) -> Self {
+        let refused = process.and_then(|it| it.heap.as_ref()).map_or(0, Heap::refused);
+        Self { signal, overflow: None, offset: None, refused }
+    }
 }
 
 impl fmt::Display for Crash {
@@ -56,7 +66,16 @@ impl fmt::Display for Crash {
             }
             (_, Some((_, name))) => write!(f, "was killed by signal {signal}, {name}"),
             _ => write!(f, "was killed by signal {signal}"),
+        }?;
+        if self.refused > 0 {
+            write!(
+                f,
+                ", after the host had refused it {} bytes of memory; use fewer ranks or a smaller \
+                 problem, raise `ulimit -v`, or try --fold-memory",
+                self.refused
+            )?;
         }
+        Ok(())
     }
 }
 
@@ -65,6 +84,7 @@ pub(super) struct ConsoleRegistration<'a>(&'a Console<'a>);
 
 impl<'a> ConsoleRegistration<'a> {
     pub(super) fn new(console: &'a Console<'a>) -> Self {
+        EXIT.get_or_init(|| |code, message| exit_process(None, code, message));
         CONSOLE.store(ptr::from_ref(console).cast_mut().cast(), SeqCst);
         Self(console)
     }
@@ -98,7 +118,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
     // SAFETY: with SA_SIGINFO the kernel passes both records.
     let (address, instruction) = unsafe { ((*info).si_addr().addr(), interrupted_at(context)) };
     let overflow = overflowed(address).filter(|_| signal == libc::SIGSEGV);
-    let mut crash = Crash { signal, overflow, offset: None };
+    let mut crash = Crash { overflow, ..RankProcess::with_current(|it| Crash::new(signal, it)) };
     RankProcess::with_current(|process| match (process, running_rank()) {
         (None, _) if CONSOLE.load(SeqCst).is_null() => HANDLED.pass_on(signal),
         _ if signal == libc::SIGTERM => {

@@ -121,7 +121,7 @@ unsafe extern "C" fn adopt(process: &RankProcess, stream: *mut c_void) {
 /// # Safety
 /// The caller is the rank's C code.
 unsafe extern "C" fn kill(process: &RankProcess, signal: c_int) {
-    let (crash, rank) = (Crash { signal, overflow: None, offset: None }, process.rank);
+    let (crash, rank) = (Crash::new(signal, Some(process)), process.rank);
     if process.is_own_thread() {
         // SAFETY: this frame holds nothing with a destructor.
         unsafe { process.crash(crash) }

@@ -27,6 +27,7 @@ pub use explore::{Bug, Exploration, Problem, Search, Trial};
 pub use fault::Fault;
 #[cfg(feature = "cli")]
 pub(crate) use host::most_threads;
+pub use host::spare_memory;
 pub use launch::{Launched, is_native, launch};
 pub use network::{Delivery, Network};
 pub use options::{Carrier, Options};

@@ -141,9 +141,15 @@ impl Machine {
             Carrier::Fibers => run_on_fibers(event_loop, plan, &pool, &run_rank),
             _ => run_on_threads(event_loop, plan, &pool, &run_rank),
         };
-        let event_loop =
-            if options.shows_progress { progress::shown(&watch, !is_rust, run) } else { run() };
+        let (event_loop, shortage) = host::guarded((options, jobs), &watch, || {
+            if options.shows_progress { progress::shown(&watch, !is_rust, run) } else { run() }
+        });
         let mut ending = event_loop.map_err(|error| Error::Config(error.to_string()))?.finish();
+        if let (Err(error @ Error::Interrupted { .. }), Some(shortage)) =
+            (&mut ending.outcome, shortage)
+        {
+            *error = shortage;
+        }
 
         let lines = Lines::new(options.program_file.as_deref());
         if let Err(Error::Rank { cause, .. }) = &mut ending.outcome

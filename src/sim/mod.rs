@@ -1,5 +1,6 @@
 //! Virtual time, event queues and the carriers that ranks run on. Knows nothing of networks.
 
+mod allocator;
 mod calendar;
 mod carrier;
 mod cpu_time;
@@ -12,6 +13,10 @@ mod time;
 mod wheel;
 mod workers;
 
+pub use allocator::Allocator;
+#[cfg(feature = "cli")]
+pub(crate) use allocator::EXIT;
+pub(crate) use allocator::{exit_out_of_memory, may_fail};
 pub(crate) use calendar::Calendar;
 #[cfg(feature = "hybrid")]
 pub(crate) use carrier::Cores;

@@ -11,7 +11,7 @@ static HEAP: LazyLock<Option<Built>> = LazyLock::new(|| {
 });
 
 /// Runs it under the shell's `ulimit` with these flags.
-fn limited(program: &Built, limit: &str, flags: &str, args: &str) -> Ran {
+pub fn limited(program: &Built, limit: &str, flags: &str, args: &str) -> Ran {
     let line = format!("ulimit {limit} && exec \"$0\" run --quiet {flags} ./program {args}");
     let mut shell = command("sh");
     Ran::of(shell.current_dir(&program.folder).args(["-c", &line, env!("CARGO_BIN_EXE_midplane")]))

@@ -64,6 +64,7 @@ const UNSAFE: &[&str] = &[
     "loader/program.rs",
     "loader/services.rs",
     "loader/system.rs",
+    "sim/allocator.rs",
     "sim/carrier/fibers.rs",
     "sim/carrier/overflow.rs",
     "sim/carrier/stacks.rs",

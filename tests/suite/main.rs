@@ -56,6 +56,8 @@ mod jobs;
 mod layers;
 mod machines;
 mod mapping;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod memory;
 mod modes;
 #[cfg(feature = "native")]
 mod native;

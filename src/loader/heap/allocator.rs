@@ -57,6 +57,9 @@ pub(super) struct Usage {
     pub peak: AtomicUsize,
     pub fresh: Tally,
     pub zeroed: Tally,
+    /// The size of the last block that neither this heap nor the C library could give, or 0. It is
+    /// written without the lock.
+    pub refused: AtomicUsize,
 }
 
 /// A sum with one writer and one reader, so that neither needs an atomic instruction.

@@ -139,6 +139,11 @@ impl Heap {
         self.family().iter().map(|it| it.usage.peak.load(Relaxed)).sum()
     }
 
+    /// The size of the last allocation that has failed, or 0.
+    pub(super) fn refused(&self) -> usize {
+        self.allocator().usage.refused.load(Relaxed)
+    }
+
     /// What it has handed out since the last call that glibc would have had to get from the
     /// kernel. Such memory costs a page fault when it is first touched.
     pub(super) fn take_fresh(&self) -> usize {

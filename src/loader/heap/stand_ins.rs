@@ -10,6 +10,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{self, null_mut, with_exposed_provenance_mut as pointer};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::allocator::{ALIGNMENT, Allocator, NotABlock};
 use super::fold::PERIOD;
@@ -130,13 +131,15 @@ fn from_library(
         if alignment <= ALIGNMENT {
             block = if is_zeroed { libc::calloc(1, size) } else { libc::malloc(size) };
         } else if libc::posix_memalign(&raw mut block, alignment, size) != 0 {
-            return fail(libc::ENOMEM);
+            block = fail(libc::ENOMEM);
         } else if is_zeroed {
             block.write_bytes(0, size);
         }
     }
-    if let Some(heap) = full.filter(|_| !block.is_null()) {
-        heap.count_overflow(size);
+    match full {
+        Some(heap) if block.is_null() => heap.usage.refused.store(size, Relaxed),
+        Some(heap) => heap.count_overflow(size),
+        None => {}
     }
     block
 }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::mpi::{Comm, Origin, Work, fingerprint};
 use crate::network::Span;
 use crate::protocol::{Action, Backing, HandlerId, LocalAction};
-use crate::sim::hashed_random;
+use crate::sim::{hashed_random, may_fail};
 
 /// A copy that goes unused for this many acquires is dropped, which frees its twin's memory.
 const MAX_IDLE: u8 = 3;
@@ -66,7 +66,7 @@ impl<'c> Cache<'c> {
         let edge = |rank: usize| (rank * pages_a_home).min(pages);
         let own = edge(comm.rank())..edge(comm.rank() + 1);
         let fits = u32::try_from(pages).is_ok()
-            && Vec::<u8>::new().try_reserve_exact(pages_a_home * page).is_ok();
+            && may_fail(|| Vec::<u8>::new().try_reserve_exact(pages_a_home * page)).is_ok();
         if !fits {
             let problem =
                 "the host has no memory for a region that long; make it shorter".to_owned();

@@ -81,7 +81,7 @@ impl Block {
         // As `malloc` aligns. More would make the allocator write the zeros.
         let layout = Layout::from_size_align(length.max(16), 16).ok()?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc_zeroed(layout) })?;
+        let start = NonNull::new(crate::sim::may_fail(|| unsafe { alloc_zeroed(layout) }))?;
         Some(Arc::new(Self { start, layout }))
     }
 }

@@ -1,6 +1,12 @@
-//! Refusing a run that the host cannot hold, before it takes the memory.
+//! Refusing a run that the host cannot hold, before it takes the memory, and stopping one that
+//! outgrows it.
 
-use std::fs::read_to_string;
+mod guard;
+mod limits;
+
+pub(super) use guard::guarded;
+pub(crate) use limits::most_threads;
+pub use limits::spare_memory;
 
 use super::Carrier;
 use crate::error::{Error, Result};
@@ -14,8 +20,6 @@ const THREAD_BYTES: usize = 48 << 10;
 const STACK_OVERHEAD: usize = 128 << 10;
 /// Under a limit on addresses, the allocator gets another heap for each this many spare bytes.
 const ADDRESSES_PER_HEAP: usize = 512 << 20;
-/// A thread maps a stack and a signal stack, each with a guard, and the program needs some too.
-const MAPPINGS_PER_THREAD: usize = 5;
 
 /// Checks a run against the host's limits on threads, memory and address space. A limit that
 /// cannot be read is taken to allow it.
@@ -39,17 +43,9 @@ pub(super) fn check_room(
     check_addresses(ranks, need + ranks * (stack_bytes + STACK_OVERHEAD))
 }
 
-/// About how many ranks can have a thread each, if the host says.
-pub(crate) fn most_threads() -> Option<usize> {
-    let mappings = number("/proc/sys/vm/max_map_count").map(|count| count / MAPPINGS_PER_THREAD);
-    let tasks = ["/proc/sys/kernel/threads-max", "/proc/sys/kernel/pid_max"].map(number);
-    tasks.into_iter().flatten().map(|tasks| tasks / 2).chain(mappings).min()
-}
-
 /// Under `ulimit -v`, what is only reserved counts too, and an allocation that fails aborts.
 fn check_addresses(ranks: usize, need: usize) -> Result<()> {
-    let Some(limit) = address_limit() else { return Ok(()) };
-    let free = limit.saturating_sub(field("/proc/self/status", "VmSize:").unwrap_or(0) << 10);
+    let Some(free) = limits::spare_addresses() else { return Ok(()) };
     let Some(spare) = free.checked_sub(need) else {
         return Err(Error::Config(format!(
             "{ranks} ranks and their stacks need {} MiB of addresses, and {} MiB are left; lower \
@@ -64,7 +60,7 @@ fn check_addresses(ranks: usize, need: usize) -> Result<()> {
 
 /// Checks that the host has the bytes that a machine of `ranks` needs.
 pub(super) fn check_memory(ranks: usize, need: usize) -> Result<()> {
-    match free_memory() {
+    match spare_memory() {
         Some(free) if need > free => Err(Error::Config(format!(
             "a machine of {ranks} ranks needs at least {} MiB, and this host has {} MiB to give; \
              choose a smaller machine",
@@ -73,26 +69,4 @@ pub(super) fn check_memory(ranks: usize, need: usize) -> Result<()> {
         ))),
         _ => Ok(()),
     }
-}
-
-/// The least of the free memory, the control group's limit and the limit on addresses.
-fn free_memory() -> Option<usize> {
-    let available = field("/proc/meminfo", "MemAvailable:").map(|kib| kib << 10);
-    let groups =
-        ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].map(number);
-    [available, address_limit()].into_iter().chain(groups).flatten().min()
-}
-
-fn address_limit() -> Option<usize> {
-    field("/proc/self/limits", "Max address space")
-}
-
-/// The first number on the line of a file that starts with `name`.
-fn field(path: &str, name: &str) -> Option<usize> {
-    let text = read_to_string(path).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
-}
-
-fn number(path: &str) -> Option<usize> {
-    read_to_string(path).ok()?.trim().parse().ok()
 }

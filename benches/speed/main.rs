@@ -1,9 +1,12 @@
 //! midplane's host time and memory beside those of SimGrid's SMPI, on the programs in
 //! `workloads/`. Both compile those sources, are timed as whole processes, in turns, and must print
-//! the same check.
+//! the same check. midplane has its default settings, with packets and then with flows.
 
+mod floor;
+#[path = "../support/mod.rs"]
 mod support;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
@@ -11,7 +14,7 @@ use support::{Arguments, Cost, Result, at_least, at_most, median, table};
 
 const USAGE: &str = "\
 usage: cargo bench --bench speed [-- [WORD...] [--runs N] [--alone]]
-  WORD      measure only the rows that hold every word, such as `halo 8x8x8 fibers`
+  WORD      measure only the rows that hold every word, such as `halo 8x8x8 flows`
   --runs N  take the median of N runs (3)
   --alone   leave SMPI out";
 
@@ -19,58 +22,79 @@ const WORKLOADS_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/wor
 
 /// One run of one program.
 struct Workload {
-    shape: &'static str,
+    /// A torus of Blue Gene/L as `XxYxZ`, or a cluster as `shape:nodes`.
+    platform: &'static str,
     /// A program of `workloads/`, with its arguments.
     command: &'static str,
     /// What the program prints under any correct MPI.
     check: f64,
-    /// The least speed-up to reach with fibers.
-    target: f64,
-    /// Whether it is measured with a thread for each node too.
-    threads: bool,
+    /// The least speed-up to reach, in the order of [`MODELS`].
+    targets: [Option<f64>; 2],
 }
 
-#[rustfmt::skip]
-const WORKLOADS: [Workload; 7] = [
-    workload("2x2x2", "pingpong 8 200000", 128., 30., true),
-    workload("2x2x2", "pingpong 1048576 2000", 160., 1., false),
-    workload("8x8x8", "allreduce 1 200", 307194., 30., true),
-    workload("8x8x8", "halo 8 8 8 2048 20", 26413800., 20., true),
-    workload("8x8x8", "bcast 65536 20", 107520., 3., true),
-    workload("8x8x8", "alltoall 256 2", 8407616807., 2., true),
-    workload("16x16x16", "halo 16 16 16 2048 2", 21218400., 100., false),
+const WORKLOADS: [Workload; 9] = [
+    on_torus("2x2x2", "pingpong 8 200000", 128., [25., 30.]),
+    on_torus("2x2x2", "pingpong 1048576 2000", 160., [2., 2.]),
+    on_torus("8x8x8", "allreduce 1 200", 307194., [50., 50.]),
+    on_torus("8x8x8", "halo 8 8 8 2048 20", 26413800., [18., 40.]),
+    on_torus("8x8x8", "bcast 65536 20", 107520., [6., 8.]),
+    on_torus("8x8x8", "alltoall 256 2", 8407616807., [1.2, 4.]),
+    on_torus("16x16x16", "halo 16 16 16 2048 2", 21218400., [130., 200.]),
+    on_cluster("dragonfly:512", "halo 8 8 8 2048 20", 26413800., 10.),
+    on_cluster("fattree:512", "halo 8 8 8 2048 20", 26413800., 10.),
 ];
 
-/// Each carrier, with the geometric mean of the speed-ups that it is to reach.
-const CARRIERS: [(&str, f64); 2] = [("fibers", 10.0), ("threads", 2.0)];
+/// A model of the network.
+struct Model {
+    name: &'static str,
+    flags: &'static [&'static str],
+    /// The geometric mean of the speed-ups on the tori that it is to reach.
+    target: f64,
+}
+
+const MODELS: [Model; 2] = [
+    Model { name: "packets", flags: &[], target: 12. },
+    Model { name: "flows", flags: &["--network", "flow"], target: 18. },
+];
 
 /// SMPI runs a workload only once if it takes longer than this.
 const PATIENCE_SECONDS: f64 = 15.0;
 
-/// With fibers and this many nodes or more, midplane is to take half of SMPI's memory at most.
+/// With this many nodes or more, midplane is to take half of SMPI's memory at most.
 const LARGE_NODES: usize = 512;
 
-const fn workload(
-    shape: &'static str,
+/// Has this executable do the floor of the workload that it names, so that its pages are new.
+const FLOOR_VARIABLE: &str = "SPEED_FLOOR";
+
+const fn on_torus(
+    platform: &'static str,
     command: &'static str,
     check: f64,
-    target: f64,
-    threads: bool,
+    [packets, flows]: [f64; 2],
 ) -> Workload {
-    Workload { shape, command, check, target, threads }
+    Workload { platform, command, check, targets: [Some(packets), Some(flows)] }
+}
+
+const fn on_cluster(
+    platform: &'static str,
+    command: &'static str,
+    check: f64,
+    flows: f64,
+) -> Workload {
+    Workload { platform, command, check, targets: [None, Some(flows)] }
 }
 
 impl Workload {
     fn name(&self) -> String {
-        format!("{}, `{}`", self.shape, self.command)
+        format!("{}, `{}`", self.platform, self.command)
+    }
+
+    fn is_on_torus(&self) -> bool {
+        !self.platform.contains(':')
     }
 
     fn nodes(&self) -> usize {
-        self.shape.split('x').flat_map(str::parse::<usize>).product()
-    }
-
-    fn runs_on(&self, carrier: &str) -> bool {
-        carrier == "fibers" || self.threads
+        self.platform.split(['x', ':']).flat_map(str::parse::<usize>).product()
     }
 
     fn verify(&self, tool: &str, check: Option<f64>) -> Result<()> {
@@ -90,20 +114,26 @@ impl Workload {
         Ok(program)
     }
 
-    fn midplane(&self, program: &Path, carrier: &str) -> Result<Cost> {
-        let machine = format!("bgl:{}", self.shape);
+    fn midplane(&self, program: &Path, model: &Model) -> Result<Cost> {
+        let family = if self.is_on_torus() { "bgl:" } else { "" };
         let mut command = support::command();
-        command.args(["run", "--quiet", "--machine", &machine, "--carrier", carrier]).arg(program);
-        let (cost, text) = support::measure(command.args(self.command.split(' ').skip(1)))?;
+        command.args(["run", "--quiet", "--machine", &format!("{family}{}", self.platform)]);
+        command.args(model.flags).arg(program).args(self.command.split(' ').skip(1));
+        let (cost, text) = support::measure(&mut command)?;
         self.verify("midplane", field(&text, "check="))?;
         Ok(cost)
+    }
+
+    fn floor(&self) -> Result<Cost> {
+        let mut command = Command::new(env::current_exe()?);
+        Ok(support::measure(command.env(FLOOR_VARIABLE, self.name()))?.0)
     }
 
     /// The script times `smpirun` alone, so compiling the program does not count.
     fn smpi(&self) -> Result<Cost> {
         let output = Command::new("bash")
             .arg(format!("{WORKLOADS_FOLDER}/smpi-run"))
-            .arg(self.shape)
+            .arg(self.platform)
             .args(self.command.split(' '))
             .output()?;
         let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
@@ -125,7 +155,8 @@ fn field(text: &str, key: &str) -> Option<f64> {
 struct Measured {
     workload: &'static Workload,
     smpi: Vec<Cost>,
-    /// In the order of [`CARRIERS`].
+    floor: Vec<Cost>,
+    /// In the order of [`MODELS`].
     ours: [Vec<Cost>; 2],
 }
 
@@ -134,21 +165,19 @@ fn measure(
     arguments: &Arguments,
     with_smpi: bool,
 ) -> Result<Option<Measured>> {
-    let wanted = CARRIERS.map(|(carrier, _)| {
-        workload.runs_on(carrier) && arguments.selects(&format!("{} {carrier}", workload.name()))
-    });
+    let wanted = MODELS.map(|it| arguments.selects(&format!("{} {}", workload.name(), it.name)));
     if !wanted.contains(&true) {
         return Ok(None);
     }
     eprintln!("measuring {}", workload.name());
     let program = workload.compile()?;
-    let mut measured = Measured { workload, smpi: Vec::new(), ours: Default::default() };
+    let (smpi, floor, ours) = Default::default();
+    let mut measured = Measured { workload, smpi, floor, ours };
     for _ in 0..arguments.runs {
-        for (index, (carrier, _)) in CARRIERS.into_iter().enumerate() {
-            if wanted[index] {
-                measured.ours[index].push(workload.midplane(&program, carrier)?);
-            }
+        for (index, model) in MODELS.iter().enumerate().filter(|(index, _)| wanted[*index]) {
+            measured.ours[index].push(workload.midplane(&program, model)?);
         }
+        measured.floor.push(workload.floor()?);
         if with_smpi && measured.smpi.first().is_none_or(|first| first.seconds < PATIENCE_SECONDS) {
             measured.smpi.push(workload.smpi()?);
         }
@@ -164,33 +193,32 @@ fn typical(costs: &[Cost]) -> Option<Cost> {
 }
 
 fn report(index: usize, measured: &[Measured]) {
-    let (carrier, mean_target) = CARRIERS[index];
-    let rows: Vec<_> =
-        measured.iter().filter_map(|row| Some((row, typical(&row.ours[index])?))).collect();
+    let model = &MODELS[index];
+    let costs = |row: &Measured| Some((typical(&row.ours[index])?, typical(&row.floor)?.seconds));
+    let rows: Vec<_> = measured.iter().filter_map(|row| Some((row, costs(row)?))).collect();
     if rows.is_empty() {
         return;
     }
-    let title = format!("With {carrier}");
+    let title = format!("With {}", model.name);
     if rows.iter().any(|(row, _)| row.smpi.is_empty()) {
-        table(&title, &["workload", "midplane s", "midplane MiB"]);
-        for (row, ours) in rows {
-            println!("| {} | {:.3} | {:.0} |", row.workload.name(), ours.seconds, ours.peak_mib);
+        table(&title, &["workload", "midplane s", "floor s", "midplane MiB"]);
+        for (row, (Cost { seconds, peak_mib }, floor)) in rows {
+            println!("| {} | {seconds:.3} | {floor:.3} | {peak_mib:.0} |", row.workload.name());
         }
         return;
     }
-    let time = ["workload", "SMPI s", "midplane s", "speed-up", "target"];
-    table(&title, &[time, ["SMPI MiB", "midplane MiB", "share", "target", "SMPI runs"]].concat());
-    let mut log_sum = 0.0;
-    for (Measured { workload, smpi, .. }, ours) in &rows {
+    let time = ["workload", "SMPI s", "midplane s", "floor s", "speed-up", "target"];
+    let memory = ["SMPI MiB", "midplane MiB", "share", "target", "SMPI runs"];
+    table(&title, &[&time[..], &memory].concat());
+    let mut logarithms = Vec::new();
+    for (Measured { workload, smpi, .. }, (ours, floor)) in rows {
         let theirs = typical(smpi).expect("SMPI ran");
         let (speed_up, share) = (theirs.seconds / ours.seconds, ours.peak_mib / theirs.peak_mib);
-        log_sum += speed_up.ln();
-        let fibers = carrier == "fibers";
-        let time_target = fibers.then(|| at_least(speed_up, workload.target));
-        let memory_target =
-            (fibers && workload.nodes() >= LARGE_NODES).then(|| at_most(share, 0.5));
+        logarithms.extend(workload.is_on_torus().then(|| speed_up.ln()));
+        let time_target = workload.targets[index].map(|target| at_least(speed_up, target));
+        let memory_target = (workload.nodes() >= LARGE_NODES).then(|| at_most(share, 0.5));
         println!(
-            "| {} | {:.2} | {:.3} | {speed_up:.2} | {} | {:.0} | {:.0} | {share:.2} | {} | {} |",
+            "| {} | {:.2} | {:.3} | {floor:.3} | {speed_up:.2} | {} | {:.0} | {:.0} | {share:.2} | {} | {} |",
             workload.name(),
             theirs.seconds,
             ours.seconds,
@@ -201,10 +229,11 @@ fn report(index: usize, measured: &[Measured]) {
             smpi.len(),
         );
     }
-    // The target is for the mean of all the rows, so a part of them gets no mean.
-    if rows.len() == WORKLOADS.iter().filter(|workload| workload.runs_on(carrier)).count() {
-        let mean = (log_sum / rows.len() as f64).exp();
-        println!("| geometric mean | | | {mean:.2} | {} | | | | | |", at_least(mean, mean_target));
+    // The target is for the mean of all the tori's rows, so a part of them gets no mean.
+    if logarithms.len() == WORKLOADS.iter().filter(|workload| workload.is_on_torus()).count() {
+        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+        let verdict = at_least(mean, model.target);
+        println!("| geometric mean on the tori | | | | {mean:.2} | {verdict} | | | | | |");
     }
 }
 
@@ -234,13 +263,19 @@ fn compare(arguments: &Arguments) -> Result<()> {
         return Err(format!("no row holds all of those words; the rows are\n  {names}").into());
     }
     println!("{host} Whole processes, median of {}.", arguments.runs);
+    println!("A floor is the page faults of the program's buffers and one copy of each message.");
     if let Some(version) = smpi {
         println!("Beside {version}, which runs once where it takes over {PATIENCE_SECONDS} s.");
     }
-    (0..CARRIERS.len()).for_each(|index| report(index, &measured));
+    (0..MODELS.len()).for_each(|index| report(index, &measured));
     Ok(())
 }
 
 fn main() -> ExitCode {
+    let named = env::var(FLOOR_VARIABLE).unwrap_or_default();
+    if let Some(workload) = WORKLOADS.iter().find(|workload| workload.name() == named) {
+        floor::run(workload.command, workload.nodes(), support::cores());
+        return ExitCode::SUCCESS;
+    }
     support::main(USAGE, compare)
 }

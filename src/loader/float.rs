@@ -6,45 +6,56 @@
 
 #![allow(unsafe_code, reason = "the processor's control registers")]
 
+use std::cell::Cell;
+
 /// The flags of the six exceptions, in MXCSR and in the x87's status word.
 const FLAGS: u32 = 0x3f;
+/// The state of a new process: round to nearest, no traps, no flags.
+const DEFAULT_MXCSR: u32 = 0x1f80;
+const DEFAULT_X87: [u16; 2] = [0x37f, 0];
 
-#[derive(Clone, Copy)]
+/// A rank's environment, while it is not in the processor.
 pub(super) struct FloatState {
     /// For `float` and `double`.
-    mxcsr: u32,
-    /// For `long double`: the control word, and the flags of the status word.
-    x87: [u16; 2],
+    mxcsr: Cell<u32>,
+    /// For `long double`: the control word, and the flags of the status word. midplane does not use
+    /// the x87, so these stay in the processor until another rank runs on the thread.
+    x87: Cell<[u16; 2]>,
 }
 
 impl FloatState {
-    /// That of a new process: round to nearest, no traps, no flags.
-    pub(super) const DEFAULT: Self = Self { mxcsr: 0x1f80, x87: [0x37f, 0] };
-
-    /// Gives the thread's state, and leaves the default rounding and traps in its place. The x87
-    /// stays as it is, since midplane does not use it.
-    #[inline]
-    pub(super) fn take() -> Self {
-        let state = Self { mxcsr: registers::mxcsr(), x87: registers::x87() };
-        if state.mxcsr & !FLAGS != Self::DEFAULT.mxcsr {
-            // SAFETY: this is the environment that Rust assumes.
-            unsafe { registers::set_mxcsr(Self::DEFAULT.mxcsr) };
-        }
-        state
+    pub(super) fn new() -> Self {
+        Self { mxcsr: Cell::new(DEFAULT_MXCSR), x87: Cell::new(DEFAULT_X87) }
     }
 
-    /// Makes it the thread's. The x87 is looked at only if another rank `has_run` on the thread.
+    /// Takes the thread's MXCSR, and leaves the default rounding and traps in its place.
+    #[inline]
+    pub(super) fn save(&self) {
+        self.mxcsr.set(registers::mxcsr());
+        if self.mxcsr.get() & !FLAGS != DEFAULT_MXCSR {
+            // SAFETY: this is the environment that Rust assumes.
+            unsafe { registers::set_mxcsr(DEFAULT_MXCSR) };
+        }
+    }
+
+    /// Puts that MXCSR back.
     ///
     /// # Safety
-    /// No floating-point arithmetic of Rust's runs on this thread before the next [`Self::take`].
+    /// No floating-point arithmetic of Rust's runs on this thread before the next [`Self::save`].
     #[inline]
-    pub(super) unsafe fn restore(self, has_run: bool) {
-        // SAFETY: the values came from these registers, and the caller has promised the rest.
-        unsafe {
-            registers::set_mxcsr(self.mxcsr);
-            if has_run && registers::x87() != self.x87 {
-                registers::set_x87(self.x87);
-            }
+    pub(super) unsafe fn restore(&self) {
+        // SAFETY: the value came from the register, and the caller has promised the rest.
+        unsafe { registers::set_mxcsr(self.mxcsr.get()) };
+    }
+
+    /// Takes the x87 over from the rank that has run last on the thread, unless that has ended.
+    #[inline]
+    pub(super) fn take_x87_from(&self, last: Option<&Self>) {
+        let loaded = registers::x87();
+        last.inspect(|last| last.x87.set(loaded));
+        if loaded != self.x87.get() {
+            // SAFETY: the values came from these registers, which Rust's code does not use.
+            unsafe { registers::set_x87(self.x87.get()) };
         }
     }
 }

@@ -63,6 +63,15 @@ impl Libraries {
             }
             next += 1;
         }
+        let is_closed = all.private[0].symbols.iter().any(|it| it.name == "midplane_closed");
+        let mut unforeseen = all.names.iter().skip(1).filter(|name| !name.starts_with("libgcc_s."));
+        if let Some(name) = unforeseen.next().filter(|_| is_closed) {
+            return Err(format!(
+                "it needs {name}, which the wrapper did not see; link it again, and name that \
+                 library with -l"
+            )
+            .into());
+        }
         Ok(all)
     }
 

@@ -25,7 +25,7 @@ use crate::abi::{Ending, Host, Rank, RankHeap};
 use crate::error::{Error, Result};
 use crate::mpi::Comm;
 use crate::observe::Site;
-use crate::sim::{Instant, running_rank};
+use crate::sim::{Instant, release_pages, running_rank};
 
 thread_local! {
     /// The rank whose code this thread ran last, while that rank lives.
@@ -51,6 +51,8 @@ pub(super) struct RunState<'a> {
     pub entry_points: EntryPoints,
     pub argv: &'a [CString],
     pub stack_size: usize,
+    /// How many threads give the ranks' pages back after the run.
+    pub releasers: usize,
     /// The `FILE`s of the ranks' standard streams, oldest first.
     pub streams: Mutex<Vec<usize>>,
     /// Each rank that has crashed in the program's own file, with the offset of the instruction.
@@ -65,6 +67,12 @@ impl Drop for RunState<'_> {
         for &stream in self.streams.get_mut().iter().rev() {
             // SAFETY: each was handed over once, its rank has ended, and its image is still mapped.
             unsafe { libc::fclose(pointer(stream)) };
+        }
+        if self.releasers > 1 {
+            let heaps = self.heaps.iter().filter_map(Heaps::mapping);
+            let ranges: Vec<_> = heaps.chain([self.arena.images()]).collect();
+            // SAFETY: the ranks have ended, and both are about to be unmapped.
+            unsafe { release_pages(&ranges, self.releasers) };
         }
     }
 }
@@ -86,7 +94,7 @@ pub(super) struct RankProcess {
     errno: *mut c_int,
     /// What the program had when it last called midplane.
     saved_errno: Cell<c_int>,
-    saved_float: Cell<FloatState>,
+    float: FloatState,
     /// Whether midplane's code runs, and not the program's. In a callback it is false.
     is_in_call: Cell<bool>,
     callbacks: Callbacks,
@@ -102,6 +110,44 @@ impl RunState<'_> {
     /// # Safety
     /// The arena was mapped for this rank, and the rank has not run in it before.
     pub(super) unsafe fn run_rank(&self, world: &Comm) -> Result<i32> {
+        // SAFETY: the caller has promised it.
+        let (process, mpi_state) = unsafe { self.prepare(world) };
+        // A program may write to its arguments, so each rank has a copy.
+        let mut arguments: Vec<Vec<u8>> =
+            self.argv.iter().map(|argument| argument.to_bytes_with_nul().into()).collect();
+        let pointers = arguments.iter_mut().map(|argument| argument.as_mut_ptr().cast());
+        let mut argv: Vec<*mut c_char> = pointers.chain([ptr::null_mut()]).collect();
+        let services = Services::new(&process, &mut argv);
+        // SAFETY: the image is this rank's own. The entry is `midplane_start_1`, whose name
+        // vouches for its type, and all that `services` points to lives until it has returned.
+        let status = unsafe {
+            let entry = pointer::<c_void>(process.base + self.entry_points.start);
+            let start = mem::transmute::<*mut c_void, extern "C" fn(&Services) -> c_int>(entry);
+            world.set_charging(true);
+            match &process.meter {
+                Some(meter) => {
+                    let call =
+                        (entry.expose_provenance(), (&raw const services).expose_provenance());
+                    meter.run(call, self.stack_size, || process.returning()) as c_int
+                }
+                None => {
+                    process.returning();
+                    start(&services)
+                }
+            }
+        };
+        process.float.save();
+        CURRENT.set(ptr::null());
+        self.conclude(world, (&process, &mpi_state), status)
+    }
+
+    /// Makes the rank's process and its image ready. The frame of `run_rank` takes memory for as long
+    /// as the rank lives, so this and [`Self::conclude`] have their own.
+    ///
+    /// # Safety
+    /// As for [`Self::run_rank`].
+    #[inline(never)]
+    unsafe fn prepare(&self, world: &Comm) -> (Rc<RankProcess>, Box<Rank>) {
         let rank = world.rank();
         self.console.lookahead.get_or_init(|| world.lookahead());
         crash::install_handlers();
@@ -125,7 +171,7 @@ impl RunState<'_> {
             // SAFETY: it takes nothing, and cannot fail.
             errno: unsafe { super::glibc::errno_location() },
             saved_errno: Cell::new(0),
-            saved_float: Cell::new(FloatState::DEFAULT),
+            float: FloatState::new(),
             is_in_call: Cell::new(false),
             callbacks: Callbacks::new(),
             picos: AtomicU64::new(0),
@@ -133,38 +179,25 @@ impl RunState<'_> {
             crash: Cell::new(None),
         });
         let mpi_state = Rank::new(world, process.clone());
-        // A program may write to its arguments, so each rank has a copy.
-        let mut arguments: Vec<Vec<u8>> =
-            self.argv.iter().map(|argument| argument.to_bytes_with_nul().into()).collect();
-        let pointers = arguments.iter_mut().map(|argument| argument.as_mut_ptr().cast());
-        let mut argv: Vec<*mut c_char> = pointers.chain([ptr::null_mut()]).collect();
-        let services = Services::new(&process, &mut argv);
-        // SAFETY: the image is this rank's own. The entry is `midplane_start_1`, whose name
-        // vouches for its type, and all that `services` points to lives until it has returned.
-        let status = unsafe {
-            self.arena.relocate(rank, ptr::from_ref::<Rank>(&mpi_state).expose_provenance());
-            let entry = pointer::<c_void>(process.base + self.entry_points.start);
-            let start = mem::transmute::<*mut c_void, extern "C" fn(&Services) -> c_int>(entry);
-            world.set_charging(true);
-            match &process.meter {
-                Some(meter) => {
-                    let call =
-                        (entry.expose_provenance(), (&raw const services).expose_provenance());
-                    meter.run(call, self.stack_size, || process.returning()) as c_int
-                }
-                None => {
-                    process.returning();
-                    start(&services)
-                }
-            }
-        };
-        FloatState::take();
+        // SAFETY: the image is this rank's own.
+        unsafe { self.arena.relocate(rank, ptr::from_ref::<Rank>(&mpi_state).expose_provenance()) };
+        (process, mpi_state)
+    }
+
+    /// The outcome of a rank whose start-up code has returned `status`.
+    #[inline(never)]
+    fn conclude(
+        &self,
+        world: &Comm,
+        (process, mpi_state): (&RankProcess, &Rank),
+        status: c_int,
+    ) -> Result<i32> {
+        let rank = process.rank;
         match (&process.meter, process.crash.get()) {
             (Some(meter), Some(Crash { overflow: Some(_), .. })) => meter.end_in_overflow(),
             (Some(meter), _) => meter.end(world),
             (None, _) => {}
         }
-        CURRENT.set(ptr::null());
         Heap::clear_current();
         self.console.close(world.peek_clock(), rank);
         match (process.ending.take(), process.crash.get()) {
@@ -322,13 +355,17 @@ impl RankProcess {
 
     /// The program's code is about to run. On fibers, other ranks may have had the thread.
     fn resume_program(&self) {
-        let has_other_run = !ptr::eq(CURRENT.replace(self), self);
+        let last = CURRENT.replace(self);
         self.heap.iter().for_each(Heap::make_current);
         self.is_in_call.set(false);
         if self.is_own_thread() {
+            if !ptr::eq(last, self) {
+                // SAFETY: a rank clears the pointer before it ends, and never leaves its thread.
+                self.float.take_x87_from(unsafe { last.as_ref() }.map(|last| &last.float));
+            }
             // SAFETY: the callers go on to the program's code with no arithmetic of their own, and
             // it comes back by `suspend_program` or at the rank's end.
-            unsafe { self.saved_float.get().restore(has_other_run) };
+            unsafe { self.float.restore() };
         }
     }
 
@@ -336,7 +373,7 @@ impl RankProcess {
     fn suspend_program(&self) {
         self.is_in_call.set(true);
         if self.is_own_thread() {
-            self.saved_float.set(FloatState::take());
+            self.float.save();
         }
     }
 }

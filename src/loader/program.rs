@@ -27,6 +27,8 @@ use crate::runtime::{Carrier, Options, Run};
 use crate::sim::Instant;
 
 const START: &str = "midplane_start_1";
+/// The pages of fewer ranks are not worth a thread to give them back.
+const RANKS_A_RELEASER: usize = 256;
 const REBUILD: &str = "rebuild it with `midplane cc`, `midplane c++` or `midplane fortran`, or \
                        with the mpicc that `midplane wrappers FOLDER` writes";
 
@@ -178,7 +180,10 @@ impl Program {
             Some(measured @ Compute::Measured(_)) => measured,
             _ => Compute::Free,
         };
-        let ranks = options.ranks_on(machine)?;
+        let watch = options.watch.clone().unwrap_or_default();
+        let mut options = options.clone().watch(watch.clone()).compute(compute);
+        options.program_file = Some(self.path.clone());
+        let (ranks, jobs) = (options.ranks_on(machine)?, options.validate()?);
         let count = || Counting::new(&self.image, &self.sites, machine.core());
         let counting = (compute == Compute::Counted).then(count).transpose()?;
         let has_openmp = counting.as_ref().is_some_and(Counting::has_openmp);
@@ -214,13 +219,11 @@ impl Program {
             entry_points: self.entry_points,
             argv: &self.argv,
             stack_size: options.stack_size,
+            releasers: jobs.min(ranks / RANKS_A_RELEASER),
             streams: Default::default(),
             crashes: Default::default(),
             first_exit: Default::default(),
         };
-        let watch = options.watch.clone().unwrap_or_default();
-        let mut options = options.clone().watch(watch.clone()).compute(compute);
-        options.program_file = Some(self.path.clone());
         if options.carrier == Carrier::Auto {
             (options.carrier, options.carrier_reason) =
                 carrier::choose(self.thread_need.as_ref(), ranks);

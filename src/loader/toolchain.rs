@@ -38,6 +38,11 @@ const LIBRARY_FLAGS: [&str; 7] = [
 const START_FLAGS: [&str; 3] =
     ["-fno-builtin", "-fno-asynchronous-unwind-tables", "-fno-stack-clash-protection"];
 
+/// A shared object needs no static TLS. The last three flags lower the number of pages that each
+/// rank maps and writes.
+const AS_SHARED_OBJECT: &str =
+    "-shared -Bsymbolic -z,defs --gc-sections -z,norelro -z,noseparate-code";
+
 /// A language that midplane wraps a compiler for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -158,10 +163,16 @@ impl Language {
     /// # Errors
     /// As [`compile_flags`](Self::compile_flags).
     pub fn program_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
-        // A shared object needs no static TLS. The last three flags lower the number of pages that
-        // each rank maps and writes.
-        let linker = "-shared -Bsymbolic -z,defs --gc-sections -z,norelro -z,noseparate-code";
-        self.start_flags(midplane, linker, "-DMIDPLANE_SHARED")
+        self.start_flags(midplane, AS_SHARED_OBJECT, "-DMIDPLANE_SHARED")
+    }
+
+    /// The same for a program that has no library but the C library. Its image is smaller.
+    ///
+    /// # Errors
+    /// As [`compile_flags`](Self::compile_flags).
+    #[doc(hidden)]
+    pub fn closed_program_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
+        self.start_flags(midplane, AS_SHARED_OBJECT, "-DMIDPLANE_CLOSED")
     }
 
     /// The flags for linking a program whose build leaves out `-fPIC`, as CMake does. They give an

@@ -393,7 +393,7 @@ impl Options {
     }
 
     /// Refuses what cannot work, and gives the number of host cores to use.
-    pub(super) fn validate(&self) -> Result<usize> {
+    pub(crate) fn validate(&self) -> Result<usize> {
         self.algorithms.as_deref().map_or(Ok(()), Presets::validate)?;
         self.validate_folding()?;
         if !STACK_SIZES.contains(&self.stack_size) {

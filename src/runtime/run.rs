@@ -111,7 +111,7 @@ impl Machine {
         let processors = self.processors().map(Arc::new);
         let node_tables = Arc::new(NodeTables::default());
         let is_rust = options.program_file.is_none();
-        let run_rank = |rank: WorldRank, handle: Box<dyn YieldHandle<_>>, state: Box<RankState>| {
+        let start_rank = |rank, handle, state| {
             let endpoint =
                 Endpoint::new(state, handle, costs.clone(), options.buffer_limit / ranks)
                     .with_compute(options.compute_mode())
@@ -119,11 +119,14 @@ impl Machine {
             let process =
                 Process::new(endpoint, costs.clone(), layout.clone(), node_tables.clone());
             let process = process.with_checks(diagnosis.for_rank(rank));
-            let process = Rc::new(process.with_processors(processors.clone()));
+            Rc::new(process.with_processors(processors.clone()))
+        };
+        let run_rank = |rank: WorldRank, handle: Box<dyn YieldHandle<_>>, state: Box<RankState>| {
+            let process = in_own_frame(|| start_rank(rank, handle, state));
             let rank = rank.index();
             let world = || Comm::world(process.clone(), rank, team);
             let end = contain(|| {
-                let world = world().with_presets(options.algorithms.clone());
+                let world = in_own_frame(|| world().with_presets(options.algorithms.clone()));
                 // The loader says where the code of a C or Fortran program begins and ends.
                 let set_charging = |is_on| is_rust.then(|| world.set_charging(is_on));
                 set_charging(true);
@@ -131,11 +134,12 @@ impl Machine {
                 set_charging(false);
                 result
             });
-            process.endpoint().exit(|at| match end {
+            let failure = |at| match end {
                 Ok(Ok(())) | Err(Unwound::Stopped) => None,
                 Ok(Err(cause)) => Some(Error::Rank { rank, at, cause: Box::new(cause) }),
                 Err(Unwound::Panicked(message)) => Some(Error::Panic { rank, at, message }),
-            })
+            };
+            in_own_frame(|| process.endpoint().exit(failure))
         };
         let run = || match carrier {
             Carrier::Fibers => run_on_fibers(event_loop, plan, &pool, &run_rank),
@@ -191,4 +195,11 @@ impl Machine {
             host_time: started.elapsed(),
         })
     }
+}
+
+/// Keeps the variables of `work` out of the caller's frame, which takes memory for as long as its
+/// rank lives.
+#[inline(never)]
+fn in_own_frame<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }

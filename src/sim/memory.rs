@@ -1,6 +1,6 @@
 //! Hints about memory, to the processor, the kernel and the allocator. None changes a result.
 
-#![allow(unsafe_code, reason = "a processor instruction and a system call")]
+#![allow(unsafe_code, reason = "a processor instruction and system calls")]
 
 /// Prefetches the first two cache lines at `value`.
 #[inline(always)]
@@ -42,6 +42,30 @@ pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
         #[cfg(not(target_os = "linux"))]
         let _ = lead;
     }
+}
+
+/// Gives the pages of these ranges back to the kernel, with `threads` sharing the work. Unmapping
+/// them would do that on one, which for many ranks takes a large part of a short run.
+///
+/// # Safety
+/// The ranges are private mappings of the caller's, whose contents are no longer needed.
+#[cfg(feature = "cli")]
+pub(crate) unsafe fn release_pages(ranges: &[std::ops::Range<usize>], threads: usize) {
+    let release = |share: usize| {
+        for range in ranges {
+            let edge = |share| range.start + (range.len() / 4096 * share / threads) * 4096;
+            let start = std::ptr::with_exposed_provenance_mut(edge(share));
+            // SAFETY: the caller has promised it.
+            unsafe { libc::madvise(start, edge(share + 1) - edge(share), libc::MADV_DONTNEED) };
+        }
+    };
+    std::thread::scope(|scope| {
+        for share in 1..threads {
+            // Unmapping does the share of a thread that the host refuses.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || release(share));
+        }
+        release(0);
+    });
 }
 
 /// Lets the allocator have at most that many heaps. glibc reserves 64 MiB of addresses for each,

@@ -49,7 +49,6 @@ fn a_folded_job_takes_the_memory_of_one_rank() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_midplane"));
     command.args("run -q --machine bgl:8x4x4 --fold-memory".split(' ')).arg(&stencil.path);
     command.args(["32", "1024", "1"]).stdout(Stdio::null()).stderr(Stdio::null());
-    #[expect(clippy::zombie_processes, reason = "`wait4` waits for it")]
     let end = command.spawn().unwrap().wait4().unwrap();
     assert!(end.status.success() && end.rusage.maxrss < 200 << 20, "{}", end.rusage.maxrss);
 }

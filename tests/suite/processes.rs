@@ -196,7 +196,7 @@ fn rounding_traps_and_flags_stay_with_their_rank_and_out_of_mpi() {
 fn auto_takes_fibers_unless_the_program_keeps_state_with_its_thread() {
     let host = |name: &str, flags: &[&str]| {
         let program = build_with(name, flags)?;
-        let mut run = program.command("-n 4 --json", &["word"]);
+        let mut run = program.command("-n 4 --json", &[]);
         let json: serde_json::Value = serde_json::from_str(&Ran::of(&mut run).stdout).unwrap();
         let text = |key: &str| json["host"][key].as_str().unwrap_or_default().to_owned();
         Some(format!("{} {}", text("carrier"), text("carrier_reason")))

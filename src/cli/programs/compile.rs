@@ -81,9 +81,15 @@ impl Args {
         let has = |flag: &str| args.iter().any(|word| word == flag);
         let has_input =
             args.iter().any(|word| word == "-" || !starts(word, "-") || starts(word, "-l"));
+        // A command that is only shown may get more libraries later.
+        let is_closed =
+            has_input && query.is_none() && !args.iter().any(|it| may_name_a_library(it));
         let link_flags = || match query {
             _ if has("-shared") => language.library_flags(),
             Some(Query::LinkFlags | Query::Values(_)) => language.executable_flags(&current_exe()?),
+            _ if is_closed && language == Language::C => {
+                language.closed_program_flags(&current_exe()?)
+            }
             _ => language.program_flags(&current_exe()?),
         };
 
@@ -143,7 +149,8 @@ fn starts(word: &OsStr, start: &str) -> bool {
 
 fn may_name_a_library(word: &OsStr) -> bool {
     starts(word, "-l") && word != "-lm"
-        || starts(word, "@")
+        || ["@", "--library", "-Xlinker"].iter().any(|start| starts(word, start))
+        || starts(word, "-Wl,") && word.to_string_lossy().contains("-l")
         || word.to_string_lossy().contains(".so")
 }
 

@@ -11,7 +11,7 @@ use super::faults::Faults;
 use super::meter::Meter;
 use super::recording::Places;
 use super::threads::Threads;
-use super::trap::{call_on_stack, stack_pointer};
+use super::trap::{RED_ZONE, call_on_stack, stack_pointer};
 use crate::loader::heap::Heap;
 use crate::loader::image::PAGE;
 use crate::mpi::Comm;
@@ -22,6 +22,9 @@ use crate::observe::Site;
 const LONG_TURN: u64 = 16 << 20;
 /// The mean count between the traps of a rank whose stores other ranks may be waiting for.
 const SHARING_QUANTUM: u64 = 8 << 10;
+/// Where in a page the program's stack begins. It is the same on every carrier, so that aligned
+/// variables lie alike. On a fiber it leaves just room above for midplane's frames.
+const TOP_IN_PAGE: usize = 1024;
 
 pub(in crate::loader) struct RankMeter<'a> {
     pub(super) meter: RefCell<Meter<'a>>,
@@ -62,7 +65,7 @@ impl<'a> RankMeter<'a> {
         stack_size: usize,
         resume: impl FnOnce(),
     ) -> usize {
-        let top = top_of_stack();
+        let top = (stack_pointer() - 2 * RED_ZONE - TOP_IN_PAGE) / PAGE * PAGE + TOP_IN_PAGE;
         let stack = top - stack_size..top;
         self.meter.borrow_mut().places.stacks = [stack.clone(), stack];
         resume();

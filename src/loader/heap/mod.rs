@@ -66,6 +66,11 @@ impl Heaps {
         })
     }
 
+    /// The one mapping that holds them all, if there is one.
+    pub(super) fn mapping(&self) -> Option<Range<usize>> {
+        self.0.is_reserved.then(|| self.0.range.clone())
+    }
+
     pub(super) fn of(&self, rank: usize) -> Heap {
         Heap::at(&self.0, rank * self.0.each)
     }

@@ -34,11 +34,11 @@ static HIGHEST: AtomicUsize = AtomicUsize::new(0);
 
 /// The addresses of one run's heaps, which are evenly spaced.
 pub(super) struct Region {
-    range: Range<usize>,
+    pub range: Range<usize>,
     /// The base 2 logarithm of the distance between heaps.
     pub shift: u32,
     /// Whether all of it is one mapping.
-    is_reserved: bool,
+    pub is_reserved: bool,
     pub allocators: Box<[Allocator]>,
     /// How many heaps each rank has, which is a power of two: its own, and then those of its other threads.
     pub each: usize,

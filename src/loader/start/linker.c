@@ -82,7 +82,7 @@ static const ElfW(Phdr) *headers(const struct object *object) {
   return (const ElfW(Phdr) *)(midplane_host.image + object->headers);
 }
 
-OWN int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *data) {
+EXPORTED int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), void *data) {
   for (size_t i = 0; i < midplane_host.object_count; i++) {
     const struct object *object = &midplane_host.objects[i];
     struct dl_phdr_info info = {.dlpi_addr = (uintptr_t)midplane_host.image + object->start, .dlpi_name = "",
@@ -96,7 +96,7 @@ OWN int dl_iterate_phdr(int (*visit)(struct dl_phdr_info *, size_t, void *), voi
 #ifdef DLFO_EH_SEGMENT_TYPE
 DECLARE_REAL(_dl_find_object);
 
-OWN int _dl_find_object(void *address, struct dl_find_object *found) {
+EXPORTED int _dl_find_object(void *address, struct dl_find_object *found) {
   for (size_t i = 0; i < midplane_host.object_count; i++) {
     const struct object *object = &midplane_host.objects[i];
     char *start = midplane_host.image + object->start, *end = midplane_host.image + object->end;

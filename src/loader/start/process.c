@@ -19,6 +19,11 @@ pthread_t midplane_thread;
 int midplane_forked;
 const char *midplane_name;
 
+#ifdef MIDPLANE_CLOSED
+/* Tells the loader that most stand-ins are missing. */
+const char midplane_closed = 1;
+#endif
+
 extern int main(int, char **, char **);
 void midplane_leave(void) __attribute__((noreturn));
 
@@ -175,7 +180,7 @@ OWN int kill(pid_t pid, int number) {
   return pid == getpid() ? raise(number) : REAL(kill)(pid, number);
 }
 
-OWN void abort(void) { die(SIGABRT); }
+EXPORTED void abort(void) { die(SIGABRT); }
 
 OWN void __assert_fail(const char *claim, const char *file, unsigned line, const char *function) {
   fprintf(stderr, "%s: %s:%u: %s: Assertion `%s' failed.\n", midplane_name, file, line,

@@ -12,7 +12,14 @@
 #include <unistd.h>
 
 /* Marks a stand-in for a name of the C library. It is weak, so a program's own definition wins. */
-#define OWN __attribute__((weak))
+#define EXPORTED __attribute__((weak))
+/* A closed program has no private library that could call one, so the linker may drop those that it
+ * does not use. Only the unwinder's stay, since the compiler adds that library by itself. */
+#ifdef MIDPLANE_CLOSED
+#define OWN __attribute__((weak, visibility("hidden")))
+#else
+#define OWN EXPORTED
+#endif
 #define HIDDEN __attribute__((visibility("hidden")))
 /* The loader binds midplane_real_X to the C library's X. */
 #define DECLARE_REAL(name) extern __typeof__(name) midplane_real_##name __attribute__((weak))

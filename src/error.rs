@@ -118,11 +118,13 @@ pub enum Error {
     #[non_exhaustive]
     Checked { errors: usize },
 
-    /// Messages that nobody has received take more of the host's memory than the run allows.
+    /// A sender waits for ever, because messages that nobody has received take more of the host's
+    /// memory than the run allows. The program relies on their being buffered.
     #[error(
-        "more than {} of messages wait to be received; receive them sooner, send with \
-         `ssend`, or raise --buffer-limit (`Options::buffer_limit`, MIDPLANE_BUFFER_LIMIT)",
-        if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{limit} bytes") }
+        "deadlock: more than {} of messages wait to be received, so a send waits for its receive, \
+         which never comes; receive them sooner, or raise --buffer-limit \
+         (`Options::buffer_limit`, MIDPLANE_BUFFER_LIMIT)",
+        if *limit > 0 && limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{limit} bytes") }
     )]
     #[non_exhaustive]
     Flooded { limit: usize },

@@ -56,7 +56,7 @@ pub struct Flags {
     /// Fail when virtual time passes this, such as 10ms
     #[arg(long, value_name = "TIME")]
     time_limit: Option<Duration>,
-    /// Fail when messages that nobody has received take more host memory than this [default: 1G]
+    /// Make senders wait while messages that nobody has received take more host memory than this [default: 1G]
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
     buffer_limit: Option<usize>,
     /// Make every check of the program, and fail if one finds an error

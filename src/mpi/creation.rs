@@ -46,6 +46,7 @@ impl Comm {
         if self.is_inter() {
             return self.block_on(setup::swap(&round, 0)).map(|_| self.dup_in_software(&round));
         }
+        self.pace("dup")?;
         self.block_on(async {
             let mut team = Team::default();
             if self.rank == 0 {

@@ -112,7 +112,7 @@ impl Interconnect {
 
     /// See [`Collectives::join`](crate::network::Collectives::join).
     #[inline]
-    pub(crate) fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) -> usize {
+    pub(crate) fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) {
         let hardware = self.network.collectives().expect("the team offers this collective");
         hardware.join(at, join, notices)
     }

@@ -35,8 +35,6 @@ pub(super) struct Shared {
     pub copies: Copies,
     pub totals: Totals,
     pub failure: FirstFailure,
-    /// The host memory that messages may take from their sending to their match.
-    buffer_limit: usize,
     pub files: Box<FileServer>,
     pub windows: Box<WindowDirectory>,
     pub sharing: Sharing,
@@ -51,8 +49,6 @@ pub(super) struct Totals {
     pub messages: u64,
     pub bytes: u64,
     pub rendezvous: u64,
-    /// The weight of the messages that are sent and not yet matched.
-    pub buffered: usize,
     pub rma: Counters,
 }
 
@@ -95,7 +91,6 @@ impl Shared {
         mut fabric: Interconnect,
         costs: Arc<Costs>,
         ranks: u32,
-        buffer_limit: usize,
         pool: WorkerPool,
     ) -> Self {
         Self {
@@ -114,7 +109,6 @@ impl Shared {
             copies: Copies::new(pool),
             totals: Totals::default(),
             failure: FirstFailure::default(),
-            buffer_limit,
             files: Box::default(),
             windows: Box::default(),
             sharing: Sharing::default(),
@@ -297,20 +291,5 @@ impl Context<'_> {
     pub(super) fn digest<const N: usize>(&mut self, seed: u64, facts: [u64; N]) {
         let digest = &mut self.shared.totals.digest;
         *digest = digest.wrapping_add(hashed_random(seed, facts));
-    }
-
-    /// Takes the messages that have matched off the total.
-    #[inline]
-    pub(super) fn release_buffers(&mut self) {
-        self.shared.totals.buffered -= std::mem::take(&mut self.state.released);
-    }
-
-    /// Fails the run if unmatched messages, and `more` bytes, take too much of the host's memory.
-    #[inline]
-    pub(super) fn check_buffers(&mut self, now: Instant, more: usize) {
-        let limit = self.shared.buffer_limit;
-        if self.shared.totals.buffered + more > limit {
-            self.shared.fail(now, self.rank, Error::Flooded { limit });
-        }
     }
 }

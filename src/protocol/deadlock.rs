@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::engine::ProgressEngine;
 use super::request::{Kind, Request};
 use super::state::{Arrival, Pause, RankState};
-use super::{ANY_TAG, Header, Observation, Observer, Reason};
+use super::{ANY_TAG, Ending, Header, Observation, Observer, Reason};
 use crate::error::{Error, Waiting};
 use crate::observe::{Part, Text, UserCall};
 use crate::sim::{Instant, RequestId, WorldRank};
@@ -47,6 +47,8 @@ pub(crate) struct RankSnapshot {
     pub waits: Vec<Wait>,
     /// Whether one of the waits would do.
     pub any: bool,
+    /// Whether it waits, or has left a send unfinished, only because of the limit on buffers.
+    pub is_throttled: bool,
     pub unreceived: Vec<Unreceived>,
 }
 
@@ -171,6 +173,9 @@ impl RankSnapshot {
             let origin = sites.and_then(|it| it.sends.get(&send)).copied().unwrap_or_default();
             Unreceived { from, header, at: *at, origin }
         };
+        let is_stuck = |it: &Request| it.awaited || it.abandoned && it.done == Instant::NEVER;
+        let is_throttled = state.throttled_waits > 0
+            || state.requests.records().any(|it| it.is_throttled && is_stuck(it));
         let sought = state.polling.sought.filter(|_| state.polling.sleep.is_some());
         let sought = sought.map(|(pattern, peer)| Wait {
             kind: Kind::Probe,
@@ -182,6 +187,7 @@ impl RankSnapshot {
             clock: state.clock,
             call,
             waits: requests.into_iter().map(wait).chain(sought).collect(),
+            is_throttled,
             any: !matches!(state.pause, Pause::All(_)),
             unreceived: state.unexpected.values().take(MOST_UNRECEIVED).map(unreceived).collect(),
         }
@@ -202,4 +208,16 @@ pub(super) fn error(snapshots: &[RankSnapshot]) -> Option<Error> {
     let waiting: Vec<_> = (0..).zip(snapshots).filter_map(|(rank, it)| it.waiting(rank)).collect();
     let at = snapshots.iter().map(|snapshot| snapshot.clock).max()?;
     (!waiting.is_empty()).then(|| Error::Deadlock { at, waiting, findings: Vec::new() })
+}
+
+impl Ending {
+    /// If no event was left while the `limit` on buffers held a sender back, makes that the error.
+    pub(crate) fn blame_limit(&mut self, limit: usize) {
+        let throttled = self.snapshots.iter().enumerate().filter(|(_, it)| it.is_throttled);
+        if let Some((at, rank)) = throttled.map(|(rank, it)| (it.clock, rank)).min()
+            && matches!(self.outcome, Ok(_) | Err(Error::Deadlock { .. }))
+        {
+            self.outcome = Err(Error::Rank { rank, at, cause: Box::new(Error::Flooded { limit }) });
+        }
+    }
 }

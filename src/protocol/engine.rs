@@ -127,7 +127,6 @@ impl ProgressEngine {
     /// Takes the rank's state back after its turn, and makes an event of each new command.
     #[inline]
     pub(super) fn accept(&mut self, mut state: Box<RankState>, shared: &mut Shared) {
-        shared.totals.buffered -= std::mem::take(&mut state.released);
         for (at, command) in state.commands.drain(..) {
             // A CTS takes its message's id, so that events are in the same order whether the rank
             // or its engine made the match.
@@ -161,8 +160,7 @@ impl ProgressEngine {
                 self.computations -= 1;
             }
             Work::Command(Command::Join(join)) => {
-                let backlog = cx.shared.fabric.join(now, join, &mut cx.shared.notices);
-                cx.check_buffers(now, backlog);
+                cx.shared.fabric.join(now, join, &mut cx.shared.notices)
             }
             Work::Command(Command::FormTeams { groups, request }) => {
                 let teams = groups.iter().map(|members| cx.shared.fabric.form_team(members));

@@ -34,8 +34,6 @@ const MOST_COMPUTATIONS: u32 = 1 << 12;
 #[derive(Clone, Debug)]
 pub(crate) struct Limits {
     pub time: Duration,
-    /// Host memory for messages that have not been received.
-    pub buffers: usize,
     pub watch: Watch,
 }
 
@@ -72,7 +70,7 @@ impl EventLoop {
         let engine = |rank| ProgressEngine::new(WorldRank::new(rank), costs.shares_core);
         Self {
             engines: (0..ranks as u32).map(engine).collect(),
-            shared: Shared::new(fabric, costs, ranks as u32, limits.buffers, pool),
+            shared: Shared::new(fabric, costs, ranks as u32, pool),
             limits,
             links: None,
             supervisor: Box::default(),

@@ -101,10 +101,4 @@ impl Timestamps {
 impl Message {
     /// The host memory that the records of one waiting message take, at most.
     pub(super) const RECORDS: usize = 400;
-
-    /// The host memory that it holds from its sending to its match.
-    #[inline]
-    pub(super) fn weight(&self) -> usize {
-        Self::RECORDS + if let Body::Eager(data) = &self.body { data.len() } else { 0 }
-    }
 }

@@ -89,8 +89,6 @@ impl PointToPoint {
         totals.messages += 1;
         totals.bytes += header.length as u64;
         totals.rendezvous += u64::from(wire.urgent);
-        totals.buffered += message.weight();
-        cx.check_buffers(now, 0);
         cx.state.observe(|| Observation::MessageLeft { at: now, to, bytes: header.length });
 
         let (send_call, prepare) = (cx.costs().send_call, cx.costs().progress_send);
@@ -246,7 +244,6 @@ impl PointToPoint {
             cx.state.observe(|| Observation::MessageArrived { at, bytes: header.length });
         }
         if let Some(send) = header.recalled() {
-            cx.state.released += message.weight();
             self.recall(cx, now, id.rank(), send);
         } else {
             match cx.state.deliver(Arrival { message, at }) {
@@ -258,7 +255,6 @@ impl PointToPoint {
                 },
             }
         }
-        cx.release_buffers();
     }
 
     /// `sender` wants to cancel its request `send`.
@@ -268,7 +264,6 @@ impl PointToPoint {
             message.id.rank() == sender && matches!(message.body, Body::Rts(own) if own == send)
         });
         if let Some(Arrival { message, .. }) = recalled {
-            cx.state.released += message.weight();
             let Message { id, header, times, .. } = message;
             self.send_cts(cx, now, Cts { id, header, send, receive: None, times });
         }

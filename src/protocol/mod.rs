@@ -18,6 +18,7 @@ mod event;
 mod event_loop;
 mod frame;
 mod io;
+mod ledger;
 mod links;
 mod loan;
 mod matching;
@@ -46,6 +47,7 @@ pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header, Va
 pub(crate) use event_loop::{EventLoop, Limits};
 pub use io::Access;
 pub(crate) use io::{FileCall, Sink};
+pub(crate) use ledger::BufferLedger;
 pub(crate) use loan::{Loan, Room};
 pub(crate) use observer::{Observation, Observer, Observers};
 pub use operator::Op;

@@ -63,6 +63,10 @@ pub(crate) struct Request {
     pub awaited: bool,
     /// Nobody will retire it, so it goes as soon as it completes.
     pub abandoned: bool,
+    /// It is a receive that has matched an eager message.
+    pub was_buffered: bool,
+    /// It is a send that waits for its receive only because of the limit on buffers.
+    pub is_throttled: bool,
     /// What it sends or asks for. A match replaces that with the message's header.
     pub header: Header,
     pub buffer: Buffer,
@@ -90,9 +94,20 @@ impl Request {
         header: Header,
         buffer: Buffer,
     ) -> Self {
-        let done = Instant::NEVER;
-        let (awaited, abandoned, data, error) = (false, false, None, None);
-        Self { kind, started, done, peer, awaited, abandoned, header, buffer, data, error }
+        Self {
+            kind,
+            started,
+            done: Instant::NEVER,
+            peer,
+            awaited: false,
+            abandoned: false,
+            was_buffered: false,
+            is_throttled: false,
+            header,
+            buffer,
+            data: None,
+            error: None,
+        }
     }
 
     /// Whether the rank has work to do when it completes.

@@ -34,8 +34,8 @@ pub(crate) struct RankState {
     /// What it has started since its last turn, with the times at which they take effect.
     pub(super) commands: Vec<(Instant, Command)>,
     pub(super) requests: Slab<Request, RequestId>,
-    /// The weight of the messages that have matched since the event loop last counted.
-    pub(super) released: usize,
+    /// How many of its collectives are in a barrier because of the limit on buffers.
+    pub(super) throttled_waits: usize,
     pub rank: WorldRank,
     /// The call that it is in.
     pub(super) call: &'static str,
@@ -149,7 +149,7 @@ impl RankState {
             is_in_crowd: false,
             commands: Vec::new(),
             requests: Slab::default(),
-            released: 0,
+            throttled_waits: 0,
             call: "",
             computing: Duration::ZERO,
             entered: UserCall::default(),
@@ -218,7 +218,6 @@ impl RankState {
     /// Gives a message to a receive. If it is an RTS, the result is the answer to it.
     #[inline(always)]
     pub(super) fn pair(&mut self, receive: RequestId, message: Message) -> Option<Cts> {
-        self.released += message.weight();
         let Message { id, header, body, times } = message;
         self.observe(|| Observation::Resolved {
             request: receive,
@@ -229,7 +228,7 @@ impl RankState {
         request.accept(header);
         match body {
             Body::Eager(data) => {
-                request.data = Some(data);
+                (request.data, request.was_buffered) = (Some(data), true);
                 None
             }
             Body::Rts(send) => Some(Cts { id, header, send, receive: Some(receive), times }),

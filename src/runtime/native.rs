@@ -16,7 +16,7 @@ use crate::sim::{Duration, Rate};
 pub(super) fn run<T>(program: impl FnOnce(&Comm) -> Result<T>) -> Result<(usize, T, Duration)> {
     let engine = NativeEngine::open(Session::open()?);
     let (costs, (state, handle), rank) = (Arc::new(costs()), engine.endpoint_parts(), engine.rank);
-    let endpoint = Endpoint::new(state, handle, costs.clone(), usize::MAX);
+    let endpoint = Endpoint::new(state, handle, costs.clone());
     let layout = Layout::one_rank_a_node(engine.size);
     let process = Rc::new(Process::new(endpoint, costs, Arc::new(layout), Arc::default()));
     let world = Comm::native_world(process.clone(), engine.clone());

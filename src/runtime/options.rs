@@ -319,8 +319,9 @@ impl Options {
         Self { time_limit: limit.min(LONGEST), ..self }
     }
 
-    /// Ends the run with [`Error::Flooded`] when messages that nobody has received take more than
-    /// this many bytes of the host. Default: 1 GiB.
+    /// While messages that nobody has received take more than this many bytes of the host, every
+    /// send waits for its receive. If the run then cannot go on, it ends with [`Error::Flooded`].
+    /// Default: 1 GiB.
     pub fn buffer_limit(self, buffer_limit: usize) -> Self {
         Self { buffer_limit, ..self }
     }

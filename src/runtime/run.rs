@@ -14,7 +14,9 @@ use crate::machine::{Machine, flat_box};
 use crate::mpi::{Comm, NodeTables, Process};
 use crate::network::NetworkMode;
 use crate::observe::Lines;
-use crate::protocol::{CallSites, Ending, Endpoint, EventLoop, Limits, RankState, Summary};
+use crate::protocol::{
+    BufferLedger, CallSites, Ending, Endpoint, EventLoop, Limits, RankState, Summary,
+};
 use crate::sim::{Plan, WorkerPool, WorldRank, YieldHandle, run_on_fibers, run_on_threads};
 use crate::tools::check::Diagnosis;
 
@@ -83,11 +85,7 @@ impl Machine {
         let watch = options.watch.clone().unwrap_or_default();
         let has_packets = options.network == NetworkMode::Packet;
         watch.may_suggest_flows(has_packets && self.has_flows() && options.faults.is_empty());
-        let limits = Limits {
-            time: options.time_limit,
-            buffers: options.buffer_limit,
-            watch: watch.clone(),
-        };
+        let limits = Limits { time: options.time_limit, watch: watch.clone() };
         let supervision = Supervision::new(self, options, &mut fabric)?;
         let links = options.output_files.any()?.then(|| profiling::watch_links(&mut fabric));
 
@@ -110,12 +108,14 @@ impl Machine {
         forget_printed();
         let processors = self.processors().map(Arc::new);
         let node_tables = Arc::new(NodeTables::default());
+        let lookahead = costs.send_call.min(costs.offload_call);
+        let ledger = Arc::new(BufferLedger::new(options.buffer_limit, ranks, lookahead));
         let is_rust = options.program_file.is_none();
         let start_rank = |rank, handle, state| {
-            let endpoint =
-                Endpoint::new(state, handle, costs.clone(), options.buffer_limit / ranks)
-                    .with_compute(options.compute_mode())
-                    .with_layout(layout.clone());
+            let endpoint = Endpoint::new(state, handle, costs.clone())
+                .with_ledger(ledger.clone())
+                .with_compute(options.compute_mode())
+                .with_layout(layout.clone());
             let process =
                 Process::new(endpoint, costs.clone(), layout.clone(), node_tables.clone());
             let process = process.with_checks(diagnosis.for_rank(rank));
@@ -154,6 +154,7 @@ impl Machine {
         {
             *error = shortage;
         }
+        ending.blame_limit(options.buffer_limit);
 
         let lines = Lines::new(options.program_file.as_deref());
         if let Err(Error::Rank { cause, .. }) = &mut ending.outcome

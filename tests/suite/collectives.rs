@@ -252,6 +252,16 @@ proptest! {
     #![proptest_config(seeded(4))]
 
     #[test]
+    fn no_algorithm_relies_on_its_sends_being_buffered(machine in machines(), nodes in shared_nodes(), case in cases()) {
+        for (machine, blocking) in [(&machine, true), (&machine, false), (&nodes, true)] {
+            let options = Options::new().carrier(Carrier::Fibers).buffer_limit(0);
+            crate::support::machine(machine).unwrap().run_with(&options, |world| {
+                try_everything(&world.split(Some(0), -(world.rank() as i64))?.unwrap(), case, blocking)
+            }).unwrap();
+        }
+    }
+
+    #[test]
     fn every_algorithm_in_software_works_on_a_users_network(nodes in 2..=5, ppn in 1..=2, case in cases(), blocking: bool) {
         let machine = format!("crossbar:{nodes},ppn={ppn}");
         let run = run(&machine, |world| try_everything(world, case, blocking)).unwrap();

@@ -189,23 +189,18 @@ fn a_run_can_start_inside_a_rank_of_another() {
 #[test]
 fn a_flood_is_stopped_before_it_holds_much_more_than_the_limit() {
     const LIMIT: usize = 1_000_000;
-    // Many eager senders, and one whose long sends never wait.
-    for (machine, length) in [("bgl:4x4x4", 1000), ("bgl:2x1x1", 5000)] {
-        let (sends, data) = (AtomicUsize::new(0), vec![0u8; length]);
-        let options = Options::new().buffer_limit(LIMIT);
+    for machine in ["bgl:4x4x4", "bgl:2x1x1"] {
+        let (sends, options) = (AtomicUsize::new(0), Options::new().buffer_limit(LIMIT));
         let outcome = machine.parse::<Machine>().unwrap().run_with(&options, |world| {
-            world.scope(|scope| {
-                (0..50_000).try_for_each(|_| {
-                    sends.fetch_add(1, Ordering::Relaxed);
-                    scope.isend(&data, 0, 0).map(drop)
-                })
+            (0..50_000).try_for_each(|_| {
+                sends.fetch_add(1, Ordering::Relaxed);
+                world.send(&[0u8; 1000], 0, 0)
             })
         });
         let text = outcome.unwrap_err().to_string();
         assert!(text.contains("more than 1000000 bytes of messages"), "{text}");
-        // A long message holds only its records, which are a few hundred bytes.
-        let held = sends.into_inner() * if length == 1000 { length } else { 300 };
-        assert!(held < 2 * LIMIT, "{machine}: {held}");
+        let held = sends.into_inner() * 1000;
+        assert!((LIMIT / 2..2 * LIMIT).contains(&held), "{machine}: {held}");
     }
 }
 

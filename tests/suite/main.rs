@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod bench;
+mod buffer_limit;
 #[cfg(feature = "cli")]
 mod c_collectives;
 #[cfg(feature = "cli")]

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use super::byte::Byte;
+use super::pacing::{self, Pacing};
 use super::{Algorithm, Arguments, Round, setup, table};
 use crate::error::Result;
 use crate::mpi::Steps;
@@ -62,9 +63,15 @@ impl<'a> Call<'a> {
         &self,
         arguments: &Arguments<'_, B>,
     ) -> Result<(Round<'a>, Algorithm)> {
-        let algorithm = self.choose(arguments.job(self.comm.size(), self.blocking))?;
+        let job = arguments.job(self.comm.size(), self.blocking);
+        let algorithm = self.choose(job)?;
         self.declare(|| arguments.signature(self.element));
-        let round = self.round();
+        let pacing = self.pacing(&job, algorithm);
+        let mut round = self.round();
+        if pacing != Pacing::None {
+            round = Round::new(self.comm, self.name, self.blocking, self.sequence).of(self.element);
+            round.pacing = pacing;
+        }
         if matches!(arguments, Arguments::Alltoall { .. } | Arguments::Alltoallv { .. }) {
             round.charge(self.comm.costs().alltoall_call.into());
         }
@@ -82,9 +89,14 @@ impl<'a> Call<'a> {
     /// See [`Comm::declare`]. A persistent collective is declared once, when it is made.
     #[inline]
     pub(super) fn declare(&self, signature: impl FnOnce() -> CallSignature) {
-        if self.comm.is_checked() && std::ptr::eq(self.sequence, &self.comm.sequence) {
+        if self.comm.is_checked() && !self.is_persistent() {
             self.comm.declare(self.name, signature);
         }
+    }
+
+    #[inline]
+    pub(super) fn is_persistent(&self) -> bool {
+        !std::ptr::eq(self.sequence, &self.comm.sequence)
     }
 
     /// Whether the run has a schedule that asks for collectives of that `manner`.
@@ -111,6 +123,9 @@ pub(super) async fn complete<B: Byte>(
     algorithm: Algorithm,
     arguments: &mut Arguments<'_, B>,
 ) -> Result<()> {
+    if round.pacing != Pacing::None {
+        Box::pin(pacing::synchronise(round)).await?;
+    }
     arguments.normalise();
     table::run(round, algorithm, arguments).await?;
     // The tree delivers a reduce-scatter's block itself, at no further cost.

@@ -66,6 +66,8 @@ pub(crate) struct Choices {
     /// Recent jobs, with their best algorithms. Programs repeat their calls, and the estimates cost
     /// the host a good part of a short one. The four commonest collectives have a slot each.
     recent: [Cell<Option<(Job, Algorithm)>>; 4],
+    /// How many calls in a row have not synchronised its ranks.
+    pub(super) lead: Cell<usize>,
     /// Which of its ranks share a node, once a call has had to know.
     pub(super) nodes: OnceCell<Arc<Nodes>>,
 }

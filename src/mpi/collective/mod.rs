@@ -17,6 +17,7 @@ mod dry_run;
 mod estimate;
 mod names;
 mod nodes;
+mod pacing;
 #[cfg(feature = "cli")]
 mod plan;
 mod round;

@@ -13,6 +13,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 
 use super::byte::{Byte, incoming, outgoing};
+use super::pacing::Pacing;
 use crate::error::{Error, Result};
 use crate::mpi::{
     CallSignature, Comm, RawRequest, RecvBuffer, Reduction, RequestKind, SendBuffer, SendMode, Work,
@@ -28,6 +29,8 @@ pub(crate) struct Round<'c> {
     call: &'static str,
     sequence: u64,
     blocking: bool,
+    /// If it is paced, the round before it is that of its barrier.
+    pub(super) pacing: Pacing,
     /// The type that its messages declare, so that ranks which disagree on it get an error.
     element: &'static ElementType,
     /// The ranks that take part in this phase of it, unless all do.
@@ -109,7 +112,20 @@ impl<'c> Round<'c> {
         sequence: &Cell<u64>,
     ) -> Self {
         let sequence = sequence.replace(sequence.get() + 1);
-        Self { comm, call, sequence, blocking, element: ElementType::of::<u8>(), part: None }
+        Self {
+            comm,
+            call,
+            sequence,
+            blocking,
+            pacing: Pacing::None,
+            element: ElementType::of::<u8>(),
+            part: None,
+        }
+    }
+
+    /// The round that was taken just before this one.
+    pub(super) fn previous(self) -> Self {
+        Self { sequence: self.sequence - 1, ..self }
     }
 
     /// This round, for messages of type `element`.
@@ -135,8 +151,8 @@ impl<'c> Round<'c> {
     where
         'c: 'p,
     {
-        let Self { comm, call, sequence, blocking, element, .. } = self;
-        Round { comm, call, sequence, blocking, element, part: Some(part) }
+        let Self { comm, call, sequence, blocking, pacing, element, .. } = self;
+        Round { comm, call, sequence, blocking, pacing, element, part: Some(part) }
     }
 
     pub(super) fn level(&self) -> Option<Level> {

@@ -247,15 +247,12 @@ impl Collectives for Networks {
         }
     }
 
-    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) -> usize {
+    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) {
         let Join { team, sequence, member, offload, length, .. } = join;
         let node = self.layout.node(member);
         let mut joining = match self.teams.join(at, &join, node) {
             Ok(joining) => joining,
-            Err(mismatch) => {
-                notices.push(mismatch);
-                return self.teams.backlog();
-            }
+            Err(mismatch) => return notices.push(mismatch),
         };
         let (hardware, members) = (joining.hardware, joining.members);
         let identity = || hashed_random(team.into(), [sequence]);
@@ -317,7 +314,6 @@ impl Collectives for Networks {
         if joining.instance.is_complete() {
             self.teams.close((team, sequence));
         }
-        self.teams.backlog()
     }
 
     fn interrupt_time(&self) -> Duration {

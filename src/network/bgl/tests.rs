@@ -141,7 +141,7 @@ fn broadcasts_wait_for_a_late_member_and_count_as_backlog() {
         }
         rig.run_to(Instant::START + Duration::from_micros(90));
         assert_eq!(std::mem::take(&mut rig.notices).len(), 8, "the others do not wait for it");
-        assert!(rig.networks.backlog() >= 3000);
+        assert_eq!(rig.networks.backlog(), 4);
         (0..4).rev().for_each(|sequence| rig.join(99_000, call(sequence, 2, offload, &[0; 1000])));
         let (times, data) = rig.finishes();
         assert_eq!(times, [99_000; 4]);

@@ -100,14 +100,11 @@ impl Collectives for BarrierGates {
         self.teams.leave(team);
     }
 
-    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) -> usize {
+    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) {
         let Join { team, sequence, member, offload, length, .. } = join;
         let mut joining = match self.teams.join(at, &join, self.layout.node(member)) {
             Ok(joining) => joining,
-            Err(mismatch) => {
-                notices.push(mismatch);
-                return self.teams.backlog();
-            }
+            Err(mismatch) => return notices.push(mismatch),
         };
         match offload {
             Offload::TreeBroadcast { .. } => {
@@ -135,6 +132,5 @@ impl Collectives for BarrierGates {
             self.uses += 1;
             self.teams.close((team, sequence));
         }
-        self.teams.backlog()
     }
 }

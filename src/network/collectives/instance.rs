@@ -23,16 +23,11 @@ pub(in crate::network) struct Instance {
     pub places: Vec<u32>,
     /// What the members that get data will get.
     pub result: Payload,
-    /// This collective's share of the backlog.
-    pub(super) held: usize,
     /// The join that the others wait for.
     pub cause: Cause,
 }
 
 impl Instance {
-    /// About what the lists take for each member.
-    pub(super) const BYTES_A_MEMBER: usize = 16;
-
     pub(super) fn new(first: &Join, members: usize) -> Self {
         let (broadcasting, reducing) = match first.offload {
             Offload::Wire => (0, 0),
@@ -48,7 +43,6 @@ impl Instance {
             operands: Vec::new(),
             places: vec![0; reducing],
             result: Payload::default(),
-            held: 0,
             cause: Cause::default(),
         }
     }

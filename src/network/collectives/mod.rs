@@ -24,9 +24,8 @@ pub(crate) trait Collectives {
     /// One member has no more use for a team. The last one to leave frees its hardware.
     fn leave_team(&mut self, team: u32);
 
-    /// One member enters, at `at`, a collective that its [`Team`] offers. Gives the backlog: the
-    /// bytes of host memory held for members that have yet to join their collectives.
-    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>) -> usize;
+    /// One member enters, at `at`, a collective that its [`Team`] offers.
+    fn join(&mut self, at: Instant, join: Join, notices: &mut Vec<Notice>);
 
     /// How long a global interrupt takes to stop every node.
     fn interrupt_time(&self) -> Duration {

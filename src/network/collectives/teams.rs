@@ -19,7 +19,6 @@ const WORLD: u32 = 0;
 pub(in crate::network) struct Teams<H> {
     teams: FxHashMap<u32, TeamState<H>>,
     next_id: u32,
-    backlog: usize,
 }
 
 struct TeamState<H> {
@@ -39,20 +38,17 @@ pub(in crate::network) struct Joining<'a, H> {
     pub members: &'a Members,
     pub instance: &'a mut Instance,
     pub slot: usize,
-    /// The backlog, if an older collective of the team is still open. One collective at a time
-    /// takes no more memory than the program's own buffers, so only later ones count.
-    backlog: Option<&'a mut usize>,
 }
 
 impl<H> Teams<H> {
     pub(in crate::network) fn new() -> Self {
-        Self { teams: FxHashMap::default(), next_id: WORLD, backlog: 0 }
+        Self { teams: FxHashMap::default(), next_id: WORLD }
     }
 
-    /// The bytes of host memory held for members that have yet to join their collectives.
-    #[inline]
+    /// How many collectives are under way.
+    #[cfg(test)]
     pub(in crate::network) fn backlog(&self) -> usize {
-        self.backlog
+        self.teams.values().map(|team| team.instances.len()).sum()
     }
 
     /// Gives the new team's number.
@@ -89,21 +85,16 @@ impl<H> Teams<H> {
         else {
             unreachable!("a member joins only until it leaves its team");
         };
-        let is_behind = instances.first_key_value().is_some_and(|(&old, _)| old < join.sequence);
-        let instance = instances.entry(join.sequence).or_insert_with(|| {
-            let mut instance = Instance::new(join, members.len());
-            instance.held = if is_behind { members.len() * Instance::BYTES_A_MEMBER } else { 0 };
-            self.backlog += instance.held;
-            instance
-        });
+        let instance =
+            instances.entry(join.sequence).or_insert_with(|| Instance::new(join, members.len()));
         if let Some(problem) = instance.mismatch(join) {
             return Err(Notice::Mismatch { member: join.member, at, problem });
         }
         if join.offload.broadcast_root().is_none_or(|root| root == join.member) {
             instance.cause = Cause::new(join.member, at, join.length);
         }
-        let (slot, backlog) = (members.slot(node, join.member), &mut self.backlog);
-        Ok(Joining { hardware, members, instance, slot, backlog: is_behind.then_some(backlog) })
+        let slot = members.slot(node, join.member);
+        Ok(Joining { hardware, members, instance, slot })
     }
 
     /// All of a multicast has reached `node`, or has left it if it is the root's.
@@ -126,8 +117,9 @@ impl<H> Teams<H> {
 
     /// Forgets a collective that is complete.
     pub(in crate::network) fn close(&mut self, (team, sequence): (u32, u64)) {
-        let instance = self.teams.get_mut(&team).and_then(|it| it.instances.remove(&sequence));
-        self.backlog -= instance.map_or(0, |instance| instance.held);
+        if let Some(state) = self.teams.get_mut(&team) {
+            state.instances.remove(&sequence);
+        }
         self.remove_if_unused(team);
     }
 
@@ -157,7 +149,6 @@ impl<H> Joining<'_, H> {
         notices.extend(instance.step_broadcast(members, *slot, Some(join.request), ready));
         let is_root = join.offload.broadcast_root() == Some(join.member);
         if is_root {
-            self.hold(join.length);
             self.instance.result = join.data;
         }
         is_root
@@ -172,8 +163,7 @@ impl<H> Joining<'_, H> {
 
     /// The member gets no result, and goes on at `at` without waiting for the others.
     #[inline]
-    pub(in crate::network) fn finish_early(&mut self, join: &Join, at: Instant) -> Notice {
-        self.hold(join.length);
+    pub(in crate::network) fn finish_early(&self, join: &Join, at: Instant) -> Notice {
         let (data, cause) = (Payload::default(), self.instance.cause);
         Notice::Finished { member: join.member, request: join.request, at, data, cause }
     }
@@ -182,14 +172,5 @@ impl<H> Joining<'_, H> {
     #[inline]
     pub(in crate::network) fn finish(&self, slots: Range<usize>, notices: &mut Vec<Notice>) {
         notices.extend(slots.map(|slot| self.instance.finish(self.members, slot)));
-    }
-
-    /// Counts data as backlog, since the member that gave it may go on and give more.
-    #[inline]
-    fn hold(&mut self, bytes: usize) {
-        if let Some(backlog) = &mut self.backlog {
-            self.instance.held += bytes;
-            **backlog += bytes;
-        }
     }
 }

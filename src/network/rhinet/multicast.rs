@@ -54,15 +54,12 @@ impl Collectives for Fabric {
         self.teams.leave(team);
     }
 
-    fn join(&mut self, mut at: Instant, join: Join, notices: &mut Vec<Notice>) -> usize {
+    fn join(&mut self, mut at: Instant, join: Join, notices: &mut Vec<Notice>) {
         let Join { team, sequence, member, length, .. } = join;
         let node = self.layout.node(member);
         let mut joining = match self.teams.join(at, &join, node) {
             Ok(joining) => joining,
-            Err(mismatch) => {
-                notices.push(mismatch);
-                return self.teams.backlog();
-            }
+            Err(mismatch) => return notices.push(mismatch),
         };
         let copied = length <= self.config.host.eager_limit;
         let buffer = Span::of_buffer(hashed_random(team.into(), [length as u64]), length);
@@ -92,7 +89,6 @@ impl Collectives for Fabric {
         } else if joining.instance.is_complete() {
             self.teams.close((team, sequence));
         }
-        self.teams.backlog()
     }
 }
 

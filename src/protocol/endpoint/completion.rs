@@ -110,13 +110,17 @@ impl Endpoint {
         // Its record stays, and must not look like news to a rank that polls.
         request.done = Instant::START;
         let (buffer, mut data) = (std::mem::take(&mut request.buffer), request.data.take());
-        if let Some(error) = request.error.take() {
+        let (header, peer, error) = (request.header, request.peer, request.error.take());
+        if request.was_buffered {
+            self.unbuffer(&header);
+        }
+        if let Some(error) = error {
             return Err(*error);
         }
         if let Buffer::Room(room) = buffer {
             room.fill(&data.take().unwrap_or_default());
         }
-        Ok(Outcome { header: request.header, peer: request.peer, data })
+        Ok(Outcome { header, peer, data })
     }
 
     /// Gives up a request without waiting, and ends its loan. A send goes on from a copy. A

@@ -11,26 +11,19 @@ use crate::sim::{Duration, Instant, RequestId, WorldRank};
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the receipts for one of them.
 const SEND_BUFFERS: u32 = 509;
-/// The most host memory that a rank's sends may take before the event loop has counted them.
+/// The most host memory that a rank's sends may take before the event loop has a turn.
 const MOST_A_TURN: usize = 1 << 20;
 
 /// Keeps a rank from sending without end.
+#[derive(Default)]
 pub(super) struct FlowControl {
     /// All sends so far, and the eager ones since the last that asked for a receipt.
     sends: u64,
     eager_sends: u32,
     /// The request that completes when that one has left.
     receipt: Option<RequestId>,
-    /// The weight of what the rank has sent in this turn, and how much that may be.
+    /// The weight of what the rank has sent in this turn.
     pub uncounted: usize,
-    allowance: usize,
-}
-
-impl FlowControl {
-    pub(super) fn new(share: usize) -> Self {
-        let allowance = share.min(MOST_A_TURN);
-        Self { sends: 0, eager_sends: 0, receipt: None, uncounted: 0, allowance }
-    }
 }
 
 impl Endpoint {
@@ -48,7 +41,7 @@ impl Endpoint {
         data: Buffer,
         synchronous: bool,
     ) -> Result<Option<RequestId>> {
-        if self.flow.uncounted > self.flow.allowance {
+        if self.flow.uncounted > MOST_A_TURN {
             self.catch_up("send")?;
         }
         self.flow.uncounted += Message::RECORDS;
@@ -58,7 +51,8 @@ impl Endpoint {
         if self.is_scheduled {
             is_long = self.schedule_send(header, to, is_long);
         }
-        let is_rendezvous = synchronous || is_long;
+        let is_throttled = !(synchronous || is_long || self.buffer(&header)?);
+        let is_rendezvous = synchronous || is_long || is_throttled;
         let mut receipt = None;
         if !is_rendezvous {
             self.flow.eager_sends += 1;
@@ -72,6 +66,7 @@ impl Endpoint {
         let state = self.state();
         let (body, request) = if is_rendezvous {
             let id = state.requests.insert(Request::new(Kind::Send, at, Some(to), header, data));
+            state.requests[id].is_throttled = is_throttled;
             (Body::Rts(id), Some(id))
         } else {
             (Body::Eager(data.into_shared()), None)

@@ -2,7 +2,9 @@
 //!
 //! This file has the rank's clock and its turns. [`messages`] and [`services`] start requests, and
 //! [`completion`] ends them. [`polls`] makes polling cheap, and [`stopwatch`] measures computation.
+//! [`buffering`] keeps eager messages within the limit on buffers.
 
+mod buffering;
 mod completion;
 mod messages;
 mod polls;
@@ -18,6 +20,7 @@ use crate::network::Layout;
 use crate::node::Costs;
 use crate::observe::{Activity, Compute, Piece, Site, UserCall};
 use crate::sim::{Duration, Instant, YieldHandle};
+use buffering::Account;
 use messages::FlowControl;
 use polls::{LastPoll, Tally};
 use stopwatch::Stopwatch;
@@ -39,6 +42,7 @@ pub(crate) struct Endpoint {
     /// Present if costs depend on which ranks share a node.
     layout: Option<Arc<Layout>>,
     flow: FlowControl,
+    account: Account,
     /// Calls since the last turn that could not have waited.
     idle_calls: u32,
     /// The user's current call has declared a collective to the checks.
@@ -60,20 +64,19 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `share` is the rank's part of the limit on buffers.
     pub(crate) fn new(
         state: Box<RankState>,
         handle: Box<dyn YieldHandle<Box<RankState>>>,
         costs: Arc<Costs>,
-        share: usize,
     ) -> Self {
-        let (is_scheduled, flow) = (state.schedule.is_some(), FlowControl::new(share));
+        let (is_scheduled, flow) = (state.schedule.is_some(), FlowControl::default());
         Self {
             state: Some(state),
             handle,
             costs,
             layout: None,
             flow,
+            account: Account::default(),
             idle_calls: 0,
             declared: false,
             is_scheduled,

@@ -302,7 +302,6 @@ impl NativeEngine {
             Delivery::Matched(request) => complete(state, Some(request)),
             Delivery::Cleared(cts) => self.fetch(cts),
         }
-        state.released = 0;
     }
 }
 

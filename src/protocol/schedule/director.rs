@@ -319,6 +319,5 @@ impl Tick<'_> {
                 cx.schedule(at, Phase::Cts, cts.id, Work::Command(Command::Cts(cts)));
             }
         }
-        cx.release_buffers();
     }
 }

@@ -47,7 +47,7 @@ fn a_long_message_is_an_rts_a_cts_and_the_data() {
     assert_eq!(rig.done(0, send), Some(at(data_leaves)));
     assert_eq!(rig.done(1, receive), Some(at(data_leaves + LATENCY)));
     assert_eq!(rig.data(1, receive), LONG);
-    assert_eq!(rig.event_loop.shared.totals.buffered, 0);
+    assert_eq!(rig.event_loop.engines[1].state().unexpected.values().count(), 0);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_cancelled_rendezvous_is_withdrawn_only_if_it_has_not_matched() {
         rig.run_for(5000);
         assert_eq!(rig.retire(0, send).unwrap().header.is_cancelled(), !is_matched);
         assert_eq!(rig.done(1, receive).is_some(), is_matched);
-        assert_eq!(rig.event_loop.shared.totals.buffered, 0);
+        assert_eq!(rig.event_loop.engines[1].state().unexpected.values().count(), 0);
     }
 }
 

@@ -114,8 +114,7 @@ impl Rig {
         let network = Box::new(ScriptedNetwork { script: script.clone(), notices: Vec::new() });
         let layout = Layout::new(Grid::new(&[ranks as u32], false).into(), 0..ranks as u32);
         let fabric = Interconnect::new(&Node::new(1, costs.clone()), layout, network);
-        let limits =
-            Limits { time: Duration::from_secs(1), buffers: 1 << 20, watch: Default::default() };
+        let limits = Limits { time: Duration::from_secs(1), watch: Default::default() };
         let event_loop = EventLoop::new(fabric, costs.into(), ranks, limits, WorkerPool::default());
         Self { event_loop, script, now: Instant::START }
     }
@@ -126,8 +125,7 @@ impl Rig {
         let engine = &mut engines[number as usize];
         let mut state = engine.state.take().unwrap();
         state.clock = state.clock.max(self.now);
-        let mut endpoint =
-            Endpoint::new(state, Box::new(NeverWaits), shared.costs.clone(), 1 << 20);
+        let mut endpoint = Endpoint::new(state, Box::new(NeverWaits), shared.costs.clone());
         let result = calls(&mut endpoint);
         let mut state = endpoint.exit(|_| None);
         state.pause = Pause::Yield;

@@ -120,8 +120,8 @@ impl Call<'_> {
     pub(super) fn claim_for(&self, plan: &Plan) {
         if self.rank.is_checked {
             let [reads, writes] = plan.buffers();
-            self.add_claim(writes, true, false);
-            self.add_claim(reads, false, true);
+            self.add_claim(&writes, true, false);
+            self.add_claim(&reads, false, true);
         }
     }
 

@@ -78,21 +78,28 @@ pub(super) unsafe fn ranks_in(size: usize, count: i32, ranks: Ptr<i32>) -> Outco
     (0..length(count)?).map(|index| rank_in(size, ranks.at(index).get()?)).collect()
 }
 
-/// The ranks that triples of first, last and stride stand for.
+/// The first rank, the stride and the count of the ranks that a triple of first, last and stride
+/// stands for.
+fn range(size: usize, [first, last, stride]: [i32; 3]) -> Outcome<(usize, i32, usize)> {
+    let distance = i64::from(last) - i64::from(first);
+    if stride == 0 || distance.signum() == -i64::from(stride.signum()) {
+        return Class::Arg.fail(format!("a stride of {stride} never leads from {first} to {last}"));
+    }
+    let (start, steps) = (rank_in(size, first)?, distance / i64::from(stride));
+    rank_in(size, (i64::from(first) + steps * i64::from(stride)) as i32)?;
+    Ok((start, stride, steps as usize + 1))
+}
+
+/// The ranks that such triples stand for.
 ///
 /// # Safety
 /// `triples` has `count` elements.
 unsafe fn ranges(size: usize, count: i32, triples: Ptr<[i32; 3]>) -> Outcome<Vec<usize>> {
     let mut ranks = Vec::new();
-    for [first, last, stride] in triples.read(length(count)?)? {
-        let distance = i64::from(last) - i64::from(first);
-        if stride == 0 || distance.signum() == -i64::from(stride.signum()) {
-            return Class::Arg
-                .fail(format!("a stride of {stride} never leads from {first} to {last}"));
-        }
-        for step in 0..=distance / i64::from(stride) {
-            ranks.push(rank_in(size, (i64::from(first) + step * i64::from(stride)) as i32)?);
-        }
+    for triple in triples.read(length(count)?)? {
+        let (first, stride, count) = range(size, triple)?;
+        let rank = |step| first.wrapping_add_signed(step * stride as isize);
+        ranks.extend((0..count as isize).map(rank));
     }
     Ok(ranks)
 }
@@ -151,6 +158,10 @@ entries! {
         call, group: Handle, count: i32, triples: Ptr<[i32; 3]>, result: Ptr<Handle>,
     ) {
         let group = call.group(group)?;
+        if count == 1 {
+            let (first, stride, size) = range(group.size(), triples.get()?)?;
+            return call.give_group(group.strided(first, stride, size), result);
+        }
         call.select(&group, &ranges(group.size(), count, triples)?, Group::include, result)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Comm, Group, Process};
+use super::{Blocks, Comm, Group, Process};
 use crate::observe::{FindingKind, Note, Notebook, Text, UserCall};
 use crate::protocol::{ElementType, Outcome};
 use crate::sim::{Instant, WorldRank};
@@ -48,8 +48,22 @@ pub(crate) enum BlockTypes {
     Nothing,
     /// The same for every rank that it deals with.
     Each(BlockType),
-    /// By their rank.
-    Listed(Vec<BlockType>),
+    /// Their lengths by rank, and each rank at which their type changes, with the new type.
+    Listed(Blocks, Vec<(usize, &'static ElementType)>),
+}
+
+impl BlockTypes {
+    /// The block for a rank, or from it.
+    pub(crate) fn of(&self, peer: usize) -> Option<BlockType> {
+        match self {
+            Self::Nothing => None,
+            Self::Each(block_type) => Some(*block_type),
+            Self::Listed(blocks, types) => (peer < blocks.listed_count()?).then(|| {
+                let (_, element) = types[types.partition_point(|it| it.0 <= peer) - 1];
+                BlockType { bytes: blocks.of(peer).len(), element }
+            }),
+        }
+    }
 }
 
 /// The length and the type signature of one block.

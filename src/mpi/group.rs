@@ -4,10 +4,13 @@ use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
+use super::interned::Interner;
 use crate::error::{Error, Result};
 use crate::sim::WorldRank;
+
+static TABLES: Interner<u8> = Interner::new();
 
 /// An ordered set of the world's ranks. A member's rank in the group is its position.
 ///
@@ -50,13 +53,24 @@ impl Group {
     }
 
     pub(super) fn table_of(world_ranks: impl IntoIterator<Item = WorldRank>) -> Bytes {
-        world_ranks.into_iter().flat_map(|rank| rank.get().to_ne_bytes()).collect()
+        let table: Vec<_> = world_ranks.into_iter().map(|rank| rank.get().to_ne_bytes()).collect();
+        Bytes::from_owner(TABLES.intern(table.into_flattened()))
     }
 
+    /// Evenly spaced members need no table, and ranks that list the same others share one.
     pub(super) fn listing(members: impl IntoIterator<Item = WorldRank>) -> Self {
-        let table = Self::table_of(members);
-        let size = (table.len() / 4) as u32;
-        Self::in_table(table, 0, size)
+        let members: Vec<WorldRank> = members.into_iter().collect();
+        let size = members.len() as u32;
+        match members.first().and_then(|&first| Some((first, spacing(&members)?))) {
+            Some((first, step)) => Self::evenly_spaced(first, step, size),
+            None => Self::in_table(Self::table_of(members), 0, size),
+        }
+    }
+
+    /// The group of `size` ranks, `step` apart from `first` on, which must all be in this one.
+    pub(crate) fn strided(&self, first: usize, step: i32, size: usize) -> Self {
+        let step = if size > 1 { self.step * step } else { 1 };
+        Self { size: size as u32, first: self.index(first), step, table: self.table.clone() }
     }
 
     fn index(&self, rank: usize) -> u32 {
@@ -134,9 +148,16 @@ impl Group {
 
     /// The group without these `ranks`.
     pub fn exclude(&self, ranks: &[usize]) -> Result<Self> {
-        let gone = self.distinct("exclude", ranks)?;
-        let kept = self.world_ranks().enumerate().filter(|(rank, _)| !gone.contains(rank));
-        Ok(Self::listing(kept.map(|(_, member)| member)))
+        let mut kept = Vec::new();
+        let mut start = 0;
+        for end in self.distinct("exclude", ranks)?.into_iter().chain([self.size()]) {
+            kept.extend((start < end).then_some(start..end));
+            start = end + 1;
+        }
+        Ok(match &kept[..] {
+            [only] => self.strided(only.start, 1, only.len()),
+            _ => Self::listing(kept.into_iter().flatten().map(|rank| self.world_rank(rank))),
+        })
     }
 
     /// The group of every `step`th of these `ranks`. It takes no memory for its members.
@@ -146,11 +167,10 @@ impl Group {
             return Err(Error::InvalidArgument { call: "range", problem });
         }
         let mut chosen = ranks.clone().step_by(step);
-        let size = chosen.len() as u32;
+        let size = chosen.len();
         let Some(last) = chosen.next_back() else { return Ok(Self::empty()) };
         self.check("range", last)?;
-        let step = if size == 1 { 1 } else { self.step * step as i32 };
-        Ok(Self { size, first: self.index(ranks.start), step, table: self.table.clone() })
+        Ok(self.strided(ranks.start, step as i32, size))
     }
 
     /// This group's members, then those of `other` that are not among them.
@@ -160,14 +180,20 @@ impl Group {
 
     /// The members that are also in `other`, in this group's order.
     pub fn intersection(&self, other: &Self) -> Self {
-        let theirs: FxHashSet<WorldRank> = other.world_ranks().collect();
-        Self::listing(self.world_ranks().filter(|member| theirs.contains(member)))
+        self.filtered(other, true)
     }
 
     /// The members that are not in `other`, in this group's order.
     pub fn difference(&self, other: &Self) -> Self {
-        let theirs: FxHashSet<WorldRank> = other.world_ranks().collect();
-        Self::listing(self.world_ranks().filter(|member| !theirs.contains(member)))
+        self.filtered(other, false)
+    }
+
+    /// The members that are in `other`, or those that are not.
+    fn filtered(&self, other: &Self, are_in: bool) -> Self {
+        let mut is_theirs = vec![false; other.members().max().map_or(0, |last| last + 1)];
+        other.members().for_each(|member| is_theirs[member] = true);
+        let is_in = |member: &WorldRank| is_theirs.get(member.index()) == Some(&true);
+        Self::listing(self.world_ranks().filter(|member| is_in(member) == are_in))
     }
 
     /// Whether the groups have the same members, in any order.
@@ -186,17 +212,24 @@ impl Group {
         }
     }
 
-    fn distinct(&self, call: &'static str, ranks: &[usize]) -> Result<FxHashSet<usize>> {
-        let mut seen = FxHashSet::default();
-        for &rank in ranks {
-            self.check(call, rank)?;
-            if !seen.insert(rank) {
-                let problem = format!("rank {rank} is listed twice; list each rank once");
-                return Err(Error::InvalidArgument { call, problem });
-            }
+    /// `ranks` in rising order, if each is a rank of the group and comes once.
+    fn distinct(&self, call: &'static str, ranks: &[usize]) -> Result<Vec<usize>> {
+        ranks.iter().try_for_each(|&rank| self.check(call, rank))?;
+        let mut sorted = ranks.to_vec();
+        sorted.sort_unstable();
+        if let Some([rank, _]) = sorted.windows(2).find(|pair| pair[0] == pair[1]) {
+            let problem = format!("rank {rank} is listed twice; list each rank once");
+            return Err(Error::InvalidArgument { call, problem });
         }
-        Ok(seen)
+        Ok(sorted)
     }
+}
+
+/// The step from each member to the next, if there is just one.
+pub(super) fn spacing(members: &[WorldRank]) -> Option<i32> {
+    let mut steps = members.windows(2).map(|pair| pair[1].get().wrapping_sub(pair[0].get()) as i32);
+    let first = steps.next().unwrap_or(1);
+    steps.all(|step| step == first).then_some(first)
 }
 
 impl PartialEq for Group {

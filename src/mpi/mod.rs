@@ -17,6 +17,7 @@ mod element;
 mod graph;
 mod group;
 mod intercomm;
+mod interned;
 mod io;
 mod metering;
 #[cfg(feature = "native")]

@@ -9,6 +9,7 @@ use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 
 use super::collective::{Round, setup};
+use super::group::spacing;
 use super::{Comm, Group, Work};
 use crate::error::{Error, Result};
 use crate::network::Team;
@@ -176,11 +177,4 @@ fn join(round: &Round<'_>, memberships: &[Membership], mut table: Bytes) -> Resu
     let group = own.group(table);
     let context = round.new_context(group.world_rank(0));
     comm.derive(group, own.rank as usize, context, own.team).established().map(Some)
-}
-
-/// The step from each member to the next, if there is just one.
-fn spacing(members: &[WorldRank]) -> Option<i32> {
-    let mut steps = members.windows(2).map(|pair| pair[1].get().wrapping_sub(pair[0].get()) as i32);
-    let first = steps.next().unwrap_or(1);
-    steps.all(|step| step == first).then_some(first)
 }

@@ -69,9 +69,18 @@ impl Buffer {
                 blocks,
             ));
         }
-        Ok(BlockBuffer::listed(
-            (0..blocks).map(|index| self.block(on, index)).collect::<Outcome<_>>()?,
-        ))
+        let mut parts = Vec::new();
+        for index in 0..blocks {
+            // The first block has checked the datatype, so an empty one has nothing left to check.
+            let is_left_out = match self.1 {
+                Layout::Displaced(counts, ..) => index > 0 && counts.get_at(on.call, index)? == 0,
+                _ => false,
+            };
+            if !is_left_out {
+                parts.push((index, self.block(on, index)?));
+            }
+        }
+        Ok(BlockBuffer::listed(blocks, parts))
     }
 }
 

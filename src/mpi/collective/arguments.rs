@@ -107,9 +107,9 @@ impl<B: Byte> Arguments<'_, B> {
         let block_type = |bytes| BlockType { bytes, element };
         let each = |block: &[B]| BlockTypes::Each(block_type(block.len()));
         let alike = |block: &[B]| CallSignature::moving(each(block), BlockTypes::Nothing);
-        let listed = |blocks: &Blocks| match blocks.lengths() {
-            Some(lengths) => BlockTypes::Listed(lengths.map(block_type).collect()),
-            None => BlockTypes::Nothing,
+        let listed = |blocks: &Blocks| match blocks.is_listed() {
+            true => BlockTypes::Listed(blocks.clone(), vec![(0, element)]),
+            false => BlockTypes::Nothing,
         };
         match self {
             Self::Barrier { .. } => CallSignature::default(),

@@ -93,7 +93,7 @@ impl Plan {
     }
 
     /// The memory that it reads, and the memory that it writes.
-    pub(crate) fn buffers(&self) -> [&[Memory]; 2] {
+    pub(crate) fn buffers(&self) -> [Cow<'_, [Memory]>; 2] {
         [self.send.memory(), self.recv.memory()]
     }
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::Blocks;
-use crate::mpi::{BlockType, BlockTypes, Comm, Memory};
+use crate::mpi::datatype::MemoryList;
+use crate::mpi::{BlockType, BlockTypes, Comm, Datatype, Memory};
 
 /// A buffer with a block for each of some ranks.
 #[derive(Clone)]
@@ -16,12 +17,17 @@ pub(crate) struct BlockBuffer {
 /// Where the blocks lie in memory.
 #[derive(Clone)]
 enum Parts {
+    Unused,
     /// They follow one another, in one datatype.
     One(Memory),
-    Many(Vec<Memory>),
-    /// They were given one by one, but are contiguous: as bytes, and as they were given.
-    Joined(Memory, Vec<Memory>),
+    /// They were given one by one, but are contiguous: these are their bytes.
+    Joined(Memory, Types),
+    /// Those that are not empty.
+    Many(Box<MemoryList>, Types),
 }
+
+/// Each block at which the datatype changes, with the new one.
+type Types = Vec<(usize, Datatype)>;
 
 /// The packed bytes that an algorithm writes to: the buffer itself if it is contiguous, or a copy.
 pub(super) struct Staged<'a> {
@@ -33,7 +39,7 @@ impl BlockBuffer {
     /// A buffer that is not significant on this rank.
     #[inline]
     pub(crate) fn unused() -> Self {
-        Self { parts: Parts::Many(Vec::new()), blocks: Blocks::equal(0) }
+        Self { parts: Parts::Unused, blocks: Blocks::equal(0) }
     }
 
     #[inline]
@@ -53,12 +59,22 @@ impl BlockBuffer {
         Self { parts: Parts::One(all), blocks }
     }
 
-    pub(crate) fn listed(parts: Vec<Memory>) -> Self {
-        let blocks = Blocks::listed(parts.iter().map(Memory::size));
-        match Memory::joined(&parts) {
-            Some(all) => Self { parts: Parts::Joined(all, parts), blocks },
-            None => Self { parts: Parts::Many(parts), blocks },
+    /// A buffer of `size` blocks, from `parts` with their rising numbers. Any block but the first
+    /// may be left out, and is then empty and of the datatype before it.
+    pub(crate) fn listed(size: usize, parts: Vec<(usize, Memory)>) -> Self {
+        let (mut lengths, mut types) = (vec![0; size], Types::new());
+        for (block, part) in &parts {
+            lengths[*block] = part.size();
+            if types.last().is_none_or(|(_, last)| !last.is_same(part.datatype())) {
+                types.push((*block, part.datatype().clone()));
+            }
         }
+        let filled: Vec<_> = parts.into_iter().map(|it| it.1).filter(|it| it.size() > 0).collect();
+        let parts = match Memory::joined(&filled) {
+            Some(all) => Parts::Joined(all, types),
+            None => Parts::Many(Box::new(MemoryList::new(&filled)), types),
+        };
+        Self { parts, blocks: Blocks::listed(lengths.into_iter()) }
     }
 
     /// Whether its block `own` and the block `theirs` of `other` start at the same byte.
@@ -67,37 +83,48 @@ impl BlockBuffer {
     }
 
     fn start_of(&self, block: usize) -> Option<*const u8> {
-        let bytes = match &self.parts {
-            Parts::Many(parts) => parts.get(block)?.contiguous()?,
-            _ => self.contiguous()?.get(self.blocks.start(block)..)?,
-        };
-        (!self.blocks.of(block).is_empty()).then_some(bytes.as_ptr())
+        if self.blocks.of(block).is_empty() {
+            return None;
+        }
+        match &self.parts {
+            Parts::Many(parts, _) => {
+                let index = self.filled().binary_search(&(block as u32)).ok()?;
+                Some(parts.iter().nth(index)?.contiguous()?.as_ptr())
+            }
+            _ => Some(self.contiguous()?.get(self.blocks.start(block)..)?.as_ptr()),
+        }
+    }
+
+    /// Those of its listed blocks that are not empty.
+    fn filled(&self) -> Vec<u32> {
+        self.blocks.filled(self.blocks.listed_count().unwrap_or(0))
     }
 
     pub(super) fn is_unused(&self) -> bool {
-        matches!(self.parts, Parts::Many(_)) && !self.blocks.is_listed()
+        matches!(self.parts, Parts::Unused)
     }
 
     /// Its blocks, for the comparison between ranks.
     pub(super) fn block_types(&self) -> BlockTypes {
-        let block_type = |bytes, of: &Memory| BlockType { bytes, element: of.datatype().element() };
-        match (&self.parts, self.blocks.lengths()) {
-            (Parts::One(all), None) => BlockTypes::Each(block_type(self.blocks.of(0).len(), all)),
-            (Parts::One(all), Some(lengths)) => {
-                BlockTypes::Listed(lengths.map(|bytes| block_type(bytes, all)).collect())
+        let types = match &self.parts {
+            Parts::Unused => return BlockTypes::Nothing,
+            Parts::One(all) if !self.blocks.is_listed() => {
+                let (bytes, element) = (self.blocks.of(0).len(), all.datatype().element());
+                return BlockTypes::Each(BlockType { bytes, element });
             }
-            (_, None) => BlockTypes::Nothing,
-            (Parts::Many(parts) | Parts::Joined(_, parts), _) => {
-                BlockTypes::Listed(parts.iter().map(|part| block_type(part.size(), part)).collect())
+            Parts::One(all) => vec![(0, all.datatype().element())],
+            Parts::Joined(_, types) | Parts::Many(_, types) => {
+                types.iter().map(|(block, datatype)| (*block, datatype.element())).collect()
             }
-        }
+        };
+        BlockTypes::Listed(self.blocks.clone(), types)
     }
 
-    #[inline]
-    pub(super) fn memory(&self) -> &[Memory] {
+    pub(super) fn memory(&self) -> Cow<'_, [Memory]> {
         match &self.parts {
-            Parts::One(all) | Parts::Joined(all, _) => std::slice::from_ref(all),
-            Parts::Many(parts) => parts,
+            Parts::Unused => Cow::default(),
+            Parts::One(all) | Parts::Joined(all, _) => std::slice::from_ref(all).into(),
+            Parts::Many(parts, _) => parts.iter().collect(),
         }
     }
 
@@ -110,13 +137,13 @@ impl BlockBuffer {
     /// Charges for packing or unpacking it. Gaps between blocks are free, since a real MPI sends
     /// each block from where it lies.
     fn charge(&self, comm: &Comm) {
-        for part in self.memory() {
+        for part in self.memory().iter() {
             comm.process.charge_packing(part.datatype(), part.count(), part.size());
         }
     }
 
     fn pack(&self) -> Vec<u8> {
-        match self.memory() {
+        match &*self.memory() {
             [only] => only.pack(),
             parts => parts.iter().map(Memory::packed).collect::<Vec<_>>().concat(),
         }
@@ -181,7 +208,7 @@ impl Staged<'_> {
             (None, Parts::One(all) | Parts::Joined(all, _)) => {
                 all.contiguous_mut().unwrap_or_default()
             }
-            (None, Parts::Many(_)) => &mut [],
+            (None, Parts::Unused | Parts::Many(..)) => &mut [],
         }
     }
 
@@ -198,9 +225,10 @@ impl Staged<'_> {
     pub(super) fn finish(self, comm: &Comm, received: impl Fn(usize) -> bool) {
         let Some(mut rest) = self.copy.as_deref() else { return };
         self.charge(comm);
-        for (index, part) in self.buffer.memory().iter().enumerate() {
+        let (parts, filled) = (self.buffer.memory(), self.buffer.filled());
+        for (index, part) in parts.iter().enumerate() {
             let packed = rest.split_off(..part.size()).unwrap_or_default();
-            if matches!(self.buffer.parts, Parts::One(_)) || received(index) {
+            if !matches!(self.buffer.parts, Parts::Many(..)) || received(filled[index] as usize) {
                 part.unpack(packed);
             }
         }

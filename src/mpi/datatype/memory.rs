@@ -7,6 +7,8 @@ use std::ops::ControlFlow;
 use std::ptr::{copy, with_exposed_provenance_mut};
 
 use super::Datatype;
+#[cfg(feature = "cli")]
+use crate::mpi::interned::{Interned, Interner};
 
 /// Memory that its owner has lent for the length of an operation.
 #[derive(Clone, Debug)]
@@ -137,5 +139,37 @@ impl Memory {
             packed = rest;
             if rest.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
+    }
+}
+
+/// Many pieces of [`Memory`]. Ranks whose pieces lie alike in their buffers share the list.
+#[cfg(feature = "cli")]
+#[derive(Clone)]
+pub(crate) struct MemoryList {
+    base: usize,
+    /// The address of each, counted from `base`, and its count.
+    pieces: Interned<[usize; 2]>,
+    /// The datatypes in order, each with how many pieces in a row have it.
+    datatypes: Vec<(Datatype, usize)>,
+}
+
+#[cfg(feature = "cli")]
+impl MemoryList {
+    pub(crate) fn new(parts: &[Memory]) -> Self {
+        static PIECES: Interner<[usize; 2]> = Interner::new();
+        let base = parts.first().map_or(0, Memory::address);
+        let pieces = parts.iter().map(|part| [part.address.wrapping_sub(base), part.count]);
+        let runs = parts.chunk_by(|a, b| a.datatype.is_same(&b.datatype));
+        let datatypes = runs.map(|run| (run[0].datatype.clone(), run.len())).collect();
+        Self { base, pieces: PIECES.intern(pieces.collect()), datatypes }
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Memory> {
+        let datatypes = self.datatypes.iter().flat_map(|(it, run)| std::iter::repeat_n(it, *run));
+        self.pieces.iter().zip(datatypes).map(|(&[offset, count], datatype)| Memory {
+            address: self.base.wrapping_add(offset),
+            count,
+            datatype: datatype.clone(),
+        })
     }
 }

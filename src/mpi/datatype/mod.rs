@@ -19,6 +19,8 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use arrays::Distribution;
 pub(crate) use basic::{Basic, Family};
 pub(crate) use memory::Memory;
+#[cfg(feature = "cli")]
+pub(super) use memory::MemoryList;
 
 use crate::protocol::ElementType;
 
@@ -121,6 +123,12 @@ impl Datatype {
     #[inline]
     pub fn extent(&self) -> isize {
         self.0.bounds[1] - self.0.bounds[0]
+    }
+
+    /// Whether the two are copies of one datatype.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        std::ptr::eq(&*self.0, &*other.0)
     }
 
     pub(crate) fn lower_bound(&self) -> isize {

@@ -139,7 +139,7 @@ fn mismatches(sequence: u64, calls: &[CollectiveCall]) -> Vec<Mismatch<'_>> {
             |own, other| (format!("the operation is {own}"), Some(format!("gives {other}"))),
         );
     }
-    let is_listed = |blocks: &BlockTypes| matches!(blocks, BlockTypes::Listed(_));
+    let is_listed = |blocks: &BlockTypes| matches!(blocks, BlockTypes::Listed(..));
     if !found.is_empty() {
         found
     } else if calls
@@ -188,7 +188,7 @@ fn majority<T: Copy>(
 fn unequal_blocks(calls: &[CollectiveCall]) -> Vec<Mismatch<'_>> {
     let blocks = calls.iter().flat_map(|call| {
         let both = [&call.signature.sends, &call.signature.receives];
-        both.into_iter().filter_map(move |blocks| Some((call, block(blocks, 0)?)))
+        both.into_iter().filter_map(move |blocks| Some((call, blocks.of(0)?)))
     });
     let Some((other, usual)) = majority(blocks.clone(), |a, b| agree(a.1, b.1)) else {
         return Vec::new();
@@ -208,9 +208,8 @@ fn unequal_pairs(calls: &[CollectiveCall]) -> Vec<Mismatch<'_>> {
         calls.iter().filter(|it| !matches!(it.signature.sends, BlockTypes::Nothing)).collect();
     let receivers = calls.iter().filter(|it| !matches!(it.signature.receives, BlockTypes::Nothing));
     let mismatch = |own: &CollectiveCall, other: &CollectiveCall| {
-        let expected = block(&own.signature.receives, other.rank)?;
-        let sent =
-            block(&other.signature.sends, own.rank).filter(|&sent| !agree(sent, expected))?;
+        let expected = own.signature.receives.of(other.rank)?;
+        let sent = other.signature.sends.of(own.rank).filter(|&sent| !agree(sent, expected))?;
         Some((
             format!("it expects {}", describe(expected)),
             Some(format!("sends {}", describe(sent))),
@@ -227,14 +226,6 @@ fn unequal_pairs(calls: &[CollectiveCall]) -> Vec<Mismatch<'_>> {
         })
     };
     receivers.filter_map(first).collect()
-}
-
-fn block(blocks: &BlockTypes, peer: usize) -> Option<BlockType> {
-    match blocks {
-        BlockTypes::Nothing => None,
-        BlockTypes::Each(block_type) => Some(*block_type),
-        BlockTypes::Listed(types) => types.get(peer).copied(),
-    }
 }
 
 fn agree(a: BlockType, b: BlockType) -> bool {

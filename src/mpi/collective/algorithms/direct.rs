@@ -81,12 +81,12 @@ async fn exchange<B: Byte>(
     let tuning = &round.comm().costs().collectives;
     let is_long = recv.len() >= tuning.long_block * size;
     let window = if is_long { tuning.wide_window } else { tuning.window };
-    let mut places = blocks.split(recv, size);
-    round.copy(&send[block_for(rank)], places[rank]);
+    let mut places = blocks.places(recv, size);
+    round.copy(&send[block_for(rank)], places.take(rank));
     let mut batch = round.batch();
     for shift in shifts(size) {
         let (to, from) = ((rank + shift) % size, (rank + size - shift) % size);
-        let (outgoing, incoming) = (&send[block_for(to)], take(&mut places[from]));
+        let (outgoing, incoming) = (&send[block_for(to)], places.take(from));
         if sparse {
             round.charge(round.comm().costs().alltoallv_rank.into());
         }

@@ -1,10 +1,13 @@
 //! The ranks' standard streams. Whole lines come out in order of virtual time, and then of rank.
 
+mod backlog;
+
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Read, Write};
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration as HostTime;
 
+use backlog::{Backlog, Key, Piece};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use parking_lot::Mutex;
 
@@ -15,11 +18,12 @@ use crate::sim::{Duration, Instant};
 const PERIOD: HostTime = HostTime::from_millis(20);
 /// Text without a newline is printed in pieces of this size.
 const LONGEST_LINE: usize = 1 << 20;
+/// Lines are written to the host's streams in batches of about this size.
+const BATCH: usize = 64 << 10;
+/// A key that comes after every line.
+const END: Key = (Instant::NEVER, usize::MAX, 0);
 
 pub(super) type Sink = Arc<std::sync::Mutex<dyn Write + Send>>;
-
-/// The order of lines: the virtual time, the rank, and a sequence number.
-type Key = (Instant, usize, u64);
 
 /// What has been read of standard input, so that every run of a program can read the same.
 pub(super) type RecordedInput = Mutex<Vec<u8>>;
@@ -38,23 +42,13 @@ pub(super) struct Console<'a> {
 
 #[derive(Default)]
 struct State {
-    /// The text that waits to be printed, each piece with its stream.
-    lines: BTreeMap<Key, (usize, Vec<u8>)>,
-    /// The last sequence number.
-    count: u64,
+    backlog: Backlog,
     /// The unfinished lines, by rank and stream.
     open: BTreeMap<(usize, usize), Vec<u8>>,
     /// The rank that has left each of the host's streams in the middle of a line.
     midline: [Option<usize>; 2],
     /// How many bytes of standard input this run has read.
     read: usize,
-}
-
-impl State {
-    fn queue(&mut self, at: Instant, rank: usize, stream: usize, text: Vec<u8>) {
-        self.count += 1;
-        self.lines.insert((at, rank, self.count), (stream, text));
-    }
 }
 
 impl<'a> Console<'a> {
@@ -78,7 +72,7 @@ impl<'a> Console<'a> {
         text.extend_from_slice(bytes);
         if let Some(whole) = whole.or((text.len() >= LONGEST_LINE).then_some(text.len())) {
             let rest = text.split_off(whole);
-            state.queue(at, rank, stream, std::mem::replace(&mut text, rest));
+            state.backlog.push(at, rank, stream, std::mem::replace(&mut text, rest));
         }
         if !text.is_empty() {
             state.open.insert((rank, stream), text);
@@ -90,7 +84,7 @@ impl<'a> Console<'a> {
         let mut state = self.state.lock();
         for stream in 0..2 {
             if let Some(text) = state.open.remove(&(rank, stream)) {
-                state.queue(at, rank, stream, text);
+                state.backlog.push(at, rank, stream, text);
             }
         }
     }
@@ -125,26 +119,32 @@ impl<'a> Console<'a> {
     }
 
     pub(super) fn release_all(&self) {
-        self.release((Instant::NEVER, usize::MAX, 0));
+        self.release(END);
     }
 
     /// Prints the lines that come before a key.
     fn release(&self, before: Key) {
-        let mut state = self.state.lock();
+        let State { backlog, midline, .. } = &mut *self.state.lock();
         let (mut batch, mut batch_stream) = (Vec::new(), 0);
-        while let Some(first) = state.lines.first_entry().filter(|first| *first.key() < before) {
-            let ((_, rank, _), (stream, text)) = first.remove_entry();
-            if stream != batch_stream {
-                self.emit(batch_stream, &std::mem::take(&mut batch));
+        let released = backlog.release(before, &mut |Piece { rank, stream, text }| {
+            if stream != batch_stream
+                || batch.len() >= BATCH && batch.ends_with(b"\n")
+                || batch.len() >= LONGEST_LINE
+            {
+                self.emit(batch_stream, &batch);
+                batch.clear();
                 batch_stream = stream;
             }
-            if state.midline[stream].is_some_and(|other| other != rank) {
+            if midline[stream].is_some_and(|other| other != rank) {
                 batch.push(b'\n');
             }
-            state.midline[stream] = (!text.ends_with(b"\n")).then_some(rank);
-            batch.extend(text);
-        }
+            midline[stream] = (!text.ends_with(b"\n")).then_some(rank);
+            batch.extend_from_slice(text);
+        });
         self.emit(batch_stream, &batch);
+        if let Err(error) = released {
+            _ = self.write_error.set(error);
+        }
     }
 
     /// Writes to a stream's sink. A closed pipe, as after `| head`, does not fail the run.
@@ -172,16 +172,23 @@ impl<'a> Console<'a> {
                 None
             })
         });
-        let Some(state) = state else { return };
-        let open = state.open.iter().map(|((_, stream), text)| (*stream, text));
-        for (stream, text) in state.lines.values().map(|(stream, text)| (*stream, text)).chain(open)
-        {
+        let Some(mut state) = state else { return };
+        let mut midline: Option<(usize, usize, usize)> = None;
+        let mut show = |Piece { rank, stream, text }: Piece| {
             // The caller will never read its sink, so captured text goes to standard error.
-            let stream = if self.sinks[stream].is_some() { 1 } else { stream };
-            put(stream, text);
-            if !text.ends_with(b"\n") {
-                put(stream, b"\n");
+            let to = if self.sinks[stream].is_some() { 1 } else { stream };
+            if let Some((.., unfinished)) = midline.filter(|&it| it != (rank, stream, to)) {
+                put(unfinished, b"\n");
             }
+            midline = (!text.ends_with(b"\n")).then_some((rank, stream, to));
+            put(to, text);
+        };
+        _ = state.backlog.show(END, &mut show);
+        for (&(rank, stream), text) in &state.open {
+            show(Piece { rank, stream, text });
+        }
+        if let Some((.., unfinished)) = midline {
+            put(unfinished, b"\n");
         }
         // The lock stays held, so that no other thread prints these lines again.
         std::mem::forget(state);

@@ -97,6 +97,16 @@ impl<T: Copy> Ptr<T> {
         (0..length).map(|index| unsafe { self.at(index) }.get()).collect()
     }
 
+    /// The bytes of an array whose elements have no padding.
+    ///
+    /// # Safety
+    /// It is null, or the array has `length` elements, which do not change while the result is used.
+    pub(super) unsafe fn bytes<'a>(self, length: usize) -> Outcome<&'a [u8]> {
+        self.check()?;
+        // SAFETY: the caller has promised it.
+        Ok(unsafe { std::slice::from_raw_parts(self.0.cast(), length * size_of::<T>()) })
+    }
+
     /// # Safety
     /// It is null, or the array has an element for each of `values`.
     pub(super) unsafe fn write(self, values: impl IntoIterator<Item = T>) -> Outcome {

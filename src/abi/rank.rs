@@ -15,7 +15,7 @@ use super::host::Host;
 use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
-use super::requests::Request;
+use super::requests::{LongLists, Request};
 use super::window::Window;
 use crate::mpi::{Comm, Group};
 use crate::observe::FindingKind;
@@ -41,6 +41,7 @@ pub(crate) struct Rank {
     pub(super) requests: Table<Request>,
     /// Requests that the program has freed before they were complete.
     pub(super) freed: RefCell<Vec<Rc<Request>>>,
+    pub(super) long_lists: LongLists,
     pub(super) messages: Table<Message>,
     pub(super) attached: Attached,
     pub(super) comm_world: Rc<Communicator>,
@@ -70,6 +71,7 @@ impl Rank {
             open_kernels: Cell::new(0),
             requests: Table::new(Kind::Request),
             freed: RefCell::default(),
+            long_lists: LongLists::default(),
             messages: Table::new(Kind::Message),
             attached: Attached::default(),
             comm_world: Communicator::predefined(world.comm_world(), Handle::WORLD),

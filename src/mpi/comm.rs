@@ -241,7 +241,11 @@ impl Comm {
 
 impl Drop for Comm {
     fn drop(&mut self) {
-        if self.context != Self::WORLD && self.team.offers != 0 {
+        if self.context == Self::WORLD {
+            return;
+        }
+        self.process.checks.forget(self.context);
+        if self.team.offers != 0 {
             self.process.endpoint().leave_team(self.team.id);
         }
     }

@@ -1,6 +1,6 @@
 //! What a rank tells the diagnosis. None of it takes virtual time or sends a message.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -96,6 +96,8 @@ pub(crate) struct RankChecks {
     checker: Option<Arc<dyn CollectiveChecker>>,
     /// How many collectives it has declared in each context.
     sequences: RefCell<FxHashMap<u64, u64>>,
+    /// How many in all, with those of communicators that are gone.
+    declared: Cell<u64>,
 }
 
 impl RankChecks {
@@ -104,7 +106,14 @@ impl RankChecks {
         notebook: Arc<Notebook>,
         checker: Option<Arc<dyn CollectiveChecker>>,
     ) -> Self {
-        Self { rank, notebook, checker, sequences: RefCell::default() }
+        Self { rank, notebook, checker, sequences: RefCell::default(), declared: Cell::new(0) }
+    }
+
+    /// The communicator of that context has been freed.
+    pub(super) fn forget(&self, context: u64) {
+        if self.checker.is_some() {
+            self.sequences.borrow_mut().remove(&context);
+        }
     }
 }
 
@@ -149,7 +158,7 @@ impl Process {
 
     /// In a checked run, a number that grows whenever the rank sends or joins a collective.
     pub(super) fn communications(&self) -> u64 {
-        self.endpoint().sent() + self.checks.sequences.borrow().values().sum::<u64>()
+        self.endpoint().sent() + self.checks.declared.get()
     }
 
     /// The user's call and the rank's clock.
@@ -222,5 +231,6 @@ impl Comm {
         let sequence = sequences.entry(self.context).or_default();
         checker.declare(self.context, *sequence, &members, declared);
         *sequence += 1;
+        self.process.checks.declared.update(|count| count + 1);
     }
 }

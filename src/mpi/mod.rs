@@ -10,6 +10,8 @@ mod buffered;
 mod cart;
 mod collective;
 mod comm;
+#[cfg(feature = "cli")]
+mod completion_queue;
 mod creation;
 mod datatype;
 mod diagnosis;
@@ -50,6 +52,8 @@ pub use collective::{
 pub(crate) use collective::{BlockBuffer, Plan, PlanKind};
 pub(crate) use collective::{NodeTables, Presets};
 pub use comm::Comm;
+#[cfg(feature = "cli")]
+pub(crate) use completion_queue::{CompletionQueue, Listed};
 pub use datatype::Datatype;
 pub(crate) use datatype::{Basic, Distribution, Family, Memory};
 pub(crate) use diagnosis::{

@@ -159,7 +159,7 @@ impl Process {
     }
 
     #[inline]
-    pub(super) fn has_tasks(&self) -> bool {
+    pub(crate) fn has_tasks(&self) -> bool {
         !self.running.borrow().is_empty()
     }
 

@@ -1,11 +1,9 @@
 //! What is left when nothing more can happen: who waits for what, and what nobody has received.
 
-use rustc_hash::FxHashMap;
-
 use super::engine::ProgressEngine;
 use super::request::{Kind, Request};
 use super::state::{Arrival, Pause, RankState};
-use super::{ANY_TAG, Ending, Header, Observation, Observer, Reason};
+use super::{ANY_TAG, CallSites, Ending, Header, Reason};
 use crate::error::{Error, Waiting};
 use crate::observe::{Part, Text, UserCall};
 use crate::sim::{Instant, RequestId, WorldRank};
@@ -14,29 +12,6 @@ use crate::sim::{Instant, RequestId, WorldRank};
 const SHOWN: usize = 3;
 /// This many of a rank's unreceived messages are looked at.
 const MOST_UNRECEIVED: usize = 64;
-
-/// Observes which calls a rank's operations come from, so that a snapshot can name them.
-#[derive(Debug, Default)]
-pub(crate) struct CallSites {
-    requests: FxHashMap<RequestId, UserCall>,
-    /// The last send to each rank, by context and tag.
-    sends: FxHashMap<(WorldRank, u64, i32), UserCall>,
-}
-
-impl Observer for CallSites {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>) {
-        match observation {
-            Observation::ReceivePosted(request) => _ = self.requests.insert(request, rank.entered),
-            Observation::SendStarted { to, header: Header { envelope, .. }, request } => {
-                self.requests.extend(request.map(|request| (request, rank.entered)));
-                if envelope.tag >= 0 {
-                    self.sends.insert((to, envelope.context, envelope.tag), rank.entered);
-                }
-            }
-            _ => {}
-        }
-    }
-}
 
 /// One rank at the end of a run.
 #[derive(Debug)]
@@ -156,24 +131,27 @@ impl RankSnapshot {
         };
         let mut requests: Vec<_> =
             (0..).map(RequestId::new).zip(state.requests.records()).collect();
-        requests.retain(|(_, request)| request.awaited);
+        let is_awaited = |it: &Request| {
+            it.awaited || it.is_watched && it.done == Instant::NEVER && state.awaits_watched()
+        };
+        requests.retain(|(_, request)| is_awaited(request));
         requests.sort_by_key(|(_, request)| request.started);
         let wait = |(id, &Request { kind, peer, header, .. }): (RequestId, &Request)| {
             let mut wait = Wait { kind, peer, header, origin: None };
             if matches!(kind, Kind::Send | Kind::Receive) && !wait.is_collective() {
-                let origin = state.observers.get::<CallSites>().and_then(|it| it.requests.get(&id));
-                wait.origin = origin.copied().filter(|&origin| origin != state.entered);
+                let origin = state.observers.get::<CallSites>().and_then(|it| it.of_request(id));
+                wait.origin = origin.filter(|&origin| origin != state.entered);
             }
             wait
         };
         let unreceived = |Arrival { message, at }: &Arrival| {
             let (from, header) = (message.id.rank(), message.header);
-            let send = (state.rank, header.envelope.context, header.envelope.tag);
             let sites = all[from.index()].observers.get::<CallSites>();
-            let origin = sites.and_then(|it| it.sends.get(&send)).copied().unwrap_or_default();
+            let origin =
+                sites.and_then(|it| it.of_send(state.rank, header.envelope)).unwrap_or_default();
             Unreceived { from, header, at: *at, origin }
         };
-        let is_stuck = |it: &Request| it.awaited || it.abandoned && it.done == Instant::NEVER;
+        let is_stuck = |it: &Request| is_awaited(it) || it.abandoned && it.done == Instant::NEVER;
         let is_throttled = state.throttled_waits > 0
             || state.requests.records().any(|it| it.is_throttled && is_stuck(it));
         let sought = state.polling.sought.filter(|_| state.polling.sleep.is_some());

@@ -7,6 +7,7 @@
 //! An event reaches one progress engine and no other. Engines talk in frames, which are plain data.
 
 mod absence;
+mod call_sites;
 mod context;
 mod copies;
 mod deadlock;
@@ -40,7 +41,8 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use deadlock::{CallSites, RankSnapshot, Unreceived, Wait};
+pub(crate) use call_sites::CallSites;
+pub(crate) use deadlock::{RankSnapshot, Unreceived, Wait};
 pub(crate) use ending::{Ending, Summary};
 pub(crate) use endpoint::{Endpoint, Stop};
 pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header, Values};

@@ -67,6 +67,8 @@ pub(crate) struct Request {
     pub was_buffered: bool,
     /// It is a send that waits for its receive only because of the limit on buffers.
     pub is_throttled: bool,
+    /// Its completion is to be reported: see `endpoint::watching`.
+    pub is_watched: bool,
     /// What it sends or asks for. A match replaces that with the message's header.
     pub header: Header,
     pub buffer: Buffer,
@@ -103,6 +105,7 @@ impl Request {
             abandoned: false,
             was_buffered: false,
             is_throttled: false,
+            is_watched: false,
             header,
             buffer,
             data: None,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::endpoint::Watched;
 use super::frame::{Body, Cts, Message, Timestamps};
 use super::io::IoCall;
 use super::matching::{Posted, Unexpected};
@@ -53,6 +54,7 @@ pub(crate) struct RankState {
     pub(super) schedule: Option<Box<ScheduleState>>,
     pub(super) observers: Observers,
     pub(super) polling: Polling,
+    pub(super) watched: Option<Box<Watched>>,
     /// Where it was last seen to compute.
     pub(super) site: Site,
     /// It has seen all that others have stored in its memory only if it has run since this.
@@ -160,6 +162,7 @@ impl RankState {
             schedule: None,
             observers: Observers::default(),
             polling: Polling::default(),
+            watched: None,
             site: Site::Unknown,
             touched: Instant::START,
             began: Instant::START,
@@ -254,6 +257,9 @@ impl RankState {
     /// A request completes at `at`, which may be in the future.
     #[inline]
     pub(super) fn complete(&mut self, id: RequestId, at: Instant) -> Option<Wakeup> {
+        if self.requests[id].is_watched {
+            self.report_watched(id);
+        }
         let request = &mut self.requests[id];
         request.done = at.max(request.started);
         if request.abandoned {

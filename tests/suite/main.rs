@@ -48,6 +48,8 @@ mod folding;
 mod foreign;
 #[cfg(feature = "cli")]
 mod fortran;
+#[cfg(feature = "cli")]
+mod growth;
 mod hardware;
 #[cfg(feature = "cli")]
 mod heaps;

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::Request;
+use super::long_lists::LONG;
 use crate::abi::call::{Call, entries};
 use crate::abi::constants::UNDEFINED;
 use crate::abi::error::{CallError, Class, Outcome};
@@ -43,6 +44,55 @@ impl<'a> List<'a> {
             call.world().process().poll(call.name)?;
         }
         Ok(list)
+    }
+
+    /// A list for a call that ends at most `most` requests. Of a long array it has only those that
+    /// complete first, or else one that is still active.
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    unsafe fn of_first(
+        call: &'a Call<'a>,
+        mode: Mode,
+        length: i32,
+        handles: Ptr<Handle>,
+        most: usize,
+    ) -> Outcome<Self> {
+        let (process, waits) = (call.world().process(), mode == Mode::Wait);
+        // Tasks must go on during a wait, and may run the program's own code.
+        if length < LONG as i32 || waits && process.has_tasks() || !process.endpoint().can_watch() {
+            return Self::new(call, mode, length, handles);
+        }
+        if waits { process.progress(call.name) } else { process.poll(call.name) }?;
+        let array = (handles, length as usize);
+        let Some(positions) = call.rank.long_lists.first_done(call, array, most, waits)? else {
+            return Self::without_poll(call, mode, length, handles);
+        };
+        let entry = |index| Ok((index, call.rank.requests.get(handles.at(index).get()?)?));
+        let active = positions.into_iter().map(entry).collect::<Outcome<_>>()?;
+        Ok(Self { call, mode, handles, length: length as usize, active })
+    }
+
+    /// Tests all the requests of an array, and ends them if all are complete.
+    ///
+    /// # Safety
+    /// As for [`Self::new`] and [`Self::all`].
+    unsafe fn test_all(
+        call: &'a Call<'a>,
+        mode: Mode,
+        (length, handles): (i32, Ptr<Handle>),
+        flag: Ptr<i32>,
+        statuses: Ptr<Status>,
+    ) -> Outcome {
+        if length < LONG as i32 {
+            return Self::new(call, mode, length, handles)?.all(Some(flag), statuses);
+        }
+        call.world().process().poll(call.name)?;
+        if call.rank.long_lists.has_obstacle(call, handles, length as usize)? {
+            call.world().process().endpoint().has_polled_for(length as usize);
+            return flag.set(0);
+        }
+        Self::without_poll(call, mode, length, handles)?.all(Some(flag), statuses)
     }
 
     /// # Safety
@@ -224,51 +274,51 @@ entries! {
     }
 
     fn MPI_Testall(call, length: i32, requests: Ptr<Handle>, flag: Ptr<i32>, statuses: Ptr<Status>) {
-        List::new(call, Mode::Test, length, requests)?.all(Some(flag), statuses)
+        List::test_all(call, Mode::Test, (length, requests), flag, statuses)
     }
 
     fn MPI_Request_get_status_all(
         call, length: i32, requests: Ptr<Handle>, flag: Ptr<i32>, statuses: Ptr<Status>,
     ) {
-        List::new(call, Mode::Peek, length, requests)?.all(Some(flag), statuses)
+        List::test_all(call, Mode::Peek, (length, requests), flag, statuses)
     }
 
     fn MPI_Waitany(call, length: i32, requests: Ptr<Handle>, index: Ptr<i32>, status: Ptr<Status>) {
-        List::new(call, Mode::Wait, length, requests)?.any(Some(index), None, status)
+        List::of_first(call, Mode::Wait, length, requests, 1)?.any(Some(index), None, status)
     }
 
     fn MPI_Testany(
         call, length: i32, requests: Ptr<Handle>, index: Ptr<i32>, flag: Ptr<i32>,
         status: Ptr<Status>,
     ) {
-        List::new(call, Mode::Test, length, requests)?.any(Some(index), Some(flag), status)
+        List::of_first(call, Mode::Test, length, requests, 1)?.any(Some(index), Some(flag), status)
     }
 
     fn MPI_Request_get_status_any(
         call, length: i32, requests: Ptr<Handle>, index: Ptr<i32>, flag: Ptr<i32>,
         status: Ptr<Status>,
     ) {
-        List::new(call, Mode::Peek, length, requests)?.any(Some(index), Some(flag), status)
+        List::of_first(call, Mode::Peek, length, requests, 1)?.any(Some(index), Some(flag), status)
     }
 
     fn MPI_Waitsome(
         call, length: i32, requests: Ptr<Handle>, done: Ptr<i32>, indices: Ptr<i32>,
         statuses: Ptr<Status>,
     ) {
-        List::new(call, Mode::Wait, length, requests)?.some(done, indices, statuses)
+        List::of_first(call, Mode::Wait, length, requests, usize::MAX)?.some(done, indices, statuses)
     }
 
     fn MPI_Testsome(
         call, length: i32, requests: Ptr<Handle>, done: Ptr<i32>, indices: Ptr<i32>,
         statuses: Ptr<Status>,
     ) {
-        List::new(call, Mode::Test, length, requests)?.some(done, indices, statuses)
+        List::of_first(call, Mode::Test, length, requests, usize::MAX)?.some(done, indices, statuses)
     }
 
     fn MPI_Request_get_status_some(
         call, length: i32, requests: Ptr<Handle>, done: Ptr<i32>, indices: Ptr<i32>,
         statuses: Ptr<Status>,
     ) {
-        List::new(call, Mode::Peek, length, requests)?.some(done, indices, statuses)
+        List::of_first(call, Mode::Peek, length, requests, usize::MAX)?.some(done, indices, statuses)
     }
 }

@@ -2,11 +2,13 @@
 
 pub(super) mod completion;
 pub(super) mod generalized;
+mod long_lists;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use generalized::Generalized;
+pub(super) use long_lists::LongLists;
 
 use super::call::{Call, entries};
 use super::communicator::Communicator;
@@ -151,6 +153,7 @@ impl Call<'_> {
         if let Some(problem) = request.raw.borrow().start_problem() {
             return Class::Request.fail(problem);
         }
+        self.rank.long_lists.touch(handle);
         request.raw.replace(starter(self)?);
         self.hand_claims_to(&request);
         Ok(())
@@ -167,6 +170,7 @@ entries! {
     }
 
     fn MPI_Cancel(call, request: Ptr<Handle>) {
+        call.rank.long_lists.touch(request.get()?);
         let request = call.rank.requests.get(request.get()?)?;
         request.use_handler(call);
         let id = request.raw.borrow().id();
@@ -189,6 +193,7 @@ entries! {
         if request.is_active() && !request.is_message() && request.comm.is_some() {
             return Class::Request.fail("a collective's request cannot be freed; wait for it");
         }
+        call.rank.long_lists.touch(handle.get()?);
         call.rank.requests.remove(handle.get()?)?;
         call.end_claims_of(&request);
         if !request.raw.borrow().outlives_drop() {

@@ -171,8 +171,9 @@ mod tests {
     #[test]
     fn listed_blocks_follow_one_another_however_they_are_stored() {
         for (size, run) in [(0, 1), (5, 1), (200, 1), (200, 7), (200, 40), (200, 200)] {
-            let length =
-                |rank| hashed_random(run, [rank as u64 / run]) as usize % 5 / 3 * rank.min(3);
+            let length = |rank: usize| {
+                hashed_random(run, [rank as u64 / run]) as usize % 5 / 3 * rank.min(3)
+            };
             let blocks = Blocks::listed((0..size).map(length));
             let mut owners: Vec<usize> = (0..size).flat_map(|it| vec![it; length(it)]).collect();
             assert_eq!((blocks.listed_count(), blocks.start(size)), (Some(size), owners.len()));

@@ -89,8 +89,11 @@ impl Endpoint {
             outcome = self.pause(Pause::Until(until));
             requests.iter().for_each(|&id| self.state().requests[id].awaited = false);
         }
-        self.state().observe(|| Observation::WaitedForAny { from, requests });
-        self.state().observe(|| Observation::Began(Activity::Calling));
+        if self.is_observed() {
+            let requests = &self.state().with_watched(requests);
+            self.state().observe(|| Observation::WaitedForAny { from, requests });
+            self.state().observe(|| Observation::Began(Activity::Calling));
+        }
         outcome
     }
 

@@ -10,6 +10,7 @@ mod messages;
 mod polls;
 mod services;
 mod stopwatch;
+mod watching;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use buffering::Account;
 use messages::FlowControl;
 use polls::{LastPoll, Tally};
 use stopwatch::Stopwatch;
+pub(super) use watching::Watched;
 
 /// A computation at least this long lets other ranks catch up first, and then runs beside theirs.
 const WORTH_A_SWITCH: Duration = Duration::from_micros(5);

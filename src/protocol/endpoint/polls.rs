@@ -11,6 +11,8 @@ use crate::sim::{Duration, Instant, WorldRank};
 
 /// What a rank that spins without a call is said to be in.
 const SPIN: &str = "a loop";
+/// Falling asleep looks at every request. A round of a loop costs the host about this many looks.
+const REQUESTS_A_ROUND: usize = 128;
 
 /// What a rank has done through MPI.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +30,10 @@ pub(super) struct LastPoll {
     at: Instant,
     /// The tally's activity by then.
     activity: u64,
+    /// How many requests it was for, if they were many.
+    requests: usize,
+    /// The rounds in a row that the rank has run although it could have slept.
+    rounds_awake: usize,
 }
 
 impl Endpoint {
@@ -52,6 +58,12 @@ impl Endpoint {
         let outcome = self.catch_up(call);
         self.state().polling.wants_bound = false;
         outcome
+    }
+
+    /// Says that the last poll was for so many requests, and has not had to look at them.
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_polled_for(&mut self, requests: usize) {
+        self.last_poll.requests = requests;
     }
 
     /// Says that the next poll is for a message that matches `pattern`, and comes `from` that rank.
@@ -98,6 +110,14 @@ impl Endpoint {
         if period == Duration::ZERO || self.is_scheduled || self.state().touched > since {
             return Duration::ZERO;
         }
+        // News may be near, so a rank with many requests first runs as many rounds as a sleep costs.
+        if self.last_poll.rounds_awake
+            < std::mem::take(&mut self.last_poll.requests) / REQUESTS_A_ROUND
+        {
+            self.last_poll.rounds_awake += 1;
+            return Duration::ZERO;
+        }
+        self.last_poll.rounds_awake = 0;
         let end = limit.map_or(Instant::NEVER, |limit| rounds.last_by(from + limit));
         let until = end.min(self.state().first_news(since));
         if until < from + period {

@@ -5,11 +5,15 @@
 //! a receive buffer only while the rank is in a call or waits for its turn, so that is compared
 //! from each call's return to the next call.
 
-use std::cell::{Cell, RefCell};
-use std::hash::Hasher;
-use std::ops::ControlFlow;
+mod spans;
 
-use rustc_hash::FxHasher;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::hash::Hasher;
+use std::ops::{ControlFlow, Range};
+
+use rustc_hash::{FxHashMap, FxHasher};
+use spans::Spans;
 
 use super::call::Call;
 use super::requests::Request;
@@ -23,23 +27,63 @@ const WATCHED: usize = 32;
 const END_BYTES: usize = 2048;
 /// Of a buffer with gaps, only this many pieces are compared with other buffers.
 const MOST_PIECES: usize = 4096;
+/// A buffer that overlaps many is reported with the newest among this many.
+const MOST_OVERLAPS: usize = 64;
 
 #[derive(Default)]
 pub(super) struct BufferChecker {
-    /// Oldest first. Those of the call under way have no owner yet.
-    claims: RefCell<Vec<Claim>>,
+    claims: RefCell<Claims>,
     /// The rank's turn when it last returned from a call.
     turn: Cell<Instant>,
 }
 
+/// The claims of a rank, which are numbered in the order of their making.
+#[derive(Default)]
+struct Claims {
+    all: FxHashMap<u64, Claim>,
+    count: u64,
+    /// Those of the call under way, which have no owner yet.
+    new: Vec<u64>,
+    /// The others, by the address of their request, which only tells requests apart.
+    owned: FxHashMap<usize, Vec<u64>>,
+    writing: BTreeSet<u64>,
+    /// Where those lie that read, and those that write.
+    spans: [Spans; 2],
+}
+
+impl Claims {
+    fn add(&mut self, claim: Claim) {
+        self.count += 1;
+        self.spans[usize::from(claim.writes)].insert(&claim.span, self.count);
+        self.writing.extend(claim.writes.then_some(self.count));
+        self.new.push(self.count);
+        self.all.insert(self.count, claim);
+    }
+
+    fn remove(&mut self, number: u64) -> Option<Claim> {
+        let claim = self.all.remove(&number)?;
+        self.spans[usize::from(claim.writes)].remove(&claim.span, number);
+        self.writing.remove(&number);
+        Some(claim)
+    }
+
+    /// The newest claim that overlaps `claim`, where one of the two writes.
+    fn clash(&self, claim: &Claim) -> Option<u64> {
+        let near =
+            self.spans[usize::from(!claim.writes)..].iter().flat_map(|it| it.near(&claim.span));
+        let overlaps = |number: &u64| self.all[number].addresses.overlaps(&claim.addresses);
+        near.filter(overlaps).take(MOST_OVERLAPS).max()
+    }
+}
+
 /// The memory that an operation under way reads, or the memory that it writes.
 struct Claim {
-    /// The address of its request, which only tells requests apart.
-    owner: Option<usize>,
     made: Moment,
     writes: bool,
     parts: Vec<Memory>,
     addresses: Segments,
+    /// From the first of its addresses to the last.
+    span: Range<usize>,
     /// The hash of its contents when it was last known to be right.
     hash: u64,
 }
@@ -81,19 +125,38 @@ impl BufferChecker {
     pub(super) fn entering(&self, world: &Comm) {
         if world.process().endpoint().turn() == self.turn.get() {
             let claims = self.claims.borrow();
-            claims.iter().rev().filter(|it| it.writes).take(WATCHED).for_each(|it| it.check(world));
+            claims.writing.iter().rev().take(WATCHED).for_each(|it| claims.all[it].check(world));
         }
     }
 
     /// Hashes the receive buffers anew as a call returns, and forgets those of a blocking call.
     #[cold]
     pub(super) fn returning(&self, world: &Comm) {
-        let mut claims = self.claims.borrow_mut();
-        claims.retain(|claim| claim.owner.is_some());
-        for claim in claims.iter_mut().rev().filter(|claim| claim.writes).take(WATCHED) {
-            claim.hash = claim.fingerprint();
+        let claims = &mut *self.claims.borrow_mut();
+        while let Some(number) = claims.new.pop() {
+            claims.remove(number);
+        }
+        for number in claims.writing.iter().rev().take(WATCHED) {
+            claims.all.entry(*number).and_modify(|claim| claim.hash = claim.fingerprint());
         }
         self.turn.set(world.process().endpoint().turn());
+    }
+
+    #[cold]
+    fn hand_over(&self, request: &Request) {
+        let Claims { all, new, owned, .. } = &mut *self.claims.borrow_mut();
+        for number in new.drain(..) {
+            all.entry(number).and_modify(|claim| claim.hash = claim.fingerprint());
+            owned.entry(identity(request)).or_default().push(number);
+        }
+    }
+
+    #[cold]
+    fn end(&self, request: &Request, world: &Comm) {
+        let mut claims = self.claims.borrow_mut();
+        let numbers = claims.owned.remove(&identity(request)).unwrap_or_default();
+        let ended = numbers.into_iter().filter_map(|number| claims.remove(number));
+        ended.filter(|claim| !claim.writes).for_each(|claim| claim.check(world));
     }
 
     /// After `MPI_Finalize` the program may free any buffer.
@@ -102,8 +165,8 @@ impl BufferChecker {
     }
 }
 
-fn identity(request: &Request) -> Option<usize> {
-    Some(std::ptr::from_ref(request).addr())
+fn identity(request: &Request) -> usize {
+    std::ptr::from_ref(request).addr()
 }
 
 impl Call<'_> {
@@ -144,16 +207,16 @@ impl Call<'_> {
         if writes && addresses.overlap_each_other() {
             process.note(FindingKind::BuffersOverlap, "its receive buffer overlaps itself");
         }
-        let claim =
-            Claim { owner: None, made: process.moment(), writes, parts, addresses, hash: 0 };
+        let around = |a: Range<usize>, b: Range<usize>| a.start..a.end.max(b.end);
+        let Some(span) = addresses.iter().reduce(around) else { return };
+        let claim = Claim { made: process.moment(), writes, parts, addresses, span, hash: 0 };
         let mut claims = self.rank.buffer_checker.claims.borrow_mut();
-        let clashes =
-            |it: &&Claim| (writes || it.writes) && it.addresses.overlaps(&claim.addresses);
-        if let Some(other) = claims.iter().rfind(clashes) {
-            let text = match other.owner {
-                None if may_be_in_place => return,
-                None => Text::from("its send and receive buffers overlap"),
-                Some(_) => {
+        if let Some(number) = claims.clash(&claim) {
+            let other = &claims.all[&number];
+            let text = match claims.new.contains(&number) {
+                true if may_be_in_place => return,
+                true => Text::from("its send and receive buffers overlap"),
+                false => {
                     let (own, theirs) = (claim.side(), other.side());
                     let words = format!("its {own} buffer overlaps the {theirs} buffer of ");
                     Text::from(words).call(other.made.0).words(", which is under way")
@@ -161,17 +224,14 @@ impl Call<'_> {
             };
             process.note(FindingKind::BuffersOverlap, text);
         }
-        claims.extend(Some(claim).filter(|claim| !claim.parts.is_empty()));
+        claims.add(claim);
     }
 
     /// Keeps what the call has claimed until `request` ends.
     #[inline]
     pub(super) fn hand_claims_to(&self, request: &Request) {
         if self.rank.is_checked {
-            let mut claims = self.rank.buffer_checker.claims.borrow_mut();
-            for claim in claims.iter_mut().rev().take_while(|claim| claim.owner.is_none()) {
-                (claim.owner, claim.hash) = (identity(request), claim.fingerprint());
-            }
+            self.rank.buffer_checker.hand_over(request);
         }
     }
 
@@ -179,9 +239,7 @@ impl Call<'_> {
     #[inline]
     pub(super) fn end_claims_of(&self, request: &Request) {
         if self.rank.is_checked {
-            let mut claims = self.rank.buffer_checker.claims.borrow_mut();
-            let ended = claims.extract_if(.., |claim| claim.owner == identity(request));
-            ended.filter(|claim| !claim.writes).for_each(|claim| claim.check(self.world()));
+            self.rank.buffer_checker.end(request, self.world());
         }
     }
 }

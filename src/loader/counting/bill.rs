@@ -7,22 +7,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::observe::{Piece, Site};
 use crate::sim::Duration;
 
+/// What every MPI call touches comes first.
+#[repr(C)]
 pub(super) struct Bill {
     picos_a_cycle: f64,
-    /// The extent of the program's own file in the image.
-    program_size: usize,
     pub time: Duration,
     /// All that it has ever held.
     pub total: Duration,
     /// Where another thread can read that, in picoseconds.
     pub shown: Option<Arc<AtomicU64>>,
-    /// Where the time went. They are kept only if something watches the rank.
-    pub pieces: Vec<Piece>,
+    /// Where the thread last computed.
+    pub site: Site,
+    /// Whether something watches the rank, and so wants `pieces`.
     pub explains: bool,
     /// False while the program leaves a kernel out of its time.
     pub is_open: bool,
-    /// Where the thread last computed.
-    pub site: Site,
+    /// Where the time went.
+    pub pieces: Vec<Piece>,
+    /// The extent of the program's own file in the image.
+    program_size: usize,
 }
 
 impl Bill {
@@ -51,7 +54,7 @@ impl Bill {
     }
 
     /// Adds cycles, of which memory has taken a share.
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         cycles: f64,
@@ -59,11 +62,11 @@ impl Bill {
         site: Site,
         callee: Option<&'static str>,
     ) {
-        let memory = Some(self.duration(cycles * memory));
+        let memory = self.explains.then(|| self.duration(cycles * memory));
         self.add_piece(Piece { site, callee, time: self.duration(cycles), memory });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn add_piece(&mut self, piece: Piece) {
         if !self.is_open || piece.time == Duration::ZERO {
             return;
@@ -76,14 +79,19 @@ impl Bill {
             self.site = piece.site;
         }
         if self.explains {
-            let is_same = |it: &&mut Piece| (it.site, it.callee) == (piece.site, piece.callee);
-            match self.pieces.iter_mut().rev().take(32).find(is_same) {
-                Some(known) => {
-                    known.time += piece.time;
-                    known.memory = known.memory.zip(piece.memory).map(|(a, b)| a + b);
-                }
-                None => self.pieces.push(piece),
+            self.explain(piece);
+        }
+    }
+
+    #[inline(never)]
+    fn explain(&mut self, piece: Piece) {
+        let is_same = |it: &&mut Piece| (it.site, it.callee) == (piece.site, piece.callee);
+        match self.pieces.iter_mut().rev().take(32).find(is_same) {
+            Some(known) => {
+                known.time += piece.time;
+                known.memory = known.memory.zip(piece.memory).map(|(a, b)| a + b);
             }
+            None => self.pieces.push(piece),
         }
     }
 

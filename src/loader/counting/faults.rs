@@ -10,14 +10,15 @@ use crate::loader::heap::Heap;
 const CHUNK: u64 = 4 << 20;
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Faults {
+    /// The bytes to charge.
+    due: u64,
     /// How far the heap has ever reached.
     extent: u64,
     /// The bytes of large blocks that have not been charged.
     untouched: u64,
     chunks: FxHashSet<u64>,
-    /// The bytes to charge.
-    due: u64,
 }
 
 impl Faults {
@@ -28,6 +29,12 @@ impl Faults {
 
     pub(super) fn is_watching(&self) -> bool {
         self.untouched > 0
+    }
+
+    /// Whether [`Self::take`] would give any.
+    #[inline]
+    pub(super) fn are_due(&self) -> bool {
+        self.due > 0
     }
 
     /// Takes note of what the heap has handed out.

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Counting;
+use super::bill::Bill;
 use super::faults::Faults;
 use super::meter::Meter;
+use super::polling::Polling;
 use super::recording::Places;
 use super::threads::Threads;
 use super::trap::{RED_ZONE, call_on_stack, stack_pointer};
@@ -16,6 +18,7 @@ use crate::loader::heap::Heap;
 use crate::loader::image::PAGE;
 use crate::mpi::Comm;
 use crate::observe::Site;
+use crate::sim::Duration;
 
 /// The work after which a rank ends its turn although no other waits for it. Then it can be stopped,
 /// and the run's progress shows.
@@ -48,8 +51,8 @@ impl<'a> RankMeter<'a> {
         let places = Places { heap: heap.addresses(), fold, image, ..Places::default() };
         let mut meter =
             Meter::new(counting, Arc::new(counting.core.shared_by(ranks)), heap, places);
-        meter.faults = Some(Faults::new(counting.image.data_size as u64));
-        meter.polling = Some(Box::default());
+        meter.memory.faults = Some(Faults::new(counting.image.data_size as u64));
+        meter.polling = Some(Polling::default());
         meter.bill.explains = world.is_observed();
         let threads = Threads::new(counting, ranks);
         Self { meter: meter.into(), threads: threads.into(), is_in_region: Cell::new(false) }
@@ -67,7 +70,7 @@ impl<'a> RankMeter<'a> {
     ) -> usize {
         let top = (stack_pointer() - 2 * RED_ZONE - TOP_IN_PAGE) / PAGE * PAGE + TOP_IN_PAGE;
         let stack = top - stack_size..top;
-        self.meter.borrow_mut().places.stacks = [stack.clone(), stack];
+        self.meter.borrow_mut().memory.places.stacks = [stack.clone(), stack];
         resume();
         // SAFETY: the caller has promised it.
         unsafe { call_on_stack(function, top, [argument; 6].as_ptr(), 6) }
@@ -84,7 +87,8 @@ impl<'a> RankMeter<'a> {
     #[inline]
     pub(in crate::loader) fn pause(&self, world: &Comm, site: Site) {
         let mut meter = self.meter.borrow_mut();
-        let units = charge(&mut meter, world, site);
+        let units = meter.stop(site);
+        charge(&mut meter.bill, world);
         // The call may depend on another thread's work, which is charged only later.
         if site != Site::Unknown && self.threads.borrow().has_others() {
             meter.counting.has_loose_threads.store(true, Relaxed);
@@ -93,7 +97,7 @@ impl<'a> RankMeter<'a> {
         if polling.is_quiet(world, units) {
             let is_alone = || !self.is_in_region.get() && !self.threads.borrow().has_others();
             if polling.on_call(world, (site, units), is_alone) {
-                meter.trap_soon();
+                meter.counts.trap_soon();
             }
         }
     }
@@ -102,7 +106,7 @@ impl<'a> RankMeter<'a> {
     pub(in crate::loader) fn should_yield(&self, world: &Comm) -> bool {
         let (mut meter, shares) = (self.meter.borrow_mut(), world.shares_memory());
         if shares {
-            meter.most_quantum = SHARING_QUANTUM;
+            meter.counts.most_quantum = SHARING_QUANTUM;
         }
         let is_due = shares || meter.work >= LONG_TURN || world.holds_others_up();
         meter.is_preempted = is_due && !self.is_in_region.get();
@@ -125,7 +129,7 @@ impl<'a> RankMeter<'a> {
         if !self.is_in_region.get() {
             self.catch_up_with_threads(world.peek_clock());
         }
-        charge(&mut self.meter.borrow_mut(), world, Site::Unknown);
+        charge(&mut self.meter.borrow_mut().bill, world);
     }
 
     /// The program has overflowed its stack. The room that it had differs a little between ranks and
@@ -137,15 +141,13 @@ impl<'a> RankMeter<'a> {
     }
 }
 
-/// Stops the meter, and charges the rank. The result is the units since the last stop.
+/// Charges the rank what is on its bill.
 #[inline]
-fn charge(meter: &mut Meter<'_>, world: &Comm, site: Site) -> u64 {
-    let units = meter.stop(site);
-    if meter.bill.time.as_picos() > 0 {
-        world.charge_pieces(meter.bill.time, &meter.bill.pieces);
-        meter.bill.settle();
+fn charge(bill: &mut Bill, world: &Comm) {
+    if bill.time > Duration::ZERO {
+        world.charge_pieces(bill.time, &bill.pieces);
+        bill.settle();
     }
-    units
 }
 
 /// The highest page boundary that is safely below the caller's frame.

@@ -50,6 +50,18 @@ pub(super) struct Local {
     pub spills: [usize; 2],
 }
 
+/// A thread's words while its meter is stopped, but for the counts. Other ranks may have the
+/// thread meanwhile.
+#[repr(C)]
+pub(super) struct Parked {
+    pub shares_work: u64,
+    sampled: [i32; COUNTERS],
+    base: usize,
+    counting: usize,
+    /// All of them, once the thread has been in traced code or in a wrapper.
+    all: Option<Box<Local>>,
+}
+
 /// What [`lookup`] searches. Places in the code are offsets from the directory's own address.
 #[repr(C)]
 pub(super) struct Directory {
@@ -151,6 +163,55 @@ impl Local {
     pub(super) fn install(self) -> Self {
         // SAFETY: the words are this thread's own, and zeros are a valid value.
         unsafe { Self::current().replace(self) }
+    }
+}
+
+/// These run at every MPI call, and so move only the words that are in use.
+impl Parked {
+    pub(super) fn new(base: usize, counting: usize) -> Self {
+        Self { shares_work: 0, sampled: [0; COUNTERS], base, counting, all: None }
+    }
+
+    /// Switches this thread's counting off, and gives its counts of units and of library calls.
+    /// There are none if it was off already, as after a long jump out of a library.
+    #[inline(always)]
+    pub(super) fn park(&mut self) -> Option<([i32; COUNTERS], i32)> {
+        let local = Local::current();
+        // SAFETY: the words are this thread's own, and zeros are a valid value. The counts are read
+        // one by one: a wider load would have to wait until their last stores are in the cache.
+        unsafe {
+            let units = std::array::from_fn(|at| (&raw const (*local).units[at]).read_volatile());
+            let counts = ((*local).meter != 0).then_some((units, (*local).library));
+            if counts.is_some() {
+                (self.shares_work, self.sampled) = ((*local).shares_work, (*local).sampled);
+                if (*local).directory | (*local).wrapped[0] != 0 {
+                    self.park_all();
+                }
+            }
+            ((*local).counting, (*local).meter) = (0, 0);
+            ((*local).units, (*local).library) = (Local::OFF.units, Local::OFF.library);
+            counts
+        }
+    }
+
+    #[inline(never)]
+    fn park_all(&mut self) {
+        **self.all.get_or_insert_with(|| Box::new(Local::OFF)) = Local::OFF.install();
+    }
+
+    /// Gives this thread its words back, with these counts and the address of its meter.
+    #[inline(always)]
+    pub(super) fn restore(&self, units: [i32; COUNTERS], library: i32, meter: usize) {
+        if let Some(all) = &self.all {
+            all.install();
+        }
+        let local = Local::current();
+        // SAFETY: the words are this thread's own.
+        unsafe {
+            ((*local).units, (*local).library, (*local).import) = (units, library, 0);
+            ((*local).shares_work, (*local).sampled) = (self.shares_work, self.sampled);
+            ((*local).base, (*local).counting, (*local).meter) = (self.base, self.counting, meter);
+        }
     }
 }
 

@@ -79,6 +79,11 @@ impl Tally {
         self.total.store(self.total.load(Relaxed).wrapping_add(amount), Relaxed);
     }
 
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.total.load(Relaxed) == self.taken.load(Relaxed)
+    }
+
     /// What has been added since the last call.
     pub(super) fn take(&self) -> usize {
         let (total, taken) = (self.total.load(Relaxed), self.taken.load(Relaxed));

@@ -155,6 +155,13 @@ impl Heap {
         self.allocator().usage.fresh.take()
     }
 
+    /// Whether [`Self::take_fresh`] or [`Self::take_zeroed`] would give anything.
+    #[inline]
+    pub(super) fn has_untaken(&self) -> bool {
+        let usage = &self.allocator().usage;
+        !(usage.fresh.is_empty() && usage.zeroed.is_empty())
+    }
+
     /// What glibc's `calloc` would have cleared and its `realloc` copied since the last call.
     pub(super) fn take_zeroed(&self) -> usize {
         self.allocator().usage.zeroed.take()

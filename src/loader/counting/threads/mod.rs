@@ -34,10 +34,23 @@ const STACK_BYTES: usize = 1 << 20;
 /// The meter of another thread than the rank's own.
 type ThreadMeter<'a> = Box<RefCell<Meter<'a>>>;
 
-pub(super) struct Threads<'a> {
+/// A rank's share of its node.
+#[derive(Clone, Copy)]
+struct Share {
     /// The job's ranks on the node, and the cores that each of them has.
     ranks: u32,
     cores: u32,
+}
+
+impl Share {
+    /// The core as each of the rank's threads sees it, if it has so many.
+    fn core(self, counting: &Counting<'_>, threads: u32) -> Arc<Core> {
+        Arc::new(counting.core.shared_by(self.ranks * threads.min(self.cores)))
+    }
+}
+
+pub(super) struct Threads<'a> {
+    share: Share,
     team: region::Team<'a>,
     started: posix::Started<'a>,
 }
@@ -56,17 +69,16 @@ impl<'a> Threads<'a> {
     pub(super) fn new(counting: &Counting<'_>, ranks: u32) -> Self {
         let cores = (counting.core.count / ranks).max(1);
         counting.thunks.openmp.iter().for_each(|openmp| openmp.set_default_team(cores));
-        Self { ranks, cores, team: region::Team::default(), started: posix::Started::default() }
+        Self {
+            share: Share { ranks, cores },
+            team: region::Team::default(),
+            started: posix::Started::default(),
+        }
     }
 
     /// Whether a thread that the rank has started may be running.
     pub(super) fn has_others(&self) -> bool {
         !self.started.is_empty()
-    }
-
-    /// The core as each of the rank's threads sees it, if it has so many.
-    fn core(&self, counting: &Counting<'_>, threads: u32) -> Arc<Core> {
-        Arc::new(counting.core.shared_by(self.ranks * threads.min(self.cores)))
     }
 }
 
@@ -80,7 +92,7 @@ fn with_rank<T>(act: impl FnOnce(Option<(&RankProcess, &RankMeter<'static>)>) ->
 
 /// A new meter for another thread of the rank whose own that is.
 fn meter_beside<'a>(own: &Meter<'a>, core: Arc<Core>, heap: Heap) -> ThreadMeter<'a> {
-    let mut meter = Meter::new(own.counting, core, heap, own.places.clone());
+    let mut meter = Meter::new(own.counting, core, heap, own.memory.places.clone());
     meter.bill.is_open = own.bill.is_open;
     Box::new(meter.into())
 }
@@ -108,8 +120,8 @@ unsafe fn pass_on(function: usize, [a, b, c, d]: [usize; 4]) -> usize {
 /// Counts what `work` runs on this thread.
 fn run_counted<T>(meter: &RefCell<Meter<'_>>, work: impl FnOnce() -> T) -> T {
     let top = top_of_stack();
-    meter.borrow_mut().places.stacks[1] = top - STACK_BYTES..top;
-    meter.borrow().heap.make_current();
+    meter.borrow_mut().memory.places.stacks[1] = top - STACK_BYTES..top;
+    meter.borrow().memory.heap.make_current();
     Meter::start(meter);
     let result = call_at(top, work);
     meter.borrow_mut().stop(Site::Unknown);
@@ -136,10 +148,10 @@ fn call_at<T, F: FnOnce() -> T>(top: usize, work: F) -> T {
 /// not 0.
 fn bill_waiting(rank: &RankMeter<'_>, time: Duration, function: usize) {
     let meter = &mut *rank.meter.borrow_mut();
-    let site = match function.checked_sub(meter.places.image.start) {
+    let site = match function.checked_sub(meter.memory.places.image.start) {
         Some(offset) => meter.bill.site_at(offset + 1),
         None => meter.bill.site,
     };
     meter.bill.add_piece(Piece { site, callee: Some("other threads"), time, memory: None });
-    meter.work += (time.as_secs_f64() * meter.core.clock) as u64;
+    meter.work += (time.as_secs_f64() * meter.memory.core.clock) as u64;
 }

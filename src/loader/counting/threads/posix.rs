@@ -73,7 +73,7 @@ impl RankMeter<'_> {
         (thread.charged, thread.began) = (thread.charged + time, thread.began + time);
         started.charged += time;
         let all = started.charged + (bill(self) - started.billed_before);
-        let end = thread.began.max(started.since + all / u64::from(threads.cores));
+        let end = thread.began.max(started.since + all / u64::from(threads.share.cores));
         let now = now + self.meter.borrow().bill.time;
         let waiting = end.max(now) - now;
         bill_waiting(self, waiting, thread.function);
@@ -88,7 +88,7 @@ impl RankMeter<'_> {
         if count > 0 {
             let meter = &mut *self.meter.borrow_mut();
             meter.counting.has_loose_threads.store(true, Relaxed);
-            meter.live_elsewhere = meter.heap.live_elsewhere();
+            meter.memory.live_elsewhere = meter.memory.heap.live_elsewhere();
         }
     }
 }
@@ -120,11 +120,11 @@ unsafe extern "C" fn create(id: usize, how: usize, function: usize, argument: us
         process.enter(|_| ());
         let (own, mut threads) = (rank.meter.borrow(), rank.threads.borrow_mut());
         // The first of several threads cannot know that others will follow.
-        let core = threads.core(own.counting, u32::MAX);
+        let core = threads.share.core(own.counting, u32::MAX);
         let (started, computed) = (&mut threads.started, Arc::<AtomicU64>::default());
         started.count = if started.is_empty() { 0 } else { started.count + 1 };
-        let mut meter = meter_beside(&own, core, own.heap.for_thread(started.count));
-        meter.get_mut().live_elsewhere = own.heap.live() + own.live_elsewhere;
+        let mut meter = meter_beside(&own, core, own.memory.heap.for_thread(started.count));
+        meter.get_mut().memory.live_elsewhere = own.memory.heap.live() + own.memory.live_elsewhere;
         meter.get_mut().bill.shown = Some(computed.clone());
         let work = NonNull::from(Box::leak(Box::new(Work { function, argument, meter })));
         let (run, address) = (run as *const () as usize, work.as_ptr().expose_provenance());
@@ -163,7 +163,8 @@ unsafe extern "C-unwind" fn join(id: usize, result: usize) -> usize {
         drop(unsafe { Box::from_raw(started.threads.remove(index).work.as_ptr()) });
         if started.is_empty() {
             let meter = &mut *rank.meter.borrow_mut();
-            (started.is_busy, meter.live_elsewhere) = (false, meter.heap.live_elsewhere());
+            (started.is_busy, meter.memory.live_elsewhere) =
+                (false, meter.memory.heap.live_elsewhere());
         }
         Some(())
     });

@@ -5,15 +5,13 @@
 
 use std::cell::Cell;
 use std::ptr;
-use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::openmp::call;
-use super::{Meter, OpenMp, RankMeter, RankProcess, ThreadMeter};
+use super::{Meter, OpenMp, RankMeter, RankProcess, Share, ThreadMeter};
 use super::{bill_waiting, meter_beside, run_counted, with_meter, with_rank};
 use crate::loader::crash::exit_process;
-use crate::node::Core;
 use crate::sim::{Duration, Instant};
 
 /// A thread's place in a region.
@@ -54,9 +52,7 @@ pub(super) struct Region<'a> {
     openmp: &'a OpenMp,
     /// A meter that never runs, for the threads to copy.
     pattern: Meter<'static>,
-    /// The job's ranks on the node, and the cores of each.
-    ranks: u32,
-    cores: u32,
+    share: Share,
     team: Mutex<Team<'static>>,
     /// Threads may be in two phases at once.
     phases: Mutex<[Phase; 2]>,
@@ -130,6 +126,7 @@ impl Fork<'_> {
         arguments.resize(arguments.len().max(6), 0);
         MEMBER.set(Some(self.member));
         let is_nested = self.member.is_nested;
+        let core = || region.share.core(pattern.counting, size);
         // The runtime would run the last tasks after this has returned, where no meter sees them.
         let run = || {
             // SAFETY: the caller has promised it.
@@ -139,15 +136,15 @@ impl Fork<'_> {
         if number == 0 {
             if !is_nested {
                 region.size.set(size);
-                region.rank.meter.borrow_mut().set_core(region.core(size));
+                region.rank.meter.borrow_mut().memory.set_core(core());
             }
             return run();
         }
         let kept = || region.team.lock().0.get_mut(number).and_then(Option::take);
-        let new = || meter_beside(pattern, region.core(size), pattern.heap.for_thread(number - 1));
+        let new = || meter_beside(pattern, core(), pattern.memory.heap.for_thread(number - 1));
         let mut meter = (!is_nested).then(kept).flatten().unwrap_or_else(new);
         meter.get_mut().bill.is_open = pattern.bill.is_open;
-        meter.get_mut().live_elsewhere = pattern.live_elsewhere;
+        meter.get_mut().memory.live_elsewhere = pattern.memory.live_elsewhere;
         run_counted(&meter, run);
         region.deposit(meter.get_mut());
         MEMBER.set(None);
@@ -174,15 +171,15 @@ impl<'a> Region<'a> {
         // SAFETY: the caller has promised it.
         unsafe { process.enter(|_| ()) };
         let (own, mut threads) = (rank.meter.borrow(), rank.threads.borrow_mut());
-        let mut pattern = meter_beside(&own, own.core.clone(), own.heap.clone()).into_inner();
-        pattern.live_elsewhere = own.heap.live() + own.live_elsewhere;
+        let mut pattern =
+            meter_beside(&own, own.memory.core.clone(), own.memory.heap.clone()).into_inner();
+        pattern.memory.live_elsewhere = own.memory.heap.live() + own.memory.live_elsewhere;
         Some(Self {
             process,
             rank,
             openmp,
             pattern,
-            ranks: threads.ranks,
-            cores: threads.cores,
+            share: threads.share,
             team: Mutex::new(std::mem::take(&mut threads.team)),
             phases: Mutex::default(),
             began: Cell::new((process.time(), own.bill.total)),
@@ -196,15 +193,10 @@ impl<'a> Region<'a> {
         // SAFETY: the caller has promised it.
         unsafe { self.end_phase(function) };
         let meter = &mut *self.rank.meter.borrow_mut();
-        meter.set_core(self.pattern.core);
-        meter.live_elsewhere = meter.heap.live_elsewhere();
+        meter.memory.set_core(self.pattern.memory.core);
+        meter.memory.live_elsewhere = meter.memory.heap.live_elsewhere();
         self.rank.threads.borrow_mut().team = self.team.into_inner();
         self.rank.is_in_region.set(false);
-    }
-
-    /// The core as each of a team of that size sees it.
-    fn core(&self, size: u32) -> Arc<Core> {
-        Arc::new(self.pattern.counting.core.shared_by(self.ranks * size.min(self.cores)))
     }
 
     pub(super) fn is_first_thread(&self) -> bool {
@@ -254,7 +246,7 @@ impl<'a> Region<'a> {
         let time = meter.bill.settle();
         self.in_phase(|phase| {
             (phase.longest, phase.sum) = (phase.longest.max(time), phase.sum + time);
-            phase.is_balanced |= meter.take_shares_work();
+            phase.is_balanced |= meter.counts.take_shares_work();
         });
     }
 
@@ -267,10 +259,10 @@ impl<'a> Region<'a> {
         let Phase { longest, sum, critical, is_balanced } = self.in_phase(std::mem::take);
         let ((began, before), size) = (self.began.get(), self.size.get());
         let waiting = with_meter(|meter| {
-            let is_balanced = meter.take_shares_work() | is_balanced;
+            let is_balanced = meter.counts.take_shares_work() | is_balanced;
             let all = sum + (meter.bill.total - before);
-            let spread =
-                all / u64::from(if is_balanced { self.cores.min(size) } else { self.cores });
+            let cores = self.share.cores;
+            let spread = all / u64::from(if is_balanced { cores.min(size) } else { cores });
             let time = spread.max(critical).max(if is_balanced { Duration::ZERO } else { longest });
             if is_balanced {
                 // What this thread happened to get says nothing, so as much as is not yet charged
@@ -278,7 +270,8 @@ impl<'a> Region<'a> {
                 meter.bill.limit((began + time).max(self.process.time()) - self.process.time());
             }
             let now = self.process.time() + meter.bill.time;
-            let barrier = meter.bill.duration(if size > 1 { meter.core.library.fork } else { 0.0 });
+            let barrier =
+                meter.bill.duration(if size > 1 { meter.memory.core.library.fork } else { 0.0 });
             now.max(began + time) - now + barrier
         });
         bill_waiting(self.rank, waiting.unwrap_or_default(), function);

@@ -1,6 +1,6 @@
 //! What every MPI call of a program goes through: the checks before it, and its error handler.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::error::{CallError, Class, Outcome};
@@ -81,7 +81,7 @@ pub(super) struct Call<'a> {
     pub site: Site,
     flags: i32,
     /// The object whose handler gets an error, with that handler. MPI 4.1, section 9.3.
-    error_handler: Cell<Option<(Handle, Handler)>>,
+    error_handler: OnceCell<(Handle, Handler)>,
 }
 
 impl Frame<'_> {
@@ -113,7 +113,7 @@ impl Frame<'_> {
     ) -> i32 {
         let rank = self.rank;
         let site = rank.host.offset(self.caller).map_or(Site::Unknown, Site::Address);
-        let call = Call { rank, name, site, flags: self.flags, error_handler: Cell::new(None) };
+        let call = Call { rank, name, site, flags: self.flags, error_handler: OnceCell::new() };
         let outermost = !rank.calling.replace(true);
         let served = catch_unwind(AssertUnwindSafe(|| {
             rank.host.entering(site);
@@ -175,7 +175,7 @@ impl<'a> Call<'a> {
     /// Sends an error of this call to an object's handler, unless the call has named another first.
     #[inline]
     pub(super) fn use_handler(&self, object: Handle, handler: Handler) {
-        self.error_handler.set(self.error_handler.get().or(Some((object, handler))));
+        let _ = self.error_handler.set((object, handler));
     }
 
     #[cold]
@@ -204,7 +204,7 @@ impl<'a> Call<'a> {
     #[cold]
     fn raise(&self, error: CallError) -> Result<i32, Ending> {
         let (object, handler) =
-            self.error_handler.get().unwrap_or_else(|| self.rank.default_handler());
+            self.error_handler.get().copied().unwrap_or_else(|| self.rank.default_handler());
         let code = error.code();
         match handler.invoke(self, object, code) {
             true => Ok(code),

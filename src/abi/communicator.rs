@@ -15,6 +15,8 @@ use super::pointers::{Ptr, Text};
 use super::topology::Topology;
 use crate::mpi::Comm;
 
+/// What every call touches comes first.
+#[repr(C)]
 pub(super) struct Communicator {
     pub comm: Rc<Comm>,
     pub handle: Cell<Handle>,

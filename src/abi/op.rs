@@ -15,7 +15,7 @@ pub(super) struct UserOperation {
 
 impl Call<'_> {
     /// Looks up an operation to reduce values of `datatype` with.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reduction(&self, op: Handle, datatype: Handle) -> Outcome<Reduction<'static>> {
         let Some(op) = Predefined::from_code(op.0) else {
             return self.user_reduction(op, datatype);

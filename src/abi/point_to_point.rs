@@ -49,7 +49,7 @@ fn plain_tag(tag: i32) -> Outcome<i32> {
 }
 
 /// Checks what a receive or a probe asks for.
-#[inline]
+#[inline(always)]
 fn pattern(comm: &Comm, source: i32, tag: i32) -> Outcome<Option<(Source, Tag)>> {
     let tag = if tag == ANY_TAG { Any.into() } else { plain_tag(tag)?.into() };
     let source =
@@ -99,7 +99,6 @@ impl Transfer {
         matches!(self.direction, Direction::Send(None, ..) | Direction::Receive(None))
     }
 
-    #[inline(always)]
     fn start(&self, call: &Call<'_>) -> Outcome<RawRequest<'static>> {
         let (comm, memory) = (&*self.comm.comm, &self.memory);
         Ok(match self.direction {
@@ -120,12 +119,6 @@ impl Transfer {
         })
     }
 
-    /// [`Self::start`], compiled once for all but the plain blocking calls.
-    #[inline(never)]
-    fn start_out_of_line(&self, call: &Call<'_>) -> Outcome<RawRequest<'static>> {
-        self.start(call)
-    }
-
     /// A buffered send takes the communicator's buffer if there is one, and else the process's
     /// (MPI 4.1, section 3.6). For the program it is then complete.
     #[inline(never)]
@@ -142,7 +135,6 @@ impl Transfer {
         ))
     }
 
-    #[inline(always)]
     fn block(self, call: &Call<'_>) -> Outcome<Status> {
         let done = self.start(call)?.wait(call.name)?;
         Ok(if self.has_null_peer() { Status::NULL_PEER } else { done.into() })
@@ -151,19 +143,68 @@ impl Transfer {
     #[inline]
     fn issue(self, call: &Call<'_>, result: Ptr<Handle>) -> Outcome {
         result.check()?;
-        let (raw, has_null_peer) = (self.start_out_of_line(call)?, self.has_null_peer());
+        let (raw, has_null_peer) = (self.start(call)?, self.has_null_peer());
         call.issue(Request::new(Some(self.comm), raw).of_message(has_null_peer), result)
     }
 
     fn prepare(self, call: &Call<'_>, result: Ptr<Handle>) -> Outcome {
         let has_null_peer = self.has_null_peer();
-        let request =
-            Request::persistent(self.comm.clone(), move |call| self.start_out_of_line(call));
+        let request = Request::persistent(self.comm.clone(), move |call| self.start(call));
         call.issue(request.of_message(has_null_peer), result)
     }
 }
 
 impl Call<'_> {
+    /// A blocking send. One of a plain buffer needs no [`Transfer`].
+    ///
+    /// # Safety
+    /// The first three `arguments` describe one buffer of the call.
+    #[inline(always)]
+    unsafe fn send(&self, mode: SendMode, arguments: Arguments) -> Outcome {
+        let (start, count, datatype, to, tag, comm) = arguments;
+        let comm = self.comm(comm)?;
+        if mode != SendMode::Buffered
+            && let Some(plain) = self.plain(start, count, datatype)
+            && let Some(to) = peer(&comm.comm, to)?
+        {
+            let send = (plain.bytes(), to, plain_tag(tag)?);
+            let synchronous = mode == SendMode::Synchronous;
+            return Ok(comm.comm.send_blocking(self.name, send, plain.element, synchronous)?);
+        }
+        self.send_any(mode, arguments)
+    }
+
+    /// # Safety
+    /// As for [`Self::send`].
+    #[inline(never)]
+    unsafe fn send_any(&self, mode: SendMode, arguments: Arguments) -> Outcome {
+        Transfer::send(self, mode, arguments)?.block(self).map(drop)
+    }
+
+    /// A blocking receive. One into a plain buffer needs no [`Transfer`].
+    ///
+    /// # Safety
+    /// As for [`Self::send`].
+    #[inline(always)]
+    unsafe fn receive(&self, arguments: Arguments, status: Ptr<Status>) -> Outcome {
+        let (start, count, datatype, from, tag, comm) = arguments;
+        let comm = self.comm(comm)?;
+        if let Some(plain) = self.plain(start, count, datatype)
+            && let Some((from, tag)) = pattern(&comm.comm, from, tag)?
+        {
+            let receive = (plain.bytes_mut(), from, tag);
+            return status.report(comm.comm.receive_blocking(self.name, receive, plain.element)?);
+        }
+        self.receive_any(arguments, status)
+    }
+
+    /// # Safety
+    /// As for [`Self::send`].
+    #[inline(never)]
+    unsafe fn receive_any(&self, arguments: Arguments, status: Ptr<Status>) -> Outcome {
+        status.report(Transfer::receive(self, arguments)?.block(self)?)
+    }
+
     /// Sends and receives as one operation (MPI 4.1, section 3.2.7).
     ///
     /// # Safety
@@ -179,10 +220,10 @@ impl Call<'_> {
             (Transfer::send(self, mode, send)?, Transfer::receive(self, receive)?);
         let (receiving, sending) = if mode == SendMode::Replace {
             // The send must have its copy before the receive can fill the buffer.
-            let sending = send.start_out_of_line(self)?;
-            (receive.start_out_of_line(self)?, sending)
+            let sending = send.start(self)?;
+            (receive.start(self)?, sending)
         } else {
-            (receive.start_out_of_line(self)?, send.start_out_of_line(self)?)
+            (receive.start(self)?, send.start(self)?)
         };
         let pair = RawRequest::pair(receiving, sending);
         self.conclude(Request::new(Some(send.comm), pair).of_message(receive.has_null_peer()), end)
@@ -238,7 +279,7 @@ macro_rules! with_sends {
         entries! {
             $(
                 fn $blocking(call, buf: Address, n: i64, of: Handle, to: i32, tag: i32, comm: Handle) often {
-                    Transfer::send(call, SendMode::$mode, (buf, n, of, to, tag, comm))?.block(call).map(drop)
+                    call.send(SendMode::$mode, (buf, n, of, to, tag, comm))
                 }
 
                 fn $immediate(
@@ -271,7 +312,7 @@ with_sends! {
         call, buf: Address, n: i64, of: Handle, from: i32, tag: i32, comm: Handle,
         status: Ptr<Status>,
     ) often {
-        status.report(Transfer::receive(call, (buf, n, of, from, tag, comm))?.block(call)?)
+        call.receive((buf, n, of, from, tag, comm), status)
     }
 
     fn MPI_Irecv(

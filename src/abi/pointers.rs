@@ -8,6 +8,7 @@
 #![deny(unsafe_op_in_unsafe_fn, reason = "each access has its own reason")]
 
 use std::ffi::{CStr, c_char};
+use std::mem::ManuallyDrop;
 
 use super::call::Call;
 use super::constants::UNDEFINED;
@@ -15,7 +16,8 @@ use super::constants::constant;
 use super::error::{Class, Outcome};
 use super::handles::Handle;
 use super::host::Host;
-use crate::mpi::{Datatype, Memory};
+use crate::mpi::{Basic, Datatype, Memory};
+use crate::protocol::ElementType;
 
 #[cold]
 fn null<T>() -> Outcome<T> {
@@ -205,6 +207,14 @@ impl Address {
     /// use that. The program must leave it alone meanwhile.
     #[inline(always)]
     pub(super) unsafe fn memory(self, count: usize, datatype: Datatype) -> Outcome<Memory> {
+        self.check(count, &datatype)?;
+        // SAFETY: the caller has promised it.
+        Ok(unsafe { Memory::new(self.0, count, datatype) })
+    }
+
+    /// Whether a buffer of `count` values of `datatype` can start here. Gives its size.
+    #[inline(always)]
+    fn check(self, count: usize, datatype: &Datatype) -> Outcome<usize> {
         /// No program has data in the first page.
         const FIRST_PAGE: usize = 4096;
         let Some(size) = count.checked_mul(datatype.size()).filter(|&size| size < 1 << 62) else {
@@ -216,12 +226,64 @@ impl Address {
                 false => "a buffer is NULL and its count is not 0; pass the address of the data",
             });
         }
+        Ok(size)
+    }
+}
+
+/// A buffer of a predefined datatype, with no gaps. Unlike a [`Memory`] it has no destructor.
+#[derive(Clone, Copy)]
+pub(super) struct Plain {
+    bytes: *mut [u8],
+    pub element: &'static ElementType,
+}
+
+impl Plain {
+    /// # Safety
+    /// As for [`Address::memory`].
+    #[inline(always)]
+    pub(super) unsafe fn bytes<'a>(self) -> &'a [u8] {
         // SAFETY: the caller has promised it.
-        Ok(unsafe { Memory::new(self.0, count, datatype) })
+        unsafe { &*self.bytes }
+    }
+
+    /// # Safety
+    /// As for [`Address::memory`], of a buffer that the call writes.
+    #[inline(always)]
+    pub(super) unsafe fn bytes_mut<'a>(self) -> &'a mut [u8] {
+        // SAFETY: the caller has promised it.
+        unsafe { &mut *self.bytes }
+    }
+
+    /// Sets it from `other`, which may be the same memory.
+    ///
+    /// # Safety
+    /// As for [`Self::bytes_mut`], and for [`Self::bytes`] of `other`.
+    #[inline(always)]
+    pub(super) unsafe fn copy_from(self, other: Self) {
+        let length = self.bytes.len().min(other.bytes.len());
+        // SAFETY: the caller has promised it, and no reference to either is made.
+        unsafe { self.bytes.cast::<u8>().copy_from(other.bytes.cast(), length) };
     }
 }
 
 impl Call<'_> {
+    /// The buffer that these arguments describe, if it is valid and [`Plain`], and no check has to
+    /// watch it. Otherwise the call takes [`Self::memory`], which says what is wrong.
+    #[inline(always)]
+    pub(super) fn plain(&self, start: Address, length: i64, datatype: Handle) -> Option<Plain> {
+        let basic = Basic::from_code(datatype.0).filter(|_| !self.rank.is_checked)?;
+        let (count, datatype) =
+            (usize::try_from(length).ok()?, ManuallyDrop::new(Datatype::predefined(basic)));
+        let size = start.check(count, &datatype).ok()?;
+        let start = match size {
+            0 => std::ptr::dangling_mut(),
+            _ if !datatype.is_contiguous(count) => return None,
+            _ => std::ptr::with_exposed_provenance_mut(start.0),
+        };
+        let bytes = std::ptr::slice_from_raw_parts_mut(start, size);
+        Some(Plain { bytes, element: datatype.element() })
+    }
+
     /// Checks the three arguments that describe a buffer.
     ///
     /// # Safety

@@ -1,6 +1,7 @@
 //! All that MPI keeps for one rank of a C or Fortran program.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::offset_of;
 use std::rc::Rc;
 
 use super::attributes::Keys;
@@ -15,7 +16,7 @@ use super::host::Host;
 use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
-use super::requests::{LongLists, Request};
+use super::requests::{LongLists, Request, SpareRequests};
 use super::window::Window;
 use crate::mpi::{Comm, Group};
 use crate::observe::FindingKind;
@@ -28,23 +29,26 @@ pub(super) enum InitState {
     Finalised,
 }
 
+/// What every call touches comes first.
+#[repr(C)]
 pub(crate) struct Rank {
     pub(super) host: Rc<dyn Host>,
+    pub(super) comm_world: Rc<Communicator>,
     pub(super) init_state: Cell<InitState>,
     /// Whether it is inside a call, from which callbacks can make others.
     pub(super) calling: Cell<bool>,
     pub(super) is_checked: bool,
-    pub(super) buffer_checker: BufferChecker,
     pub(super) thread_level: Cell<i32>,
-    /// How many calls of `MPIX_Compute_begin` have not been ended.
-    pub(super) open_kernels: Cell<u64>,
-    pub(super) requests: Table<Request>,
     /// Requests that the program has freed before they were complete.
     pub(super) freed: RefCell<Vec<Rc<Request>>>,
+    pub(super) requests: Table<Request>,
+    pub(super) spare_requests: SpareRequests,
+    pub(super) buffer_checker: BufferChecker,
+    /// How many calls of `MPIX_Compute_begin` have not been ended.
+    pub(super) open_kernels: Cell<u64>,
     pub(super) long_lists: LongLists,
     pub(super) messages: Table<Message>,
     pub(super) attached: Attached,
-    pub(super) comm_world: Rc<Communicator>,
     /// It is made when it is first used.
     pub(super) comm_self: OnceCell<Rc<Communicator>>,
     pub(super) comms: Table<Communicator>,
@@ -61,7 +65,7 @@ pub(crate) struct Rank {
 
 impl Rank {
     pub(crate) fn new(world: &Comm, host: Rc<dyn Host>) -> Box<Self> {
-        Box::new(Self {
+        let rank = Box::new(Self {
             host,
             init_state: Cell::new(InitState::Uninitialised),
             calling: Cell::new(false),
@@ -70,6 +74,7 @@ impl Rank {
             thread_level: Cell::new(0),
             open_kernels: Cell::new(0),
             requests: Table::new(Kind::Request),
+            spare_requests: SpareRequests::default(),
             freed: RefCell::default(),
             long_lists: LongLists::default(),
             messages: Table::new(Kind::Message),
@@ -86,7 +91,13 @@ impl Rank {
             keys: Keys::default(),
             handlers: Table::new(Kind::Errhandler),
             codes: RefCell::default(),
-        })
+        });
+        let process = world.process();
+        process.keep_warm(&*rank, offset_of!(Self, buffer_checker));
+        process.keep_warm(&*rank.host, size_of_val(&*rank.host));
+        process.keep_warm(&*rank.comm_world, offset_of!(Communicator, topology));
+        process.keep_warm(rank.world(), size_of::<Comm>());
+        rank
     }
 
     /// The program has ended of its own accord.

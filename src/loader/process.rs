@@ -85,6 +85,8 @@ pub(super) struct RankProcess {
     pub rank: usize,
     /// The address of its image.
     pub base: usize,
+    /// The extent of the program's own file in that.
+    program_size: usize,
     /// See [`RunState::heaps`].
     pub heap: Option<Heap>,
     /// Only a counted run has it.
@@ -165,6 +167,7 @@ impl RunState<'_> {
             world,
             rank,
             base,
+            program_size: self.arena.image.program_size(),
             heap,
             meter,
             thread: this_thread(),
@@ -179,6 +182,7 @@ impl RunState<'_> {
             crash: Cell::new(None),
         });
         let mpi_state = Rank::new(world, process.clone());
+        process.meter.iter().for_each(|meter| meter.keep_warm(world));
         // SAFETY: the image is this rank's own.
         unsafe { self.arena.relocate(rank, ptr::from_ref::<Rank>(&mpi_state).expose_provenance()) };
         (process, mpi_state)
@@ -435,6 +439,6 @@ impl Host for RankProcess {
 
     fn offset(&self, address: usize) -> Option<u64> {
         let offset = address.wrapping_sub(self.base);
-        (offset < self.run().arena.image.program_size()).then_some(offset as u64)
+        (offset < self.program_size).then_some(offset as u64)
     }
 }

@@ -50,6 +50,7 @@ impl Comm {
     const WORLD: u64 = 0;
 
     pub(crate) fn world(process: Rc<Process>, rank: usize, team: Team) -> Self {
+        process.keep_itself_warm();
         let group = Group::world(process.layout.ranks());
         Self::new(process, group, rank, Self::WORLD, team)
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Blocks, Comm, Group, Process};
 use crate::observe::{FindingKind, Note, Notebook, Text, UserCall};
-use crate::protocol::{ElementType, Outcome};
+use crate::protocol::{ElementType, Header};
 use crate::sim::{Instant, WorldRank};
 
 /// Compares the calls of collectives, in a run that is checked.
@@ -101,6 +101,10 @@ pub(crate) struct RankChecks {
 }
 
 impl RankChecks {
+    pub(super) fn has_checker(&self) -> bool {
+        self.checker.is_some()
+    }
+
     pub(crate) fn new(
         rank: WorldRank,
         notebook: Arc<Notebook>,
@@ -121,7 +125,7 @@ impl Process {
     /// Whether the checks that cost something are on.
     #[inline]
     pub(crate) fn is_checked(&self) -> bool {
-        self.checks.checker.is_some()
+        self.is_checked
     }
 
     /// Records a finding about the call that the rank is in.
@@ -144,16 +148,22 @@ impl Process {
     /// Notes a message that was delivered, as a real MPI would, although its type is another
     /// (MPI 4.1, section 3.3.1).
     #[inline]
-    pub(super) fn compare_types(&self, received: &Outcome, expected: &ElementType) {
-        let header = &received.header;
-        if let Some([sent, expected]) = header.element.clash(expected, header.length) {
-            let text = match received.peer {
-                None => Text::from("the sender"),
-                Some(rank) => Text::default().rank(rank),
-            };
-            let words = format!(" sent {sent}, and the receive expects {expected}");
-            self.note(FindingKind::TypeMismatch, text.words(words));
+    pub(super) fn compare_types(
+        &self,
+        header: &Header,
+        sender: Option<WorldRank>,
+        expected: &ElementType,
+    ) {
+        if let Some(names) = header.element.clash(expected, header.length) {
+            self.note_clash(sender, names);
         }
+    }
+
+    #[cold]
+    fn note_clash(&self, sender: Option<WorldRank>, [sent, expected]: [&str; 2]) {
+        let text = sender.map_or_else(|| Text::from("the sender"), |it| Text::default().rank(it));
+        let words = format!(" sent {sent}, and the receive expects {expected}");
+        self.note(FindingKind::TypeMismatch, text.words(words));
     }
 
     /// In a checked run, a number that grows whenever the rank sends or joins a collective.

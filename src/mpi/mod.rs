@@ -5,6 +5,7 @@
 //! and the layer `abi` is the C and Fortran API over it.
 
 mod backend;
+mod blocking;
 mod buffer;
 mod buffered;
 mod cart;

@@ -123,7 +123,7 @@ impl Comm {
     }
 
     #[inline]
-    fn world_source(&self, pattern: Envelope) -> Option<WorldRank> {
+    pub(super) fn world_source(&self, pattern: Envelope) -> Option<WorldRank> {
         (pattern.source != ANY_SOURCE).then(|| self.peers.world_rank(pattern.source as usize))
     }
 }

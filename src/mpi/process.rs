@@ -30,8 +30,13 @@ enum Task {
     Done(Instant, Result<()>),
 }
 
-/// What all the communicators of one rank share.
+/// What all the communicators of one rank share. What every call touches comes first.
+#[repr(C)]
 pub(crate) struct Process {
+    /// The tasks that are not done, oldest first.
+    running: RefCell<Vec<TaskId>>,
+    /// Whether `checks` has a checker.
+    pub(super) is_checked: bool,
     endpoint: RefCell<Endpoint>,
     pub(super) costs: Arc<Costs>,
     pub(super) layout: Arc<Layout>,
@@ -46,8 +51,6 @@ pub(crate) struct Process {
     pub(super) processors: Option<Arc<Processors>>,
     pub(super) checks: RankChecks,
     tasks: RefCell<Slab<Task>>,
-    /// The tasks that are not done, oldest first.
-    running: RefCell<Vec<TaskId>>,
     /// The requests that those tasks wait for.
     interests: RefCell<Vec<RequestId>>,
 }
@@ -68,6 +71,7 @@ impl Process {
             node_tables,
             processors: None,
             checks: RankChecks::default(),
+            is_checked: false,
             twins,
             tasks,
             running,
@@ -75,12 +79,22 @@ impl Process {
         }
     }
 
+    /// See [`Endpoint::keep_warm`].
+    pub(crate) fn keep_warm<T: ?Sized>(&self, part: &T, bytes: usize) {
+        self.endpoint().keep_warm(part, bytes);
+    }
+
+    /// Has the rank's turns prefetch its own first fields.
+    pub(super) fn keep_itself_warm(&self) {
+        self.keep_warm(self, std::mem::offset_of!(Self, endpoint) + Endpoint::HOT_BYTES);
+    }
+
     pub(crate) fn with_processors(self, processors: Option<Arc<Processors>>) -> Self {
         Self { processors, ..self }
     }
 
     pub(crate) fn with_checks(self, checks: RankChecks) -> Self {
-        Self { checks, ..self }
+        Self { is_checked: checks.has_checker(), checks, ..self }
     }
 
     #[inline]
@@ -96,14 +110,17 @@ impl Process {
         ids: impl Iterator<Item = RequestId> + Clone,
     ) -> Result<()> {
         if self.has_tasks() {
-            for id in ids.clone() {
-                self.wait_until(call, |ids| {
-                    ids.push(id);
-                    self.endpoint().is_done(id)
-                })?;
-            }
+            ids.clone().try_for_each(|id| self.wait_beside_tasks(call, id))?;
         }
         self.endpoint().wait_all(call, ids)
+    }
+
+    #[inline(never)]
+    fn wait_beside_tasks(&self, call: &'static str, id: RequestId) -> Result<()> {
+        self.wait_until(call, |ids| {
+            ids.push(id);
+            self.endpoint().is_done(id)
+        })
     }
 
     /// Keeps tasks going until `is_over` holds. If it does not, it must add to its argument the

@@ -229,7 +229,8 @@ impl<'a> RawRequest<'a> {
             State::Protocol { id, kind, memory } => {
                 let outcome = self.process.endpoint().retire(id)?;
                 if let Some(memory) = &memory {
-                    self.process.compare_types(&outcome, memory.datatype().element());
+                    let expected = memory.datatype().element();
+                    self.process.compare_types(&outcome.header, outcome.peer, expected);
                 }
                 let (status, is_cancelled) =
                     (Status::of(&outcome.header), outcome.header.is_cancelled());

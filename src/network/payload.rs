@@ -9,7 +9,7 @@ const INLINE: usize = 23;
 
 /// Bytes that are cheap to pass on. A few are held in place, which spares the commonest messages
 /// an allocation, and the ranks of a collective a count that all cores write to.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub(crate) enum Payload {
     Inline { bytes: [u8; INLINE], length: u8 },
     Shared(Bytes),
@@ -25,12 +25,28 @@ impl Payload {
         bytes[..data.len()].copy_from_slice(data);
         Self::Inline { bytes, length: data.len() as u8 }
     }
+
+    /// Becomes a copy of `data`, if both are short enough to be held in place. Says whether it has.
+    #[inline]
+    pub(crate) fn copy_in_place(&mut self, data: &[u8]) -> bool {
+        let Self::Inline { bytes, length } = self else { return false };
+        let Some(room) = bytes.get_mut(..data.len()) else { return false };
+        room.copy_from_slice(data);
+        *length = data.len() as u8;
+        true
+    }
 }
 
 impl Default for Payload {
     #[inline]
     fn default() -> Self {
         Self::Inline { bytes: [0; INLINE], length: 0 }
+    }
+}
+
+impl PartialEq for Payload {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
     }
 }
 

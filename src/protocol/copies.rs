@@ -10,6 +10,10 @@ use crate::sim::{ParallelFor, RequestId, WorkerPool, WorldRank};
 /// Copies are shared out if that takes this many bytes off the busiest core.
 const WORTH_SHARING: usize = 64 << 10;
 
+/// A longer copy is made in pieces, on several cores. On one it is faster too, since glibc takes a
+/// slower loop for a copy that is as long as the L2 cache.
+const PIECE: usize = 256 << 10;
+
 /// One worker's copies.
 #[derive(Default)]
 struct Share {
@@ -18,9 +22,30 @@ struct Share {
 }
 
 impl Share {
+    fn add(&mut self, data: Buffer, room: Room) {
+        self.bytes += data.bytes().len();
+        self.copies.push((data, room));
+    }
+
     fn carry_out(&mut self) {
         self.bytes = 0;
-        self.copies.drain(..).for_each(|(data, room)| room.fill(data.bytes()));
+        self.copies.drain(..).for_each(|(data, mut room)| room.fill(data.bytes()));
+    }
+}
+
+/// Gives a copy to the receiver's `worker`, or its pieces to a group of workers that has that one.
+/// The same part of a buffer then always goes through the same cache.
+fn deal(shares: &mut [Share], worker: usize, data: Buffer, room: Room) {
+    let pieces = data.bytes().len().div_ceil(PIECE);
+    match data {
+        Buffer::Lent(loan) if pieces > 1 => {
+            let group = pieces.min(shares.len());
+            for (index, (loan, room)) in room.pieces(loan, PIECE).enumerate() {
+                let worker = worker - worker % group + index * group / pieces;
+                shares[worker % shares.len()].add(loan.into(), room);
+            }
+        }
+        data => shares[worker].add(data, room),
     }
 }
 
@@ -57,13 +82,9 @@ impl Copies {
         for (data, to, receive) in self.writes.drain(..) {
             let request = &mut engines[to.index()].state().requests[receive];
             match std::mem::take(&mut request.buffer) {
-                Buffer::Room(room) => {
-                    let share = &mut self.shares[self.pool.worker_of(to)];
-                    share.bytes += data.bytes().len();
-                    share.copies.push((data, room));
-                }
+                Buffer::Room(room) => deal(&mut self.shares, self.pool.worker_of(to), data, room),
                 _ if request.error.is_some() || request.abandoned => {}
-                _ => request.data = Some(data.into_shared()),
+                _ => request.buffer = Buffer::Shared(data.into_shared()),
             }
         }
         let bytes = self.shares.iter().map(|share| share.bytes);

@@ -153,14 +153,15 @@ impl ProgressEngine {
         let (mut cx, messages, rma) = self.open(shared);
         let cx = &mut cx;
         match cx.queue.remove(event.entry) {
-            Work::Command(Command::Send(outgoing)) => messages.send(cx, now, event.id(), outgoing),
+            Work::Command(Command::Send(message)) => messages.send(cx, now, event.id(), message),
             Work::Command(Command::Cts(cts)) => messages.send_cts(cx, now, cts),
             Work::Command(Command::Compute(span)) => {
                 messages.compute(now, span);
                 self.computations -= 1;
             }
             Work::Command(Command::Join(join)) => {
-                cx.shared.fabric.join(now, join, &mut cx.shared.notices)
+                let join = cx.state.spares.unbox_join(join);
+                cx.shared.fabric.join(now, join, &mut cx.shared.notices);
             }
             Work::Command(Command::FormTeams { groups, request }) => {
                 let teams = groups.iter().map(|members| cx.shared.fabric.form_team(members));

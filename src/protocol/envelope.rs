@@ -85,8 +85,15 @@ pub(crate) struct Header {
     pub element: &'static ElementType,
 }
 
+impl Default for Header {
+    fn default() -> Self {
+        Self::empty(Envelope::default())
+    }
+}
+
 impl Header {
     /// The header of a request that moves no message.
+    #[inline]
     pub(super) fn empty(envelope: Envelope) -> Self {
         Self { envelope, length: 0, element: ElementType::of::<u8>() }
     }

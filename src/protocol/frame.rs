@@ -4,8 +4,8 @@
 //! back to the rank that made it.
 
 use super::Header;
+use super::eager::EagerData;
 use super::rma::{RmaReply, RmaRequest};
-use crate::network::Payload;
 use crate::observe::Cause;
 use crate::sim::{Instant, RequestId, WorldRank};
 
@@ -40,47 +40,39 @@ impl MessageId {
 
 #[derive(Debug)]
 pub(super) enum Frame {
-    /// An eager message or an RTS. `sequence` counts those from its sender to its receiver.
-    Envelope {
-        sequence: u32,
-        message: Message,
-    },
-    Cts(Cts),
+    /// An eager message or an RTS.
+    Envelope(Box<Message>),
+    /// Clear to send: the receiver's answer to an RTS.
+    Cts(Box<Message>),
     /// The data of a rendezvous. The bytes themselves go from buffer to buffer: see `copies`.
-    Data {
-        cts: Cts,
-        /// When the sender got the CTS.
-        started: Instant,
-    },
+    Data(Box<Message>),
     RmaRequest(Box<RmaRequest>),
     RmaReply(Box<RmaReply>),
 }
 
-/// A message as its receiver matches it.
-#[derive(Debug)]
+/// All that is known of one message. The sender fills the record in, and from there to the receive
+/// only its box changes hands, also for the CTS and the data of a rendezvous.
+#[derive(Debug, Default)]
+#[repr(C)]
 pub(super) struct Message {
-    pub id: MessageId,
     pub header: Header,
-    pub body: Body,
+    /// The sender's progress engine gives it this and `sequence`.
+    pub id: MessageId,
+    /// Counts the messages from its sender to its receiver.
+    pub sequence: u32,
+    pub to: WorldRank,
+    /// In a rendezvous, the sender's request, with which the data waits.
+    pub rts: Option<RequestId>,
+    /// Of an eager message, a request that completes when it has left.
+    pub receipt: Option<RequestId>,
+    /// The next record, while this one is among the [`Spares`](super::spares::Spares).
+    pub next_spare: Option<Box<Message>>,
+    pub data: EagerData,
     pub times: Timestamps,
-}
-
-#[derive(Debug)]
-pub(super) enum Body {
-    Eager(Payload),
-    /// Request to send: the data waits with this request of the sender's.
-    Rts(RequestId),
-}
-
-/// Clear to send: the receiver's answer to an RTS.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Cts {
-    pub id: MessageId,
-    pub header: Header,
-    pub send: RequestId,
-    /// The receive that has matched. None says that the sender's recall came first.
+    /// In a CTS, the receive that has matched. None says that the sender's recall came first.
     pub receive: Option<RequestId>,
-    pub times: Timestamps,
+    /// When the sender got the CTS.
+    pub cleared: Instant,
 }
 
 /// What observers need to know of a message's past. No emulated time depends on it.
@@ -101,4 +93,15 @@ impl Timestamps {
 impl Message {
     /// The host memory that the records of one waiting message take, at most.
     pub(super) const RECORDS: usize = 400;
+
+    #[inline]
+    pub(super) fn is_eager(&self) -> bool {
+        self.rts.is_none()
+    }
+
+    /// What a request that it completes has had to wait for.
+    #[inline]
+    pub(super) fn cause(&self) -> Cause {
+        self.times.cause(self.header.length)
+    }
 }

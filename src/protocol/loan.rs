@@ -40,9 +40,25 @@ impl Room {
         Self(bytes.into())
     }
 
+    /// Cuts the copying of `data` into pieces of so many bytes, which can be made in any order.
+    pub(super) fn pieces(self, data: Loan, bytes: usize) -> impl Iterator<Item = (Loan, Self)> {
+        let length = data.0.len();
+        assert!(length <= self.0.len());
+        (0..length).step_by(bytes).map(move |start| {
+            // SAFETY: the piece is within both, and no other piece has any of it.
+            let piece = |all: NonNull<[u8]>| unsafe {
+                NonNull::slice_from_raw_parts(
+                    all.cast::<u8>().add(start),
+                    bytes.min(length - start),
+                )
+            };
+            (Loan(piece(data.0)), Self(piece(self.0)))
+        })
+    }
+
     /// Copies `data` to the start.
     #[inline]
-    pub(super) fn fill(mut self, data: &[u8]) {
+    pub(super) fn fill(&mut self, data: &[u8]) {
         // SAFETY: the maker keeps the bytes borrowed, uniquely, for as long as the room exists.
         let bytes = unsafe { self.0.as_mut() };
         // SAFETY: both have that length. They can overlap if the ranks' memory is folded.

@@ -38,10 +38,20 @@ impl<T, const PATTERNS: bool> Default for Queue<T, PATTERNS> {
 
 impl<T, const PATTERNS: bool> Queue<T, PATTERNS> {
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.oldest.is_empty() && self.rest.is_none()
+    }
+
+    #[inline(always)]
     pub(super) fn push(&mut self, key: Envelope, value: T) {
         if self.rest.is_none() && self.oldest.len() < SHORT {
             return self.oldest.push_back((key, value));
         }
+        self.push_indexed(key, value);
+    }
+
+    #[inline(never)]
+    fn push_indexed(&mut self, key: Envelope, value: T) {
         let empty = || Index { entries: BTreeMap::new(), ages: BTreeSet::new(), next_age: 0 };
         let index = self.rest.get_or_insert_with(|| Box::new(empty()));
         index.ages.extend(Self::filed_under(key).map(|pattern| (pattern, index.next_age)));

@@ -12,9 +12,9 @@ use super::absence::Absences;
 use super::context::{Context, Wire};
 use super::engine::Work;
 use super::event::Phase;
-use super::frame::{Body, Cts, Frame, Message, MessageId, Timestamps};
+use super::frame::{Frame, Message, MessageId};
 use super::sequence::Sequencer;
-use super::state::{Arrival, Command, Delivery, Outgoing, RankState};
+use super::state::{Arrival, Command, Delivery, RankState};
 use super::{Header, Observation};
 use crate::network::{Ends, Memory, Span};
 use crate::sim::{Duration, Instant, RequestId, WorldRank, hashed_random};
@@ -23,7 +23,7 @@ use crate::sim::{Duration, Instant, RequestId, WorldRank, hashed_random};
 pub(super) struct PointToPoint {
     /// Present if the rank moves its own messages.
     absences: Option<Box<Absences>>,
-    order: Sequencer<Message>,
+    order: Sequencer<Box<Message>>,
 }
 
 /// The transfers of one message. The number is part of a transfer's identity.
@@ -75,25 +75,30 @@ impl PointToPoint {
 
     /// Sends an eager message or an RTS.
     #[inline(always)]
-    pub(super) fn send(&mut self, cx: &mut Context<'_>, now: Instant, id: MessageId, it: Outgoing) {
-        let Outgoing { header, to, body, receipt, .. } = it;
-        let times = Timestamps { sent: now, delayed_by: (cx.rank, now) };
-        let message = Message { id, header, body, times };
+    pub(super) fn send(
+        &mut self,
+        cx: &mut Context<'_>,
+        now: Instant,
+        id: MessageId,
+        mut message: Box<Message>,
+    ) {
+        let (to, length) = (message.to, message.header.length);
+        (message.id, message.sequence) = (id, self.order.next_to(to));
         let mut wire = Wire::control(cx, to, id, Step::Envelope);
-        if let Body::Eager(data) = &message.body {
-            (wire.length, wire.urgent) = (wire.length + header.length, false);
-            wire.payload.iter_mut().for_each(|payload| *payload = on_wire(data, &header));
-            wire.receipt = receipt;
+        if message.is_eager() {
+            (wire.length, wire.urgent) = (wire.length + length, false);
+            wire.payload.iter_mut().for_each(|it| *it = on_wire(&message.data, &message.header));
+            wire.receipt = message.receipt;
         }
         let totals = &mut cx.shared.totals;
         totals.messages += 1;
-        totals.bytes += header.length as u64;
+        totals.bytes += length as u64;
         totals.rendezvous += u64::from(wire.urgent);
-        cx.state.observe(|| Observation::MessageLeft { at: now, to, bytes: header.length });
+        cx.state.observe(|| Observation::MessageLeft { at: now, to, bytes: length });
 
         let (send_call, prepare) = (cx.costs().send_call, cx.costs().progress_send);
         let at = if wire.urgent && cx.shared.has_rdma && to != cx.rank {
-            let registration = cx.register(buffer(&header, to, false));
+            let registration = cx.register(buffer(&message.header, to, false));
             cx.occupy(now, prepare + registration)
         } else if self.absences.is_some() {
             // The rank's clock has paid already. Only matching in between makes it later.
@@ -101,13 +106,12 @@ impl PointToPoint {
         } else {
             cx.occupy(now, prepare)
         };
-        let frame = Frame::Envelope { sequence: self.order.next_to(to), message };
         let at = at + cx.through_nic(to, |data| data.matching);
-        self.transmit(cx, at, frame, wire);
+        self.transmit(cx, at, Frame::Envelope(message), wire);
     }
 
     /// Answers an RTS.
-    pub(super) fn send_cts(&mut self, cx: &mut Context<'_>, now: Instant, cts: Cts) {
+    pub(super) fn send_cts(&mut self, cx: &mut Context<'_>, now: Instant, cts: Box<Message>) {
         let sender = cts.id.rank();
         if let Some((absences, receive)) = self.absences.as_mut().zip(cts.receive) {
             absences.expect_data(receive, now);
@@ -117,21 +121,23 @@ impl PointToPoint {
             false => Duration::ZERO,
         };
         let at = cx.occupy(now, cx.costs().progress_send + registration);
-        self.transmit(cx, at, Frame::Cts(cts), Wire::control(cx, sender, cts.id, Step::Cts));
+        let wire = Wire::control(cx, sender, cts.id, Step::Cts);
+        self.transmit(cx, at, Frame::Cts(cts), wire);
     }
 
     /// Answers a CTS. The data is copied once, from the sender's buffer to the receiver's.
-    fn send_data(&mut self, cx: &mut Context<'_>, now: Instant, cts: Cts) {
-        let request = &mut cx.state.requests[cts.send];
+    fn send_data(&mut self, cx: &mut Context<'_>, now: Instant, mut cts: Box<Message>) {
+        let send = cts.rts.expect("a CTS answers an RTS");
+        let request = &mut cx.state.requests[send];
         let Some(receive) = cts.receive else {
             request.set_cancelled();
-            Self::explain_departure(cx.state, cts.send, &Frame::Cts(cts));
-            return cx.complete(cts.send, now);
+            Self::explain_departure(cx.state, send, &Frame::Cts(cts));
+            return cx.complete(send, now);
         };
         let to = request.peer.expect("a send has a destination");
         let data = std::mem::take(&mut request.buffer);
         let mut wire = Wire::control(cx, to, cts.id, Step::Data);
-        (wire.length, wire.urgent, wire.receipt) = (cts.header.length, false, Some(cts.send));
+        (wire.length, wire.urgent, wire.receipt) = (cts.header.length, false, Some(send));
         wire.payload.iter_mut().for_each(|payload| *payload = on_wire(data.bytes(), &cts.header));
         if cx.shared.has_rdma {
             let [source, target] =
@@ -142,7 +148,8 @@ impl PointToPoint {
         cx.shared.copies.add(data, to, receive);
         let at = cx.occupy(now, cx.costs().progress_receive + cx.costs().progress_send);
         let at = at + cx.through_nic(to, |data| data.rendezvous);
-        self.transmit(cx, at, Frame::Data { cts, started: now }, wire);
+        cts.cleared = now;
+        self.transmit(cx, at, Frame::Data(cts), wire);
     }
 
     #[inline(always)]
@@ -168,11 +175,8 @@ impl PointToPoint {
     /// Tells observers what the send that `frame` completes has had to wait for.
     #[inline]
     pub(super) fn explain_departure(state: &mut RankState, request: RequestId, frame: &Frame) {
-        if let Frame::Envelope { message: Message { header, times, .. }, .. }
-        | Frame::Cts(Cts { header, times, .. })
-        | Frame::Data { cts: Cts { header, times, .. }, .. } = frame
-        {
-            let cause = || times.cause(header.length);
+        if let Frame::Envelope(message) | Frame::Cts(message) | Frame::Data(message) = frame {
+            let cause = || message.cause();
             state.observe(|| Observation::Resolved { request, cause: cause(), message: None });
         }
     }
@@ -180,11 +184,10 @@ impl PointToPoint {
     /// A frame will be in the rank's memory by `at`, which may be in the future.
     #[inline(always)]
     pub(super) fn arrive(&mut self, cx: &mut Context<'_>, at: Instant, frame: Frame) {
-        let id = match &frame {
+        let id = match frame {
             // Data needs nothing of the processor, and so no event.
-            Frame::Data { cts, .. } if self.absences.is_none() => return finish(cx, at, cts),
-            Frame::Envelope { message, .. } => message.id,
-            Frame::Cts(cts) | Frame::Data { cts, .. } => cts.id,
+            Frame::Data(message) if self.absences.is_none() => return finish(cx, at, message),
+            Frame::Envelope(ref it) | Frame::Cts(ref it) | Frame::Data(ref it) => it.id,
             Frame::RmaRequest(_) | Frame::RmaReply(_) => unreachable!("they are not messages"),
         };
         cx.schedule(at, Phase::Arrive, id, Work::Arrived(frame));
@@ -194,17 +197,19 @@ impl PointToPoint {
     #[inline(always)]
     pub(super) fn take(&mut self, cx: &mut Context<'_>, now: Instant, mut frame: Frame) {
         if let Some(absences) = &mut self.absences {
-            let times = match &mut frame {
-                Frame::Data { cts: cts @ Cts { receive: Some(_), .. }, started } => {
-                    let stall = cts.receive.map(|receive| absences.stall(receive, *started));
+            let times = match frame {
+                Frame::Data(message) => {
+                    let stall = message.receive.map(|it| absences.stall(it, message.cleared));
                     // A NIC that does RDMA needs nothing of the rank.
                     let by_nic =
-                        cx.shared.has_rdma && cx.shared.fabric.node(cts.id.rank()) != cx.node();
-                    return finish(cx, now + stall.filter(|_| !by_nic).unwrap_or_default(), cts);
+                        cx.shared.has_rdma && cx.shared.fabric.node(message.id.rank()) != cx.node();
+                    let at = now + stall.filter(|_| !by_nic).unwrap_or_default();
+                    return finish(cx, at, message);
                 }
-                Frame::Envelope { message, .. } => &mut message.times,
-                Frame::Cts(cts) => &mut cts.times,
-                _ => unreachable!("data goes to a receive"),
+                Frame::Envelope(ref mut message) | Frame::Cts(ref mut message) => {
+                    &mut message.times
+                }
+                Frame::RmaRequest(_) | Frame::RmaReply(_) => unreachable!("they are not messages"),
             };
             // A rank that computes answers nothing.
             if let Some(at) = absences.back_at(now) {
@@ -214,8 +219,8 @@ impl PointToPoint {
             }
         }
         match frame {
-            Frame::Envelope { sequence, message } => {
-                let sender = message.id.rank();
+            Frame::Envelope(message) => {
+                let (sender, sequence) = (message.id.rank(), message.sequence);
                 if !self.order.admit(sender, sequence) {
                     return self.order.hold(sender, sequence, message);
                 }
@@ -232,27 +237,29 @@ impl PointToPoint {
 
     /// Matches an eager message or an RTS, in its turn.
     #[inline(always)]
-    fn deliver(&mut self, cx: &mut Context<'_>, now: Instant, message: Message) {
-        let Message { id, header, .. } = message;
-        let copy = match message.body {
-            Body::Eager(_) => cx.through_nic(id.rank(), |data| data.copy_out(header.length)),
-            Body::Rts(_) => Duration::ZERO,
+    fn deliver(&mut self, cx: &mut Context<'_>, now: Instant, message: Box<Message>) {
+        let (id, bytes) = (message.id, message.header.length);
+        let copy = match message.is_eager() {
+            true => cx.through_nic(id.rank(), |data| data.copy_out(bytes)),
+            false => Duration::ZERO,
         };
         let at = cx.occupy(now, cx.costs().progress_receive + copy);
-        digest_delivery(cx, id, &header, at);
-        if matches!(message.body, Body::Eager(_)) {
-            cx.state.observe(|| Observation::MessageArrived { at, bytes: header.length });
+        digest_delivery(cx, &message, at);
+        if message.is_eager() {
+            cx.state.observe(|| Observation::MessageArrived { at, bytes });
         }
-        if let Some(send) = header.recalled() {
+        if let Some(send) = message.header.recalled() {
             self.recall(cx, now, id.rank(), send);
         } else {
             match cx.state.deliver(Arrival { message, at }) {
                 Delivery::Queued => cx.rouse(at),
                 Delivery::Matched(request) => cx.complete(request, at),
-                Delivery::Cleared(cts) => match cts.due(cx.state, now, cx.costs().send_call) {
-                    (at, cts) if at == now => self.send_cts(cx, now, cts),
-                    (at, cts) => cx.schedule(at, Phase::Cts, id, Work::Command(Command::Cts(cts))),
-                },
+                Delivery::Cleared(mut cts) => {
+                    match cts.cts_due(cx.state, now, cx.costs().send_call) {
+                        at if at == now => self.send_cts(cx, now, cts),
+                        at => cx.schedule(at, Phase::Cts, id, Work::Command(Command::Cts(cts))),
+                    }
+                }
             }
         }
     }
@@ -261,49 +268,47 @@ impl PointToPoint {
     #[cold]
     fn recall(&mut self, cx: &mut Context<'_>, now: Instant, sender: WorldRank, send: RequestId) {
         let recalled = cx.state.unexpected.take_where(|Arrival { message, .. }| {
-            message.id.rank() == sender && matches!(message.body, Body::Rts(own) if own == send)
+            message.id.rank() == sender && message.rts == Some(send)
         });
-        if let Some(Arrival { message, .. }) = recalled {
-            let Message { id, header, times, .. } = message;
-            self.send_cts(cx, now, Cts { id, header, send, receive: None, times });
+        if let Some(Arrival { mut message, .. }) = recalled {
+            message.receive = None;
+            self.send_cts(cx, now, message);
         }
     }
 }
 
-impl Cts {
-    /// When it can leave, if its RTS is matched at `now`: no sooner than a send could after
+impl Message {
+    /// When the CTS can leave, if the RTS is matched at `now`: no sooner than a send could after
     /// the receive was posted. If that is what decides, the receive was late, and it says so.
     #[inline]
-    pub(super) fn due(
-        mut self,
+    pub(super) fn cts_due(
+        &mut self,
         state: &RankState,
         now: Instant,
         send_call: Duration,
-    ) -> (Instant, Self) {
+    ) -> Instant {
         let posted = self.receive.map_or(Instant::START, |id| state.requests[id].started);
         if posted + send_call >= now {
             self.times.delayed_by = (state.rank, posted);
         }
-        (now.max(posted + send_call), self)
+        now.max(posted + send_call)
     }
 }
 
 /// The data of a rendezvous is in the receiver's buffer at `at`.
 #[inline]
-fn finish(cx: &mut Context<'_>, at: Instant, cts: &Cts) {
-    let (request, bytes) = (cts.receive.expect("data goes to a receive"), cts.header.length);
-    digest_delivery(cx, cts.id, &cts.header, at);
-    cx.state.observe(|| Observation::MessageArrived { at, bytes });
-    cx.state.observe(|| Observation::Resolved {
-        request,
-        cause: cts.times.cause(bytes),
-        message: Some((cts.id.rank(), cts.times.sent)),
-    });
-    cx.complete(request, at);
+fn finish(cx: &mut Context<'_>, at: Instant, message: Box<Message>) {
+    let receive = message.receive.expect("data goes to a receive");
+    digest_delivery(cx, &message, at);
+    cx.state.observe(|| Observation::MessageArrived { at, bytes: message.header.length });
+    cx.state.explain_receipt(receive, &message);
+    cx.state.spares.keep_message(message);
+    cx.complete(receive, at);
 }
 
 #[inline]
-fn digest_delivery(cx: &mut Context<'_>, id: MessageId, header: &Header, at: Instant) {
+fn digest_delivery(cx: &mut Context<'_>, message: &Message, at: Instant) {
+    let Message { id, header, .. } = message;
     let address = u64::from(cx.rank) << 32 | u64::from(header.envelope.tag as u32);
     cx.digest(header.envelope.context, [id.bits(), address, header.length as u64, at.as_picos()]);
 }

@@ -11,6 +11,7 @@ mod call_sites;
 mod context;
 mod copies;
 mod deadlock;
+mod eager;
 mod ending;
 mod endpoint;
 mod engine;
@@ -36,10 +37,12 @@ mod schedule;
 mod sequence;
 mod sharing;
 mod signature;
+mod spares;
 mod state;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod working_set;
 
 pub(crate) use call_sites::CallSites;
 pub(crate) use deadlock::{RankSnapshot, Unreceived, Wait};
@@ -54,7 +57,7 @@ pub(crate) use loan::{Loan, Room};
 pub(crate) use observer::{Observation, Observer, Observers};
 pub use operator::Op;
 pub(crate) use operator::{Operator, Scalar, pairwise};
-pub(crate) use request::{Buffer, Kind, Outcome};
+pub(crate) use request::{Buffer, Kind};
 pub use rma::Caller;
 pub(crate) use rma::{
     AccessInfo, Accumulate, Action, Backing, Batch, Epoch, HandlerContext, HandlerId, Lease,

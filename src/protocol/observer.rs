@@ -12,6 +12,11 @@ use crate::sim::{Duration, Instant, RequestId, WindowId, WorldRank};
 
 pub(crate) trait Observer: Any + Send {
     fn observe(&mut self, rank: &RankState, observation: Observation<'_>);
+
+    /// Whether it has a use for the [gauges](Observation::is_gauge).
+    fn wants_gauges(&self) -> bool {
+        true
+    }
 }
 
 /// Something that has happened to a rank.
@@ -97,6 +102,14 @@ pub(crate) enum Observation<'a> {
     Stopped(Instant),
 }
 
+impl Observation<'_> {
+    /// Whether it only tells how busy the rank is. About half of all observations do.
+    #[inline(always)]
+    pub(super) fn is_gauge(&self) -> bool {
+        matches!(self, Self::Began(_) | Self::MessageLeft { .. } | Self::MessageArrived { .. })
+    }
+}
+
 /// One rank's observers, at most one of each type.
 #[derive(Default)]
 pub(crate) struct Observers(Vec<Box<dyn Observer>>);
@@ -114,8 +127,13 @@ impl Observers {
         self.0.iter_mut().find_map(|observer| (&mut **observer as &mut dyn Any).downcast_mut())
     }
 
+    #[inline]
     pub(super) fn tell(&mut self, rank: &RankState, observation: Observation<'_>) {
-        self.0.iter_mut().for_each(|observer| observer.observe(rank, observation));
+        match &mut self.0[..] {
+            // Most observed runs have one, and it needs no copy.
+            [only] => only.observe(rank, observation),
+            all => all.iter_mut().for_each(|observer| observer.observe(rank, observation)),
+        }
     }
 }
 

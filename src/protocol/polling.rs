@@ -109,7 +109,9 @@ pub(super) fn quiet_until(
     for peer in peers().flatten() {
         for work in work_of(peer)? {
             match work {
-                Work::Command(Command::Send(send)) if send.to == rank => bound = bound.min(send.at),
+                Work::Command(Command::Send(message)) if message.to == rank => {
+                    bound = bound.min(message.times.sent);
+                }
                 Work::Command(Command::Send(_)) => {}
                 Work::InFlight { to, .. } if *to != rank => {}
                 work if is_inert(work) => {}

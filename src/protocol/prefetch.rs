@@ -49,15 +49,16 @@ pub(super) fn for_events(events: &Calendar<Event>, engines: &[ProgressEngine]) {
         engine.prefetch_state();
     }
     if let Some((engine, entry)) = at(2)
-        && let Some(Work::Arrived(Frame::Envelope { .. })) = engine.queue.get(entry)
+        && let Some(Work::Arrived(Frame::Envelope(message))) = engine.queue.get(entry)
     {
+        prefetch(&**message);
         engine.first_posted().map(prefetch);
     }
     if let Some((engine, entry)) = at(3)
         && let Some(Work::Arrived(frame)) = engine.queue.get(entry)
     {
         let request =
-            if let Frame::Cts(cts) = frame { Some(&cts.send) } else { engine.first_posted() };
+            if let Frame::Cts(cts) = frame { cts.rts.as_ref() } else { engine.first_posted() };
         request.inspect(|&&request| engine.prefetch_request(request));
     }
 }
@@ -72,7 +73,7 @@ pub(super) fn for_notices(notices: &[Notice], engines: &[ProgressEngine]) {
                 (Notice::Sent { .. }, Work::InFlight { receipt, .. }) => {
                     Some((token.sender, *receipt))
                 }
-                (_, Work::InFlight { to, frame: Some(Frame::Data { cts, .. }), .. }) => {
+                (_, Work::InFlight { to, frame: Some(Frame::Data(cts)), .. }) => {
                     Some((*to, cts.receive))
                 }
                 (_, Work::InFlight { to, .. }) => Some((*to, None)),
@@ -124,5 +125,6 @@ pub(super) fn for_turn(state: &RankState, what_it_holds: bool) {
     }
     prefetch(state.commands.as_slice());
     state.requests.records().take(16).for_each(prefetch);
-    prefetch_lines(state.endpoint_address, 4);
+    state.working_set.prefetch();
+    state.spares.prefetch();
 }

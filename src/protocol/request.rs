@@ -1,6 +1,7 @@
 //! Operations that a rank has started and not yet retired.
 
 use super::envelope::RECALL;
+use super::frame::Message;
 use super::{Header, Loan, Reason, Room};
 use crate::error::Error;
 use crate::network::{Payload, Team};
@@ -9,13 +10,28 @@ use crate::sim::{Instant, WorldRank};
 /// Where a request's data is, or is to go.
 #[derive(Debug, Default)]
 pub(crate) enum Buffer {
-    /// Nothing to send; or a receive that takes its data as [`Outcome::data`].
+    /// Nothing to send; or a request that takes its data as [`Outcome::data`].
     #[default]
     None,
     Lent(Loan),
+    /// Data to send, or data that has come and that the rank has yet to take.
     Shared(Payload),
     Room(Room),
     Teams(Vec<Team>),
+}
+
+impl From<Loan> for Buffer {
+    #[inline(always)]
+    fn from(loan: Loan) -> Self {
+        Self::Lent(loan)
+    }
+}
+
+impl From<Room> for Buffer {
+    #[inline(always)]
+    fn from(room: Room) -> Self {
+        Self::Room(room)
+    }
 }
 
 impl Buffer {
@@ -72,8 +88,8 @@ pub(crate) struct Request {
     /// What it sends or asks for. A match replaces that with the message's header.
     pub header: Header,
     pub buffer: Buffer,
-    /// Data that the rank has yet to take. It copies that itself, in parallel with other ranks.
-    pub data: Option<Payload>,
+    /// The eager message that has matched. The rank copies it out itself, in parallel with others.
+    pub(super) message: Option<Box<Message>>,
     pub error: Option<Box<Error>>,
 }
 
@@ -88,7 +104,7 @@ pub(crate) struct Outcome {
 }
 
 impl Request {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(
         kind: Kind,
         started: Instant,
@@ -108,9 +124,22 @@ impl Request {
             is_watched: false,
             header,
             buffer,
-            data: None,
+            message: None,
             error: None,
         }
+    }
+
+    /// Drops all that it owns, which a record must before it is freed.
+    pub(super) fn clear(&mut self) {
+        (self.buffer, self.message, self.error) = (Buffer::None, None, None);
+    }
+
+    /// Ends a request that has failed.
+    #[cold]
+    pub(super) fn take_error(&mut self) -> Error {
+        let error = self.error.take().expect("the request has failed");
+        self.clear();
+        *error
     }
 
     /// Whether the rank has work to do when it completes.
@@ -126,8 +155,12 @@ impl Request {
 
     /// Pairs a receive with a message. One that does not fit is consumed, and leaves an error.
     #[inline]
-    pub(super) fn accept(&mut self, message: Header) {
-        self.header = if self.header.holds(&message) { message } else { self.convert(message) };
+    pub(super) fn accept(&mut self, message: &Header) {
+        if self.header.holds(message) {
+            self.header = *message;
+        } else {
+            self.header = self.convert(*message);
+        }
     }
 
     /// A message without a type takes the receive's, if its length allows. Anything else that gets

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::endpoint::Watched;
-use super::frame::{Body, Cts, Message, Timestamps};
+use super::frame::{Message, Timestamps};
 use super::io::IoCall;
 use super::matching::{Posted, Unexpected};
 use super::polling::Polling;
-use super::request::{Buffer, Request};
+use super::request::{Buffer, Kind, Request};
 use super::schedule::ScheduleState;
+use super::spares::Spares;
+use super::working_set::WorkingSet;
 use super::{Batch, Header, LocalAction, Observation, Observer, Observers, RmaOperation};
 use crate::error::{Error, Result};
 use crate::network::{Join, Payload};
@@ -38,18 +40,20 @@ pub(crate) struct RankState {
     /// How many of its collectives are in a barrier because of the limit on buffers.
     pub(super) throttled_waits: usize,
     pub rank: WorldRank,
+    /// Whether one of its observers does: see [`Observer::wants_gauges`].
+    wants_gauges: bool,
+    pub(super) spares: Spares,
     /// The call that it is in.
     pub(super) call: &'static str,
     /// How long it has computed.
     pub computing: Duration,
     /// The user's outermost call, of which `call` is a step.
     pub entered: UserCall,
-    /// The address of the rank's endpoint, for prefetching.
-    pub(super) endpoint_address: usize,
     /// The probe that it waits in.
     pub(super) probe: Option<RequestId>,
     pub(super) posted: Posted<RequestId>,
     pub(super) unexpected: Unexpected<Arrival>,
+    pub(super) working_set: WorkingSet,
     /// Present under a schedule.
     pub(super) schedule: Option<Box<ScheduleState>>,
     pub(super) observers: Observers,
@@ -80,13 +84,13 @@ pub(super) enum Pause {
 /// What a rank asks of its progress engine.
 #[derive(Debug)]
 pub(super) enum Command {
-    Send(Outgoing),
+    Send(Box<Message>),
     /// A receive has matched an RTS that was waiting.
-    Cts(Cts),
+    Cts(Box<Message>),
     /// Enters a hardware collective.
-    Join(Join),
+    Join(Box<Join>),
     FormTeams {
-        groups: Vec<Arc<[WorldRank]>>,
+        groups: Box<[Arc<[WorldRank]>]>,
         request: RequestId,
     },
     LeaveTeam(u32),
@@ -100,21 +104,10 @@ pub(super) enum Command {
     BatchCompleted(WorldRank, Box<Batch>),
 }
 
-#[derive(Debug)]
-pub(super) struct Outgoing {
-    /// When it takes effect.
-    pub at: Instant,
-    pub header: Header,
-    pub to: WorldRank,
-    pub body: Body,
-    /// A request that completes when an eager message has left.
-    pub receipt: Option<RequestId>,
-}
-
 /// A message that has come.
 #[derive(Debug)]
 pub(super) struct Arrival {
-    pub message: Message,
+    pub message: Box<Message>,
     /// When the receiver can see it.
     pub at: Instant,
 }
@@ -125,8 +118,8 @@ pub(super) enum Delivery {
     Queued,
     /// This receive has its data, or this probe its header, and can complete.
     Matched(RequestId),
-    /// It is an RTS and has matched, so this can be sent.
-    Cleared(Cts),
+    /// It is an RTS and has matched, so it can go back as a CTS.
+    Cleared(Box<Message>),
 }
 
 /// What a completion means for a rank that waits.
@@ -152,10 +145,12 @@ impl RankState {
             commands: Vec::new(),
             requests: Slab::default(),
             throttled_waits: 0,
+            wants_gauges: false,
+            spares: Spares::default(),
             call: "",
             computing: Duration::ZERO,
             entered: UserCall::default(),
-            endpoint_address: 0,
+            working_set: WorkingSet::default(),
             probe: None,
             posted: Posted::default(),
             unexpected: Unexpected::default(),
@@ -175,6 +170,20 @@ impl RankState {
         &self.requests[id]
     }
 
+    /// Makes the record of a request that the rank starts at `at`.
+    #[inline(always)]
+    pub(super) fn start(
+        &mut self,
+        (kind, at): (Kind, Instant),
+        peer: Option<WorldRank>,
+        header: Header,
+        buffer: impl Into<Buffer>,
+    ) -> RequestId {
+        let blank =
+            || Request::new(Kind::Internal, Instant::START, None, Header::default(), Buffer::None);
+        self.requests.overwrite(|| Request::new(kind, at, peer, header, buffer.into()), blank)
+    }
+
     #[inline]
     pub(super) fn has_returned(&self) -> bool {
         matches!(self.pause, Pause::Exit(_))
@@ -182,6 +191,7 @@ impl RankState {
 
     pub(super) fn add_observer(&mut self, observer: Box<dyn Observer>) {
         self.is_observed = true;
+        self.wants_gauges |= observer.wants_gauges();
         self.observers.add(observer);
     }
 
@@ -189,7 +199,10 @@ impl RankState {
     #[inline(always)]
     pub(super) fn observe<'a>(&mut self, observation: impl FnOnce() -> Observation<'a>) {
         if self.is_observed {
-            self.tell(observation());
+            let observation = observation();
+            if self.wants_gauges || !observation.is_gauge() {
+                self.tell(observation);
+            }
         }
     }
 
@@ -218,24 +231,32 @@ impl RankState {
         probe.map_or(Delivery::Queued, Delivery::Matched)
     }
 
-    /// Gives a message to a receive. If it is an RTS, the result is the answer to it.
+    /// Gives a message to a receive. An RTS comes back, as the CTS that answers it.
     #[inline(always)]
-    pub(super) fn pair(&mut self, receive: RequestId, message: Message) -> Option<Cts> {
-        let Message { id, header, body, times } = message;
+    pub(super) fn pair(
+        &mut self,
+        receive: RequestId,
+        mut message: Box<Message>,
+    ) -> Option<Box<Message>> {
+        self.explain_receipt(receive, &message);
+        let request = &mut self.requests[receive];
+        request.accept(&message.header);
+        if message.is_eager() {
+            (request.message, request.was_buffered) = (Some(message), true);
+            return None;
+        }
+        message.receive = Some(receive);
+        Some(message)
+    }
+
+    /// Tells observers which message a receive gets, and what that has had to wait for.
+    #[inline(always)]
+    pub(super) fn explain_receipt(&mut self, receive: RequestId, message: &Message) {
         self.observe(|| Observation::Resolved {
             request: receive,
-            cause: times.cause(header.length),
-            message: Some((id.rank(), times.sent)),
+            cause: message.cause(),
+            message: Some((message.id.rank(), message.times.sent)),
         });
-        let request = &mut self.requests[receive];
-        request.accept(header);
-        match body {
-            Body::Eager(data) => {
-                (request.data, request.was_buffered) = (Some(data), true);
-                None
-            }
-            Body::Rts(send) => Some(Cts { id, header, send, receive: Some(receive), times }),
-        }
     }
 
     /// Shows a probe the message that it has found, which stays in its queue.
@@ -249,7 +270,10 @@ impl RankState {
     #[inline]
     pub(super) fn set_result(&mut self, id: RequestId, result: Result<Payload>) {
         match result {
-            Ok(data) => self.requests[id].data = Some(data),
+            Ok(data) => match std::mem::take(&mut self.requests[id].buffer) {
+                Buffer::Room(mut room) => room.fill(&data),
+                _ => self.requests[id].buffer = Buffer::Shared(data),
+            },
             Err(error) => self.requests[id].error = Some(Box::new(error)),
         }
     }
@@ -263,7 +287,7 @@ impl RankState {
         let request = &mut self.requests[id];
         request.done = at.max(request.started);
         if request.abandoned {
-            (request.buffer, request.data) = (Buffer::None, None);
+            request.clear();
             self.requests.free(id);
             return None;
         } else if !std::mem::take(&mut request.awaited) {

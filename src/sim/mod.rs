@@ -29,7 +29,7 @@ pub(crate) use ids::{NodeId, RequestId, WindowId, WorldRank};
 pub(crate) use memory::release_pages;
 pub(crate) use memory::{limit_heaps, prefer_huge_pages, prefetch, prefetch_lines};
 pub(crate) use random::{fraction, hashed_random};
-pub(crate) use slab::{NONE, Slab};
+pub(crate) use slab::{NONE, Slab, push_with};
 pub(crate) use time::Rate;
 pub use time::{Duration, Instant};
 pub(crate) use wheel::{Wheel, bits};

@@ -51,6 +51,21 @@ impl<T, K: Key> Slab<T, K> {
         K::from_number((self.records.len() - 1) as u32)
     }
 
+    /// [`Self::insert`], for a pool whose freed records own nothing. The record is made straight in
+    /// its place: see [`push_with`].
+    #[inline(always)]
+    pub(crate) fn overwrite(&mut self, make: impl FnOnce() -> T, blank: fn() -> T) -> K {
+        let id = self.free.pop().unwrap_or_else(|| self.extend(blank));
+        let place = &mut self.records[id.position()];
+        std::mem::forget(std::mem::replace(place, make()));
+        id
+    }
+
+    #[inline(never)]
+    fn extend(&mut self, blank: fn() -> T) -> K {
+        self.insert(blank())
+    }
+
     #[cold]
     fn grow(&mut self) {
         self.records.reserve(1);
@@ -89,6 +104,16 @@ impl<T, K: Key> Slab<T, K> {
     pub(crate) fn len(&self) -> usize {
         self.records.len() - self.free.len()
     }
+}
+
+/// Adds a value that is made only when nothing can unwind any more. Otherwise it is put together on
+/// the stack, and the copy from there stalls until each of its fields has reached the cache.
+#[inline(always)]
+pub(crate) fn push_with<T>(list: &mut Vec<T>, make: impl FnOnce() -> T) {
+    while list.len() == list.capacity() {
+        list.reserve(1);
+    }
+    list.push(make());
 }
 
 impl<T, K: Key> Index<K> for Slab<T, K> {

@@ -74,6 +74,7 @@ const UNSAFE: &[&str] = &[
     "sim/memory.rs",
     "sim/signal.rs",
     "mpi/datatype/memory.rs",
+    "mpi/blocking.rs",
     "mpi/buffer.rs",
     "mpi/request.rs",
     "mpi/typed/scope.rs",

@@ -1,6 +1,8 @@
 //! The integration tests, as one binary to keep link time down.
 
 #[cfg(feature = "cli")]
+mod allocations;
+#[cfg(feature = "cli")]
 mod bench;
 mod buffer_limit;
 #[cfg(feature = "cli")]

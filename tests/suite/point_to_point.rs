@@ -337,3 +337,18 @@ fn how_far_a_rank_runs_ahead_on_the_host_does_not_change_when_collectives_progre
     let plain = outcome(true, 1 << 30);
     assert_eq!([outcome(false, 1 << 30), outcome(true, 120_000)], [plain; 2]);
 }
+
+/// The host copies such a message in pieces, which it may deal to several cores.
+#[test]
+fn a_long_message_of_an_odd_length_arrives_whole_and_fills_no_more_than_that() {
+    let sent: Vec<u8> = (0..(5u32 << 18) + 17).map(|at| (at % 251) as u8).collect();
+    everywhere("rhinet2:3", |world| {
+        if world.rank() == 0 {
+            return (1..3).try_for_each(|to| world.send(&sent, to, 0));
+        }
+        let mut room = vec![255u8; sent.len() + 100];
+        world.recv(&mut room, 0, 0)?;
+        assert!(room[..sent.len()] == sent && room[sent.len()..] == [255; 100]);
+        Ok(())
+    });
+}

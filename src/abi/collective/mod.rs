@@ -22,14 +22,15 @@ const ROOT: i32 = constant!(ROOT);
 /// Declares the blocking, the non-blocking and the persistent entry of each collective.
 ///
 /// The arguments are those before the communicator. The body gets an [`OnComm`], and gives the
-/// plan.
+/// plan. With `unless`, the blocking entry first tries that short way, which says if it has served.
 macro_rules! collectives {
     ($(fn $blocking:ident $immediate:ident $persistent:ident
-        ($on:ident $(, $argument:ident: $type:ty)* $(,)?) $body:block)*) => {
+        ($on:ident $(, $argument:ident: $type:ty)* $(,)?) $body:block $(unless $short:block)?)*) => {
         $crate::abi::call::entries! {$(
             fn $blocking(call $(, $argument: $type)*, comm: Handle) often {
                 let $on = OnComm::new(call, comm)?;
-                $on.run($body?)
+                $(if $short? { return Ok(()) })?
+                $on.run(&mut $body?)
             }
 
             fn $immediate(call $(, $argument: $type)*, comm: Handle, request: Ptr<Handle>) {
@@ -102,8 +103,8 @@ impl<'a> OnComm<'a> {
     }
 
     #[inline]
-    fn run(&self, mut plan: Plan) -> Outcome {
-        self.call.claim_for(&plan);
+    fn run(&self, plan: &mut Plan) -> Outcome {
+        self.call.claim_for(plan);
         Ok(plan.run(&self.comm.comm, self.call.name)?)
     }
 

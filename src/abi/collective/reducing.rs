@@ -36,12 +36,34 @@ impl OnComm<'_> {
 
     /// # Safety
     /// The buffers are the call's own, as MPI describes them for this collective.
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn allreduce(&self, arguments: Arguments) -> Outcome<Plan> {
         let (length, datatype, op) = self.checked(arguments)?;
         let send = BlockBuffer::single(self.operand(arguments.0, length, &datatype)?);
         let recv = BlockBuffer::single(arguments.0[1].memory(length, datatype)?);
         Ok(Plan { kind: PlanKind::Allreduce { op }, send, recv })
+    }
+
+    /// Runs an allreduce of plain buffers within one group, which needs no [`Plan`]. Says whether
+    /// it was one.
+    ///
+    /// # Safety
+    /// The buffers are the call's own, as MPI describes them for this collective.
+    #[inline(always)]
+    unsafe fn allreduce_plain(&self, arguments: Arguments) -> Outcome<bool> {
+        let (call, ([send, recv], length, datatype, op)) = (self.call, arguments);
+        let plain = |buffer| call.plain(buffer, length, datatype);
+        if send != recv
+            && !self.is_inter()
+            && let Some(result) = plain(recv)
+            && let Some(operand) = if self.is_in_place(send) { Some(result) } else { plain(send) }
+        {
+            let op = call.reduction(op, datatype)?;
+            result.copy_from(operand);
+            self.comm.comm.allreduce_packed(call.name, result.bytes_mut(), op)?;
+            return Ok(true);
+        }
+        Ok(false)
     }
 
     /// # Safety
@@ -92,6 +114,8 @@ collectives! {
         on, send: Address, recv: Address, length: i64, datatype: Handle, op: Handle,
     ) {
         on.allreduce(([send, recv], length, datatype, op))
+    } unless {
+        on.allreduce_plain(([send, recv], length, datatype, op))
     }
 
     fn MPI_Scan MPI_Iscan MPI_Scan_init(

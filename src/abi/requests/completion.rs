@@ -104,7 +104,7 @@ impl<'a> List<'a> {
         handles: Ptr<Handle>,
     ) -> Outcome<Self> {
         let length = count(length, "the count")?;
-        let mut active = Vec::with_capacity(length.min(1 << 16));
+        let mut active = call.rank.spare_requests.list(length.min(1 << 16));
         for index in 0..length {
             let handle = handles.at(index).get()?;
             if handle != Kind::Request.null() {
@@ -241,6 +241,12 @@ impl<'a> List<'a> {
         done.set(self.active.len() as i32)?;
         indices.write(self.active.iter().map(|entry| entry.0 as i32))?;
         self.end_all(statuses, self.active.len(), |position| position)
+    }
+}
+
+impl Drop for List<'_> {
+    fn drop(&mut self) {
+        self.call.rank.spare_requests.keep(std::mem::take(&mut self.active));
     }
 }
 

@@ -3,12 +3,14 @@
 pub(super) mod completion;
 pub(super) mod generalized;
 mod long_lists;
+mod spares;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use generalized::Generalized;
 pub(super) use long_lists::LongLists;
+pub(super) use spares::SpareRequests;
 
 use super::call::{Call, entries};
 use super::communicator::Communicator;
@@ -75,6 +77,7 @@ impl Request {
         matches!(self.origin.get(), Origin::Message { .. })
     }
 
+    #[inline]
     fn awaited(&self) -> Awaited {
         self.raw.borrow().awaited()
     }
@@ -85,6 +88,7 @@ impl Request {
     }
 
     /// The status of a request that has been waited for. It becomes inactive, unless this `peeks`.
+    #[inline]
     fn status(&self, call: &Call<'_>, peeks: bool) -> Outcome<Status> {
         let done =
             if peeks { self.raw.borrow_mut().peek() } else { self.raw.borrow_mut().finish() }?;
@@ -129,7 +133,7 @@ impl Call<'_> {
     #[inline]
     pub(super) fn issue(&self, request: Request, result: Ptr<Handle>) -> Outcome {
         result.check()?;
-        let request = Rc::new(request);
+        let request = self.rank.spare_requests.share(request);
         self.hand_claims_to(&request);
         result.set(self.rank.requests.insert(self, request)?)
     }

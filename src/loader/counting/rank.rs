@@ -29,12 +29,16 @@ const SHARING_QUANTUM: u64 = 8 << 10;
 /// variables lie alike. On a fiber it leaves just room above for midplane's frames.
 const TOP_IN_PAGE: usize = 1024;
 
+/// What every MPI call touches comes first.
+#[repr(C)]
 pub(in crate::loader) struct RankMeter<'a> {
-    pub(super) meter: RefCell<Meter<'a>>,
-    pub(super) threads: RefCell<Threads<'a>>,
+    /// Whether it has ever started a thread.
+    pub(super) has_started_threads: Cell<bool>,
     /// Whether the rank is in a parallel region. Its turn must not end there: on fibers, the next
     /// rank would find itself in the region too.
     pub(super) is_in_region: Cell<bool>,
+    pub(super) meter: RefCell<Meter<'a>>,
+    pub(super) threads: RefCell<Threads<'a>>,
 }
 
 impl<'a> RankMeter<'a> {
@@ -55,7 +59,16 @@ impl<'a> RankMeter<'a> {
         meter.polling = Some(Polling::default());
         meter.bill.explains = world.is_observed();
         let threads = Threads::new(counting, ranks);
-        Self { meter: meter.into(), threads: threads.into(), is_in_region: Cell::new(false) }
+        let (has_started_threads, is_in_region) = Default::default();
+        Self { has_started_threads, is_in_region, meter: meter.into(), threads: threads.into() }
+    }
+
+    /// Has the rank's turns prefetch what an MPI call touches here. The meter must stay in place.
+    pub(in crate::loader) fn keep_warm(&self, world: &Comm) {
+        let (process, meter) = (world.process(), self.meter.borrow());
+        process.keep_warm(self, std::mem::offset_of!(Self, meter) + Meter::HOT_BYTES);
+        let tallies = meter.memory.heap.tallies();
+        process.keep_warm(tallies, size_of_val(tallies));
     }
 
     /// Calls the program's start-up code, after `resume`, which starts the meter.
@@ -90,16 +103,21 @@ impl<'a> RankMeter<'a> {
         let units = meter.stop(site);
         charge(&mut meter.bill, world);
         // The call may depend on another thread's work, which is charged only later.
-        if site != Site::Unknown && self.threads.borrow().has_others() {
+        if site != Site::Unknown && self.has_other_threads() {
             meter.counting.has_loose_threads.store(true, Relaxed);
         }
         let Some(polling) = &mut meter.polling else { return };
         if polling.is_quiet(world, units) {
-            let is_alone = || !self.is_in_region.get() && !self.threads.borrow().has_others();
+            let is_alone = || !self.is_in_region.get() && !self.has_other_threads();
             if polling.on_call(world, (site, units), is_alone) {
                 meter.counts.trap_soon();
             }
         }
+    }
+
+    #[inline]
+    fn has_other_threads(&self) -> bool {
+        self.has_started_threads.get() && self.threads.borrow().has_others()
     }
 
     /// Whether the rank, which has been computing, should let others have a turn.

@@ -93,8 +93,9 @@ pub(super) struct Plan {
 pub(super) struct Rates {
     /// By the offset of the instruction after each site.
     records: FxHashMap<u32, Record>,
-    /// All units so far.
+    /// All units so far, and those that the budgets have been paid for.
     pub units: u64,
+    earned_for: u64,
     /// What is left for fair samples, and for checks.
     budget: f64,
     check_budget: f64,
@@ -106,13 +107,31 @@ pub(super) struct Rates {
 impl Rates {
     pub(super) fn new() -> Self {
         let records = FxHashMap::default();
-        Self { records, units: 0, budget: 2e5, check_budget: 0.0, stretch: 1, traps: 0 }
+        Self {
+            records,
+            units: 0,
+            earned_for: 0,
+            budget: 2e5,
+            check_budget: 0.0,
+            stretch: 1,
+            traps: 0,
+        }
     }
 
-    /// Counts units, each of which has taken as long as `slowness` plain instructions.
+    /// Counts units, each of which has taken as long as `slowness` plain instructions. Call
+    /// [`Self::earn`] before that changes.
     #[inline]
     pub(super) fn count(&mut self, units: u64, slowness: f64) {
+        if self.units < EARLY && self.units + units >= EARLY {
+            self.earn(slowness);
+        }
         self.units += units;
+    }
+
+    /// Adds what the units since the last call have earned to the budgets.
+    #[inline(never)]
+    pub(super) fn earn(&mut self, slowness: f64) {
+        let units = self.units - std::mem::replace(&mut self.earned_for, self.units);
         let share = if self.units < EARLY { EARLY_SHARE } else { LATE_SHARE };
         let earned = share * units as f64 * slowness.clamp(1.0, MOST_SLOWNESS);
         self.budget = (self.budget + earned).min(RESERVE);

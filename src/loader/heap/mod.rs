@@ -155,6 +155,11 @@ impl Heap {
         self.allocator().usage.fresh.take()
     }
 
+    /// What [`Self::has_untaken`] reads, for prefetching.
+    pub(super) fn tallies(&self) -> &impl Sized {
+        &self.allocator().usage
+    }
+
     /// Whether [`Self::take_fresh`] or [`Self::take_zeroed`] would give anything.
     #[inline]
     pub(super) fn has_untaken(&self) -> bool {

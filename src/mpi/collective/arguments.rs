@@ -83,7 +83,7 @@ impl<B: Byte> Deref for Operand<'_, B> {
 
 impl<B: Byte> Arguments<'_, B> {
     /// What decides the algorithm on `size` ranks. Only the root knows the length of a `v` form.
-    #[inline]
+    #[inline(always)]
     pub(super) fn job(&self, size: usize, blocking: bool) -> Job {
         let job = |bytes| Job::new(self.collective(), bytes, blocking);
         match self {

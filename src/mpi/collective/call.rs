@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use super::algorithms::hardware;
 use super::byte::Byte;
 use super::pacing::{self, Pacing};
 use super::{Algorithm, Arguments, Round, setup, table};
@@ -33,7 +34,13 @@ impl<'a> Call<'a> {
     }
 
     /// Carries out a blocking call.
-    pub(in crate::mpi) fn run(&self, mut arguments: Arguments<'_>) -> Result<()> {
+    pub(in crate::mpi) fn run(&self, arguments: Arguments<'_>) -> Result<()> {
+        self.run_inline(arguments)
+    }
+
+    /// [`Self::run`], compiled into a caller that knows which collective it is.
+    #[inline(always)]
+    pub(super) fn run_inline(&self, mut arguments: Arguments<'_>) -> Result<()> {
         if let Some(done) = self.comm.native_collective(self, &mut arguments) {
             return done;
         }
@@ -41,10 +48,20 @@ impl<'a> Call<'a> {
     }
 
     /// Carries out a blocking call by one of our own algorithms, even beside a real MPI.
-    #[inline]
+    #[inline(always)]
     pub(super) fn run_here<B: Byte>(&self, mut arguments: Arguments<'_, B>) -> Result<()> {
         let (round, algorithm) = self.begin(&arguments)?;
-        self.comm.block_on(complete(&round, algorithm, &mut arguments))
+        match &mut arguments {
+            // Many programs do this at every step, and it is over in microseconds. The general
+            // future would take the host longer than all the rest of it.
+            Arguments::Allreduce { data, op }
+                if algorithm == Algorithm::Tree && !op.is_logical() =>
+            {
+                debug_assert!(round.pacing == Pacing::None, "an allreduce synchronises by itself");
+                hardware::allreduce_now(&round, data, op)
+            }
+            arguments => complete_now(&round, algorithm, arguments),
+        }
     }
 
     /// Starts a non-blocking call, and gives the steps that remain (MPI 4.1, section 6.12).
@@ -58,7 +75,7 @@ impl<'a> Call<'a> {
 
     /// Chooses the algorithm and takes the round. That must not wait, since ranks match their
     /// collectives by the order in which they call them (MPI 4.1, section 6.14).
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin<B: Byte>(
         &self,
         arguments: &Arguments<'_, B>,
@@ -114,6 +131,16 @@ impl<'a> Call<'a> {
             let _ = self.comm.block_on(setup::barrier(&self.comm.round(self.name)));
         }
     }
+}
+
+/// [`complete`] in a blocking round. Its large future takes stack only here.
+#[inline(never)]
+fn complete_now<B: Byte>(
+    round: &Round<'_>,
+    algorithm: Algorithm,
+    arguments: &mut Arguments<'_, B>,
+) -> Result<()> {
+    round.comm().block_on(complete(round, algorithm, arguments))
 }
 
 /// What is left of a call after [`Call::begin`].

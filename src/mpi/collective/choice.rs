@@ -93,6 +93,11 @@ impl Choices {
     }
 
     #[inline]
+    fn recent(&self, job: Job) -> &Cell<Option<(Job, Algorithm)>> {
+        &self.recent[job.collective as usize % self.recent.len()]
+    }
+
+    #[inline]
     pub(in crate::mpi) fn set_last(&self, algorithm: Option<Algorithm>) {
         self.last.set(algorithm);
     }
@@ -137,26 +142,28 @@ impl Comm {
 
 impl Call<'_> {
     /// The algorithm that is forced, or else the best. It is noted as the last to run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn choose(&self, job: Job) -> Result<Algorithm> {
-        let Self { comm, name, .. } = *self;
-        let estimator = || comm.check_intra(name).map(|()| Estimator::new(comm, job));
-        let recent = &comm.choices.recent[job.collective as usize % comm.choices.recent.len()];
-        let algorithm = match (comm.choices.forced(job.collective), recent.get()) {
-            (Some(forced), _) => match estimator()?.obstacle(forced) {
-                None => forced,
-                Some(obstacle) => return Err(self.cannot_force(forced, obstacle)),
-            },
+        let choices = &self.comm.choices;
+        let algorithm = match (choices.forced(job.collective), choices.recent(job).get()) {
             (None, Some((earlier, best))) if earlier == job => best,
-            (None, _) => {
-                let estimator = estimator()?;
-                let best = self.least_synchronising(job).unwrap_or_else(|| estimator.best());
-                recent.set(Some((job, best)));
-                best
-            }
+            (forced, _) => self.choose_anew(job, forced)?,
         };
-        comm.choices.set_last(Some(algorithm));
+        choices.set_last(Some(algorithm));
         Ok(algorithm)
+    }
+
+    #[inline(never)]
+    fn choose_anew(&self, job: Job, forced: Option<Algorithm>) -> Result<Algorithm> {
+        self.comm.check_intra(self.name)?;
+        let estimator = Estimator::new(self.comm, job);
+        if let Some(forced) = forced {
+            let refuse = |obstacle| Err(self.cannot_force(forced, obstacle));
+            return estimator.obstacle(forced).map_or(Ok(forced), refuse);
+        }
+        let best = self.least_synchronising(job).unwrap_or_else(|| estimator.best());
+        self.comm.choices.recent(job).set(Some((job, best)));
+        Ok(best)
     }
 
     /// A portable program may not assume that a collective synchronises (MPI 4.1, section 6.14). A

@@ -85,6 +85,19 @@ impl Root {
     }
 }
 
+impl Comm {
+    /// A blocking allreduce of packed bytes within one group, in a run that is not checked.
+    #[inline(always)]
+    pub(crate) fn allreduce_packed(
+        &self,
+        name: &'static str,
+        data: &mut [u8],
+        op: Reduction<'_>,
+    ) -> Result<()> {
+        Call::new::<u8>(self, name, true).run_inline(Arguments::Allreduce { data, op })
+    }
+}
+
 impl Plan {
     /// A plan that has no buffers.
     #[inline]

@@ -313,13 +313,14 @@ impl<'c> Round<'c> {
     }
 
     /// Hands the collective to the hardware, at most once a round for each kind of `offload`.
-    #[inline]
-    pub(super) async fn offload(
+    /// [`Self::finish`] gives its result.
+    #[inline(always)]
+    pub(super) fn offload(
         &self,
         offload: Offload,
         length: usize,
         data: Payload,
-    ) -> Result<Payload> {
+    ) -> RawRequest<'static> {
         let comm = self.comm;
         let id = comm.process.endpoint().join_collective(Join {
             team: comm.team.id,
@@ -332,7 +333,7 @@ impl<'c> Round<'c> {
             data,
             request: RequestId::default(),
         });
-        self.finish(RawRequest::new(&comm.process, id)).await
+        RawRequest::new(&comm.process, id)
     }
 
     /// Finds hardware for the collectives of these groups.
@@ -382,11 +383,18 @@ impl<'c> Round<'c> {
 
     /// Waits for a request, and gives the data that has come for it.
     #[inline]
-    async fn finish(&self, mut request: RawRequest<'_>) -> Result<Payload> {
+    pub(super) async fn finish(&self, mut request: RawRequest<'_>) -> Result<Payload> {
         if let Some(id) = request.id() {
             self.wait(std::iter::once(id)).await?;
         }
         Ok(request.finish()?.data.unwrap_or_default())
+    }
+
+    /// [`Self::finish`] in a blocking round, which needs no future for it.
+    #[inline(always)]
+    pub(super) fn finish_now(&self, mut request: RawRequest<'_>) -> Result<Payload> {
+        debug_assert!(self.blocking);
+        Ok(request.wait(self.call)?.data.unwrap_or_default())
     }
 
     /// Ends a request that has been waited for. A receive must have got just `length` bytes.

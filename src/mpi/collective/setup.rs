@@ -46,7 +46,7 @@ pub(in crate::mpi) async fn bcast_shared(
         return bcast_unsized(round, data, 0).await;
     }
     let offload = Offload::TreeBroadcast { root: comm.group.world_rank(0) };
-    let result = round.offload(offload, length, data.clone().into()).await?;
+    let result = round.finish(round.offload(offload, length, data.clone().into())).await?;
     Ok(if round.rank() == 0 { data } else { result.into() })
 }
 

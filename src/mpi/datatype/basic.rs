@@ -43,7 +43,7 @@ macro_rules! basics {
                 match self { $(Self::$basic => $code),* }
             }
 
-            #[inline]
+            #[inline(always)]
             pub(crate) const fn from_code(code: usize) -> Option<Self> {
                 match code { $($code => Some(Self::$basic),)* _ => None }
             }

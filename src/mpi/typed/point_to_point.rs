@@ -125,20 +125,16 @@ impl Comm {
 }
 
 /// The bodies of the commonest calls, compiled once and not for each element type.
+/// These are not generic, so that they are compiled once.
 impl Comm {
     fn send_bytes(
         &self,
         call: &'static str,
-        send @ (data, to, tag): (&[u8], usize, i32),
+        send: (&[u8], usize, i32),
         element: &'static ElementType,
         synchronous: bool,
     ) -> Result<()> {
-        let envelope = self.envelope(call, to, tag)?;
-        if let Some(done) = self.native_send(call, send, synchronous) {
-            return done;
-        }
-        let mode = if synchronous { SendMode::Synchronous } else { SendMode::Standard };
-        self.start_send(envelope, SendBuffer::bytes(data, element), to, mode)?.wait(call).map(drop)
+        self.send_blocking(call, send, element, synchronous)
     }
 
     fn recv_bytes(
@@ -148,11 +144,7 @@ impl Comm {
         from: Source,
         tag: Tag,
     ) -> Result<Status> {
-        let pattern = self.pattern("recv", from, tag)?;
-        if let Some(done) = self.native_recv(None, buffer, element, pattern) {
-            return done;
-        }
-        Ok(self.post_receive(pattern, RecvBuffer::bytes(buffer, element)).wait("recv")?.status)
+        self.receive_blocking("recv", (buffer, from, tag), element)
     }
 
     fn sendrecv_bytes(

@@ -4,8 +4,8 @@ use super::Endpoint;
 use crate::error::Result;
 use crate::observe::Activity;
 use crate::protocol::Observation;
-use crate::protocol::request::{Buffer, Kind, Outcome};
-use crate::protocol::state::Pause;
+use crate::protocol::request::{Buffer, Kind, Outcome, Request};
+use crate::protocol::state::{Pause, RankState};
 use crate::sim::{Duration, Instant, RequestId};
 
 impl Endpoint {
@@ -31,7 +31,8 @@ impl Endpoint {
         (state.call, state.open) = (call, 0);
         state.observe(|| Observation::Began(Activity::Waiting(call)));
         let mut resume = state.clock;
-        for id in ids.clone() {
+        // `for_each` is far faster than a `for` on the nested iterators that callers give.
+        ids.clone().for_each(|id| {
             let request = &mut state.requests[id];
             request.awaited = request.done == Instant::NEVER;
             if request.awaited {
@@ -39,7 +40,7 @@ impl Endpoint {
             } else {
                 resume = resume.max(request.done);
             }
-        }
+        });
         if state.open > 0 {
             self.pause(Pause::All(resume))?;
         }
@@ -47,12 +48,12 @@ impl Endpoint {
         let finish = self.costs.finish;
         let state = self.state();
         let (from, mut last) = (state.clock, Instant::START);
-        for id in ids.clone() {
+        ids.clone().for_each(|id| {
             let request = &state.requests[id];
             let cost = if request.has_result() { finish } else { Duration::ZERO };
             state.clock += cost;
             last = last.max(request.done + cost);
-        }
+        });
         state.clock = state.clock.max(last);
         if state.is_observed {
             self.observe_wait(from, ids);
@@ -67,9 +68,12 @@ impl Endpoint {
 
     #[inline(never)]
     fn observe_wait(&mut self, from: Instant, ids: impl Iterator<Item = RequestId>) {
-        let (requests, finish) = (&ids.collect::<Vec<_>>()[..], self.costs.finish);
-        self.state().observe(|| Observation::WaitedForAll { from, requests, finish });
+        let (mut all, finish) = (std::mem::take(&mut self.observed_wait), self.costs.finish);
+        all.extend(ids);
+        self.state().observe(|| Observation::WaitedForAll { from, requests: &all, finish });
         self.state().observe(|| Observation::Began(Activity::Calling));
+        all.clear();
+        self.observed_wait = all;
     }
 
     /// Moves the clock to the first completion among `requests`, unless that is in the past.
@@ -106,24 +110,41 @@ impl Endpoint {
     /// Ends a request that [`Self::wait_all`] has waited for.
     #[inline(always)]
     pub(crate) fn retire(&mut self, id: RequestId) -> Result<Outcome> {
+        let request = &mut self.state().requests[id];
+        let data = match (&mut request.message, &mut request.buffer) {
+            (_, Buffer::Room(_)) => None,
+            (Some(message), _) => Some(message.data.take()),
+            (None, Buffer::Shared(data)) => Some(std::mem::take(data)),
+            (None, _) => None,
+        };
+        let &Request { header, peer, .. } = self.retire_in_place(id)?;
+        Ok(Outcome { header, peer, data })
+    }
+
+    /// [`Self::retire`], for a request whose data is not wanted or goes into its buffer. The record
+    /// is good until the rank starts another.
+    #[inline(always)]
+    pub(crate) fn retire_in_place(&mut self, id: RequestId) -> Result<&Request> {
         self.tally.activity += 1;
-        let requests = &mut self.state().requests;
+        if let Request { was_buffered: true, header, .. } = self.state().requests[id] {
+            self.unbuffer(&header);
+        }
+        let RankState { requests, spares, .. } = self.state();
         requests.free(id);
         let request = &mut requests[id];
         // Its record stays, and must not look like news to a rank that polls.
         request.done = Instant::START;
-        let (buffer, mut data) = (std::mem::take(&mut request.buffer), request.data.take());
-        let (header, peer, error) = (request.header, request.peer, request.error.take());
-        if request.was_buffered {
-            self.unbuffer(&header);
+        if request.error.is_some() {
+            return Err(request.take_error());
         }
-        if let Some(error) = error {
-            return Err(*error);
+        if let Some(message) = request.message.take() {
+            if let Buffer::Room(room) = &mut request.buffer {
+                room.fill(&message.data);
+            }
+            spares.keep_message(message);
         }
-        if let Buffer::Room(room) = buffer {
-            room.fill(&data.take().unwrap_or_default());
-        }
-        Ok(Outcome { header, peer, data })
+        request.buffer = Buffer::None;
+        Ok(request)
     }
 
     /// Gives up a request without waiting, and ends its loan. A send goes on from a copy. A
@@ -135,7 +156,8 @@ impl Endpoint {
         let was_held = state.release_held(id);
         let request = &mut state.requests[id];
         let buffer = std::mem::take(&mut request.buffer);
-        (request.awaited, request.abandoned, request.data) = (false, true, None);
+        (request.awaited, request.abandoned) = (false, true);
+        request.clear();
         let is_over = was_held
             || request.done < Instant::NEVER
             || match request.kind {

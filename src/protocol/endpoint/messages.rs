@@ -2,11 +2,11 @@
 
 use super::Endpoint;
 use crate::error::Result;
-use crate::protocol::frame::{Body, Message};
+use crate::protocol::frame::{Message, Timestamps};
 use crate::protocol::request::{Buffer, Kind, Request};
-use crate::protocol::state::{Arrival, Command, Outgoing};
+use crate::protocol::state::{Arrival, Command};
 use crate::protocol::{Envelope, Header, Observation};
-use crate::sim::{Duration, Instant, RequestId, WorldRank};
+use crate::sim::{Duration, Instant, RequestId, WorldRank, push_with};
 
 /// A rank has buffers for twice this many eager messages that have not left, and then waits.
 /// It is a prime, so that no cycle of destinations keeps all the receipts for one of them.
@@ -33,12 +33,12 @@ impl Endpoint {
     }
 
     /// Starts a send (MPI 4.1, section 3.7.2). Gives no request if it is complete already.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(
         &mut self,
         header: Header,
         to: WorldRank,
-        data: Buffer,
+        data: impl Into<Buffer>,
         synchronous: bool,
     ) -> Result<Option<RequestId>> {
         if self.flow.uncounted > MOST_A_TURN {
@@ -64,20 +64,24 @@ impl Endpoint {
         let copy = if is_rendezvous { Duration::ZERO } else { copy };
         let at = self.spend(self.costs.send_call + copy);
         let state = self.state();
-        let (body, request) = if is_rendezvous {
-            let id = state.requests.insert(Request::new(Kind::Send, at, Some(to), header, data));
+        let mut message = state.spares.message();
+        let request = if is_rendezvous {
+            let id = state.start((Kind::Send, at), Some(to), header, data);
             state.requests[id].is_throttled = is_throttled;
-            (Body::Rts(id), Some(id))
+            Some(id)
         } else {
-            (Body::Eager(data.into_shared()), None)
+            message.data.fill(data.into());
+            None
         };
-        state.observe(|| Observation::SendStarted { to, header: &header, request });
-        state.commands.push((at, Command::Send(Outgoing { at, header, to, body, receipt })));
+        (message.header, message.to, message.rts, message.receipt) = (header, to, request, receipt);
+        message.times = Timestamps { sent: at, delayed_by: (state.rank, at) };
+        state.observe(|| Observation::SendStarted { to, header: &message.header, request });
+        push_with(&mut state.commands, || (at, Command::Send(message)));
         Ok(request)
     }
 
     /// The eager limit towards a rank, and the sender's copy of an eager message of `length`.
-    #[inline]
+    #[inline(always)]
     fn eager_costs(&mut self, to: WorldRank, length: usize) -> (usize, Duration) {
         let rank = self.state().rank;
         match self.costs.data.as_ref().zip(self.layout.as_ref()) {
@@ -97,8 +101,8 @@ impl Endpoint {
             self.wait_all("send", [last].into_iter())?;
             self.state().requests.free(last);
         }
-        let request = Request::new(Kind::Internal, self.clock(), Some(to), header, Buffer::None);
-        let receipt = self.state().requests.insert(request);
+        let at = self.clock();
+        let receipt = self.state().start((Kind::Internal, at), Some(to), header, Buffer::None);
         Ok(*self.flow.receipt.insert(receipt))
     }
 
@@ -106,48 +110,58 @@ impl Endpoint {
     ///
     /// It needs no event: both queues are served oldest first, so the same pairs form however posts
     /// and arrivals interleave.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(
         &mut self,
         wanted: Header,
         from: Option<WorldRank>,
-        room: Buffer,
+        room: impl Into<Buffer>,
     ) -> RequestId {
         let at = self.spend(self.costs.receive_call);
-        let (rank, cts_at) = (self.state().rank, at + self.costs.send_call);
         let state = self.state();
-        let id = state.requests.insert(Request::new(Kind::Receive, at, from, wanted, room));
+        let id = state.start((Kind::Receive, at), from, wanted, room);
         state.observe(|| Observation::ReceivePosted(id));
         if self.is_scheduled && self.hold(id, wanted.envelope) {
             return id;
         }
         let state = self.state();
-        let Some(arrival) = state.unexpected.take(&wanted.envelope) else {
+        if state.unexpected.is_empty() {
             state.posted.push(wanted.envelope, id);
-            return id;
+        } else {
+            self.match_or_post(id);
+        }
+        id
+    }
+
+    /// Gives a new receive the oldest message that it accepts, or else queues it.
+    fn match_or_post(&mut self, id: RequestId) {
+        let send_call = self.costs.send_call;
+        let state = self.state();
+        let (pattern, at) = (state.requests[id].header.envelope, state.requests[id].started);
+        let Some(arrival) = state.unexpected.take(&pattern) else {
+            return state.posted.push(pattern, id);
         };
         match state.pair(id, arrival.message) {
             None => state.requests[id].done = arrival.at.max(at),
             Some(mut cts) => {
-                cts.times.delayed_by = (rank, at);
-                state.commands.push((cts_at, Command::Cts(cts)));
+                cts.times.delayed_by = (state.rank, at);
+                state.commands.push((at + send_call, Command::Cts(cts)));
             }
         }
-        id
     }
 
     /// Starts a probe, which completes with the header of the first message that matches
     /// (MPI 4.1, section 3.8.1).
     pub(crate) fn probe(&mut self, pattern: Envelope, from: Option<WorldRank>) -> RequestId {
         let at = self.spend(self.costs.receive_call);
-        let request = Request::new(Kind::Probe, at, from, Header::empty(pattern), Buffer::None);
-        let id = self.state().requests.insert(request);
+        let id = self.state().start((Kind::Probe, at), from, Header::empty(pattern), Buffer::None);
         if self.is_scheduled && self.hold(id, pattern) {
             return id;
         }
         let state = self.state();
         match state.unexpected.find(&pattern) {
-            Some(&Arrival { message: Message { header, times, .. }, at: came }) => {
+            Some(Arrival { message, at: came }) => {
+                let (header, times, came) = (message.header, message.times, *came);
                 state.show(id, header, times);
                 state.requests[id].done = came.max(at);
             }
@@ -162,9 +176,10 @@ impl Endpoint {
             return self.schedule_peek(pattern);
         }
         let state = self.state();
-        let &Arrival { message: Message { header, times, .. }, at } =
+        let Arrival { message, at } =
             state.unexpected.find(&pattern).filter(|arrival| arrival.at <= state.clock)?;
-        state.observe(|| Observation::Sighted { at, cause: times.cause(header.length) });
+        let (header, cause, at) = (message.header, message.cause(), *at);
+        state.observe(|| Observation::Sighted { at, cause });
         self.act();
         Some(header)
     }

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::network::Layout;
 use crate::node::Costs;
 use crate::observe::{Activity, Compute, Piece, Site, UserCall};
-use crate::sim::{Duration, Instant, YieldHandle};
+use crate::sim::{Duration, Instant, RequestId, YieldHandle};
 use buffering::Account;
 use messages::FlowControl;
 use polls::{LastPoll, Tally};
@@ -35,16 +35,17 @@ const CALLS_A_TURN: u32 = 1 << 12;
 /// The payload that a rank unwinds with when the run is over.
 pub(crate) struct Stop;
 
-/// One rank's access to the machine.
+/// One rank's access to the machine. What every call touches comes first.
+#[repr(C)]
 pub(crate) struct Endpoint {
     /// Absent while the event loop has it, and after the rank has returned.
     state: Option<Box<RankState>>,
     handle: Box<dyn YieldHandle<Box<RankState>>>,
     costs: Arc<Costs>,
-    /// Present if costs depend on which ranks share a node.
-    layout: Option<Arc<Layout>>,
-    flow: FlowControl,
-    account: Account,
+    /// Present if computation is measured.
+    stopwatch: Option<Box<Stopwatch>>,
+    /// It can start nothing before this: see [`Self::idle`].
+    earliest_start: Instant,
     /// Calls since the last turn that could not have waited.
     idle_calls: u32,
     /// The user's current call has declared a collective to the checks.
@@ -53,24 +54,30 @@ pub(crate) struct Endpoint {
     pub(super) is_scheduled: bool,
     /// A meter ends its turns, even in a loop that makes no call.
     is_preemptible: bool,
+    tally: Tally,
+    flow: FlowControl,
+    account: Account,
+    /// Present if costs depend on which ranks share a node.
+    layout: Option<Arc<Layout>>,
     /// How many shared windows it has.
     shared_windows: u32,
-    tally: Tally,
     /// Its activity and its polls, together, when it was last preempted.
     preempted: u64,
-    /// It can start nothing before this: see [`Self::idle`].
-    earliest_start: Instant,
-    /// Present if computation is measured.
-    stopwatch: Option<Box<Stopwatch>>,
     last_poll: LastPoll,
+    /// Room to list the requests of a wait for its observers.
+    observed_wait: Vec<RequestId>,
 }
 
 impl Endpoint {
+    /// How much of it every call touches.
+    pub(crate) const HOT_BYTES: usize = std::mem::offset_of!(Self, shared_windows);
+
     pub(crate) fn new(
-        state: Box<RankState>,
+        mut state: Box<RankState>,
         handle: Box<dyn YieldHandle<Box<RankState>>>,
         costs: Arc<Costs>,
     ) -> Self {
+        state.working_set.add(std::ptr::from_ref(&*handle).addr(), size_of_val(&*handle));
         let (is_scheduled, flow) = (state.schedule.is_some(), FlowControl::default());
         Self {
             state: Some(state),
@@ -89,6 +96,7 @@ impl Endpoint {
             earliest_start: Instant::START,
             stopwatch: None,
             last_poll: LastPoll::default(),
+            observed_wait: Vec::new(),
         }
     }
 
@@ -128,6 +136,18 @@ impl Endpoint {
     #[inline]
     pub(crate) fn clock(&mut self) -> Instant {
         self.state().clock
+    }
+
+    /// Says that each of the rank's turns touches the first `bytes` of `part`, which stays where it
+    /// is. They are then prefetched.
+    pub(crate) fn keep_warm<T: ?Sized>(&mut self, part: &T, bytes: usize) {
+        self.state().working_set.add(std::ptr::from_ref(part).addr(), bytes);
+    }
+
+    /// Has the start of `buffer` prefetched for the rank's next turns.
+    #[inline]
+    pub(crate) fn will_fill<T>(&mut self, buffer: &[T]) {
+        self.state().working_set.set_buffer(buffer.as_ptr().addr());
     }
 
     /// The rank's observer of that type, which is added if it has none.
@@ -342,7 +362,7 @@ impl Endpoint {
         // Until its next turn, the thread may work for other ranks or for the event loop.
         let was_measured = self.stopwatch.as_mut().is_some_and(|watch| watch.stop());
         if let Some(mut state) = self.state.take_if(|state| !state.stop) {
-            (state.pause, state.endpoint_address) = (pause, std::ptr::from_ref(self).addr());
+            state.pause = pause;
             self.state = Some(self.handle.suspend(state));
         }
         if was_measured && let Some(watch) = &mut self.stopwatch {

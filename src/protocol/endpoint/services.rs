@@ -5,33 +5,37 @@ use std::sync::Arc;
 use super::Endpoint;
 use crate::network::{Join, Team};
 use crate::protocol::io::IoCall;
-use crate::protocol::request::{Buffer, Kind, Request};
+use crate::protocol::request::{Buffer, Kind};
 use crate::protocol::state::Command;
 use crate::protocol::{
     Batch, Envelope, FileCall, Header, LocalAction, Observation, Reason, RmaOperation,
 };
-use crate::sim::{RequestId, WindowId, WorldRank};
+use crate::sim::{RequestId, WindowId, WorldRank, push_with};
 
 impl Endpoint {
-    #[inline]
+    #[inline(always)]
     fn start(&mut self, kind: Kind, command: impl FnOnce(RequestId) -> Command) -> RequestId {
         let (at, header) =
             (self.spend(self.costs.offload_call), Header::empty(Envelope::default()));
         let state = self.state();
-        let id = state.requests.insert(Request::new(kind, at, None, header, Buffer::None));
-        state.commands.push((at, command(id)));
+        let id = state.start((kind, at), None, header, Buffer::None);
+        push_with(&mut state.commands, || (at, command(id)));
         id
     }
 
     /// Enters a collective that the hardware carries out. Sets the join's request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn join_collective(&mut self, join: Join) -> RequestId {
-        self.start(Kind::Collective, |request| Command::Join(Join { request, ..join }))
+        let mut join = self.state().spares.box_join(join);
+        self.start(Kind::Collective, |request| {
+            join.request = request;
+            Command::Join(join)
+        })
     }
 
     /// Asks for hardware for new communicators. The answer comes from [`Self::take_teams`].
     pub(crate) fn form_teams(&mut self, groups: Vec<Arc<[WorldRank]>>) -> RequestId {
-        self.start(Kind::Internal, |request| Command::FormTeams { groups, request })
+        self.start(Kind::Internal, |request| Command::FormTeams { groups: groups.into(), request })
     }
 
     pub(crate) fn take_teams(&mut self, id: RequestId) -> Vec<Team> {

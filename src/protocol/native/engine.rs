@@ -17,9 +17,10 @@ use super::rma::Windows;
 use super::{Channel, Communicator, Session};
 use crate::error::Result;
 use crate::network::{Payload, Team};
-use crate::protocol::frame::{Body, Cts, Message, MessageId, Timestamps};
+use crate::protocol::eager::EagerData;
+use crate::protocol::frame::Message;
 use crate::protocol::io::FileServer;
-use crate::protocol::state::{Arrival, Command, Delivery, Outgoing, Pause};
+use crate::protocol::state::{Arrival, Command, Delivery, Pause};
 use crate::protocol::{Buffer, ElementType, Endpoint, Envelope, Header, Kind, RankState};
 use crate::sim::{Duration, Instant, RequestId, Slab, WorldRank, YieldHandle};
 
@@ -175,8 +176,8 @@ impl NativeEngine {
         let mut commands = std::mem::take(&mut state.commands);
         for (_, command) in commands.drain(..) {
             match command {
-                Command::Send(outgoing) => self.send(state, outgoing),
-                Command::Cts(cts) => self.fetch(cts),
+                Command::Send(message) => self.send(state, message),
+                Command::Cts(cts) => self.fetch(&cts),
                 Command::FormTeams { groups, request } => {
                     state.requests[request].buffer =
                         Buffer::Teams(vec![Team::default(); groups.len()]);
@@ -196,16 +197,17 @@ impl NativeEngine {
     }
 
     /// The data is always the engine's own, as a real send cannot be withdrawn when a loan ends.
-    fn send(&self, state: &mut RankState, outgoing: Outgoing) {
-        let Outgoing { header, to, body, receipt, .. } = outgoing;
+    fn send(&self, state: &mut RankState, mut message: Box<Message>) {
+        let Message { header, to, rts, receipt, .. } = *message;
         let Envelope { context, source, tag } = header.envelope;
-        let (peer, to, synchronous) = (to, to.get(), matches!(body, Body::Rts(_)));
-        let (data, request): (Bytes, _) = match body {
-            Body::Eager(data) => (data.into(), receipt),
-            Body::Rts(id) => {
+        let (peer, to, synchronous) = (to, to.get(), rts.is_some());
+        let (data, request): (Bytes, _) = match rts {
+            None => (message.data.take().into(), receipt),
+            Some(id) => {
                 (std::mem::take(&mut state.requests[id].buffer).into_shared().into(), Some(id))
             }
         };
+        state.spares.keep_message(message);
         let words = [context, source.into(), tag as u64];
         let channel = self.channels.borrow().get(&context).and_then(Weak::upgrade);
         let mut transfer = match channel.filter(|_| tag >= 0) {
@@ -236,7 +238,8 @@ impl NativeEngine {
     }
 
     /// Starts to receive a message that has met its receive.
-    fn fetch(&self, Cts { send: message, receive: request, .. }: Cts) {
+    fn fetch(&self, cts: &Message) {
+        let (message, request) = (cts.rts.expect("a CTS answers an RTS"), cts.receive);
         let mut in_flight = self.in_flight.borrow_mut();
         in_flight.matched.free(message);
         if let Some((matched, _channel)) = in_flight.matched[message].take() {
@@ -276,8 +279,9 @@ impl NativeEngine {
 
     /// A real message stays in the real MPI until a receive matches it, so to the rank it is an
     /// RTS.
-    fn as_rts(&self, matched: MatchedMessage, channel: Option<Rc<Channel>>) -> Body {
-        Body::Rts(self.in_flight.borrow_mut().matched.insert(Some((matched, channel))))
+    fn as_rts(&self, matched: MatchedMessage, channel: Option<Rc<Channel>>) -> Message {
+        let held = self.in_flight.borrow_mut().matched.insert(Some((matched, channel)));
+        Message { rts: Some(held), ..Message::default() }
     }
 
     fn read_frame(&self, state: &mut RankState, from: u32, kind: i32, frame: Bytes) {
@@ -287,20 +291,20 @@ impl NativeEngine {
         let ([context, source, tag], data) = unpack(frame);
         let envelope = Envelope { context, source: source as u32, tag: tag as i32 };
         if kind == kind::MESSAGE {
-            return self.deliver(state, envelope, data.len(), Body::Eager(data.into()));
+            let (length, data) = (data.len(), EagerData::Held(data.into()));
+            return self.deliver(state, envelope, length, Message { data, ..Message::default() });
         }
         let matched = self.bodies.take_from(from);
         self.deliver(state, envelope, matched.1.length, self.as_rts(matched, None));
     }
 
-    fn deliver(&self, state: &mut RankState, envelope: Envelope, length: usize, body: Body) {
+    fn deliver(&self, state: &mut RankState, envelope: Envelope, length: usize, body: Message) {
         let header = Header { envelope, length, element: ElementType::UNTYPED };
-        let (id, times) = (MessageId::default(), Timestamps::default());
-        let message = Message { id, header, body, times };
+        let message = Box::new(Message { header, ..body });
         match state.deliver(Arrival { message, at: state.clock }) {
             Delivery::Queued => {}
             Delivery::Matched(request) => complete(state, Some(request)),
-            Delivery::Cleared(cts) => self.fetch(cts),
+            Delivery::Cleared(cts) => self.fetch(&cts),
         }
     }
 }

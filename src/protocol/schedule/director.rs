@@ -314,8 +314,8 @@ impl Tick<'_> {
         let arrival = cx.state.unexpected.take(&message).expect("it was offered");
         match cx.state.pair(id, arrival.message) {
             None => cx.complete(id, self.now),
-            Some(cts) => {
-                let (at, cts) = cts.due(cx.state, self.now, cx.costs().send_call);
+            Some(mut cts) => {
+                let at = cts.cts_due(cx.state, self.now, cx.costs().send_call);
                 cx.schedule(at, Phase::Cts, cts.id, Work::Command(Command::Cts(cts)));
             }
         }

@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::request::Outcome;
 use super::state::Pause;
-use super::{Endpoint, EventLoop, Limits, Outcome, RankState};
+use super::{Endpoint, EventLoop, Limits, RankState};
 use crate::error::Result;
 use crate::network::{Estimate, Grid, Layout, Network, Notice, Transfer, Transport};
 use crate::node::{Costs, Interconnect, Node};

@@ -40,6 +40,7 @@ pub(crate) fn record(
         poll,
         has_waits,
         entries: Vec::new(),
+        pieces: 0,
         is_unplaced: false,
         resolved: Vec::new(),
         spin: None,
@@ -56,9 +57,9 @@ struct Outbox {
 }
 
 impl Outbox {
-    fn add_entries(&mut self, rank: WorldRank, entries: &mut Vec<Entry>) {
+    fn add_entries(&mut self, rank: WorldRank, entries: &mut Vec<Entry>, pieces: usize) {
         self.batch.ranks.push((rank, entries.len()));
-        self.extra += entries.iter().map(count_pieces).sum::<usize>();
+        self.extra += pieces;
         self.batch.entries.append(entries);
         self.send_if_full();
     }
@@ -98,6 +99,8 @@ struct Recorder {
     /// Whether [`Entry::Waited`] is wanted.
     has_waits: bool,
     entries: Vec<Entry>,
+    /// How many pieces they have.
+    pieces: usize,
     /// The rank is in [`UNPLACED`], which is recorded as time between calls.
     is_unplaced: bool,
     /// By request.
@@ -175,17 +178,23 @@ impl Observer for Recorder {
             }
             Observation::Sighted { at, cause } => self.waited(now, at, now, cause),
             Observation::Resolved { request, cause, message } => {
-                self.resolved.resize(self.resolved.len().max(request.index() + 1), None);
+                if self.resolved.len() <= request.index() {
+                    self.resolved.resize(request.index() + 1, None);
+                }
                 let started = rank.request(request).started;
                 self.resolved[request.index()] = Some(Resolved { started, cause, message });
             }
             Observation::Suspended => self.pass_on(rank.rank),
             Observation::Stopped(at) => {
                 self.entries.push(Entry::Stopped { at, clock: now });
-                self.outbox.lock().add_entries(rank.rank, &mut self.entries);
+                self.outbox.lock().add_entries(rank.rank, &mut self.entries, self.pieces);
             }
             _ => {}
         }
+    }
+
+    fn wants_gauges(&self) -> bool {
+        false
     }
 }
 
@@ -195,21 +204,32 @@ impl Recorder {
         match self.entries.last_mut() {
             Some(Entry::Computed { until, pieces, .. }) if *until == from => {
                 *until = now;
+                self.pieces -= pieces.len();
                 pieces.extend_from_slice(more);
                 merge(pieces);
+                self.pieces += pieces.len();
             }
-            _ => self.entries.push(Entry::Computed { from, until: now, pieces: more.to_vec() }),
+            _ => {
+                self.pieces += more.len();
+                self.entries.push(Entry::Computed { from, until: now, pieces: more.to_vec() });
+            }
         }
     }
 
     /// Passes the entries on if they are many. A stretch that may go on stays, if there is room.
     fn pass_on(&mut self, rank: WorldRank) {
-        let may_go_on = |entry: &mut Entry| matches!(entry, Entry::Computed { pieces, .. } if pieces.len() <= self.open_pieces);
-        let open = self.entries.pop_if(may_go_on);
-        if self.entries.iter().map(|entry| 1 + count_pieces(entry)).sum::<usize>() > self.kept {
-            self.outbox.lock().add_entries(rank, &mut self.entries);
+        let open = match self.entries.last() {
+            Some(Entry::Computed { pieces, .. }) if pieces.len() <= self.open_pieces => {
+                Some(pieces.len())
+            }
+            _ => None,
+        };
+        if self.entries.len() + self.pieces > self.kept + open.map_or(0, |pieces| 1 + pieces) {
+            let (last, staying) = (self.entries.pop_if(|_| open.is_some()), open.unwrap_or(0));
+            self.outbox.lock().add_entries(rank, &mut self.entries, self.pieces - staying);
+            self.entries.extend(last);
+            self.pieces = staying;
         }
-        self.entries.extend(open);
     }
 
     /// The polling that has gone on until `until`, if some has.
@@ -260,10 +280,6 @@ impl Recorder {
             self.entries.push(Entry::Waited { from, done, until, cause, looping });
         }
     }
-}
-
-fn count_pieces(entry: &Entry) -> usize {
-    if let Entry::Computed { pieces, .. } = entry { pieces.len() } else { 0 }
 }
 
 /// Adds up the pieces of one site, so that they do not grow with a stretch's length.

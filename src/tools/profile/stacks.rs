@@ -12,6 +12,8 @@ use crate::sim::WorldRank;
 
 const IN_MEMORY: usize = 16 << 20;
 const LONGEST_CHUNK: usize = 32;
+/// If chunks are read from near one another, this much before each is read with it.
+const READ_BEHIND: u64 = 32 << 10;
 
 /// Where a chunk is in the file, and how many records it has. The bottom of a stack has none.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -26,12 +28,15 @@ pub(super) struct Stacks<T> {
     length: u64,
     /// By rank: the records that have been read back, and the chunk below them.
     tops: Vec<(Vec<T>, Chunk)>,
+    /// The part of the file that was read last, with its offset.
+    window: (u64, Vec<u8>),
 }
 
 impl<T: Pod> Stacks<T> {
     pub(super) fn new(ranks: usize) -> Self {
         let file = BufWriter::with_capacity(64 << 10, SpooledTempFile::new(IN_MEMORY));
-        Self { file, length: 0, tops: vec![(Vec::new(), Chunk::default()); ranks] }
+        let tops = vec![(Vec::new(), Chunk::default()); ranks];
+        Self { file, length: 0, tops, window: (0, Vec::new()) }
     }
 
     pub(super) fn push(&mut self, rank: WorldRank, records: &[T]) -> io::Result<()> {
@@ -48,10 +53,20 @@ impl<T: Pod> Stacks<T> {
     pub(super) fn pop(&mut self, rank: WorldRank) -> io::Result<Option<T>> {
         let (records, below) = &mut self.tops[rank.index()];
         if records.is_empty() && below.records > 0 {
-            self.file.seek(SeekFrom::Start(below.offset))?;
-            *records = vec![T::zeroed(); below.records as usize];
-            self.file.get_mut().read_exact(bytemuck::bytes_of_mut(below))?;
-            self.file.get_mut().read_exact(bytemuck::cast_slice_mut(records))?;
+            let ((start, window), from) = (&mut self.window, below.offset);
+            let end = from + size_of::<Chunk>() as u64 + below.records * size_of::<T>() as u64;
+            if from < *start || end > *start + window.len() as u64 {
+                let is_near = from.abs_diff(*start) < READ_BEHIND / 8;
+                *start = from.saturating_sub(if is_near { READ_BEHIND } else { 0 });
+                window.resize((end - *start) as usize, 0);
+                self.file.seek(SeekFrom::Start(*start))?;
+                self.file.get_mut().read_exact(window)?;
+            }
+            let bytes = &window[(from - *start) as usize..(end - *start) as usize];
+            let (head, rest) = bytes.split_at(size_of::<Chunk>());
+            records.resize(below.records as usize, T::zeroed());
+            bytemuck::cast_slice_mut(records).copy_from_slice(rest);
+            *below = bytemuck::pod_read_unaligned(head);
         }
         Ok(records.pop())
     }

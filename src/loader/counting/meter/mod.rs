@@ -12,6 +12,7 @@ mod library;
 mod memory;
 
 use std::cell::RefCell;
+use std::mem::offset_of;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -56,9 +57,9 @@ pub(super) struct Meter<'a> {
     pub counts: Counts,
     pub bill: Bill,
     rates: Rates,
-    pub memory: Memory,
     /// Only a rank's own thread has it.
     pub polling: Option<Polling<'a>>,
+    pub memory: Memory,
     pub counting: &'a Counting<'a>,
     /// The rate at the last trap.
     rate: Rate,
@@ -69,6 +70,9 @@ pub(super) struct Meter<'a> {
 }
 
 impl<'a> Meter<'a> {
+    /// How much of it every MPI call touches.
+    pub(super) const HOT_BYTES: usize = offset_of!(Self, memory) + offset_of!(Memory, core);
+
     pub(super) fn new(
         counting: &'a Counting<'a>,
         core: Arc<Core>,
@@ -154,6 +158,7 @@ impl<'a> Meter<'a> {
         // Library calls are billed at their own traps, unless the rank stops first.
         let units = self.counts.read_units(local.units);
         self.count_units(units);
+        self.rates.earn(self.slowness);
         let resume = match reason {
             Reason::Site => self.at_site(&mut local, address),
             Reason::Leave | Reason::LeaveAt => self.trace_on(&mut local, address),

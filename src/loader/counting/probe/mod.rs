@@ -40,7 +40,7 @@ enum Phase<'a> {
     Seeking(usize),
     First,
     Second(Round<'a>, State),
-    Rehearsing(Box<Search<'a>>),
+    Rehearsing(Search<'a>),
 }
 
 pub(super) struct Probe<'a> {
@@ -153,7 +153,7 @@ impl<'a> Probe<'a> {
                 if !self.reads_clock {
                     return Some(Step::Proven { address, lasts: None });
                 }
-                let mut search = Box::new(Search::new(round, after, self.wait, is_linear));
+                let mut search = Search::new(round, after, self.wait, is_linear);
                 let step = search.step(counting, local, frame, address);
                 self.phase = Phase::Rehearsing(search);
                 return Some(step);

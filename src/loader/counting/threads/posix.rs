@@ -131,6 +131,7 @@ unsafe extern "C" fn create(id: usize, how: usize, function: usize, argument: us
         let error = pass_on(real, [id, how, run, address]);
         if error as i32 == 0 {
             let (id, began, charged) = (*pointer(id), process.time(), Duration::ZERO);
+            rank.has_started_threads.set(true);
             started.wake(began, own.bill.total);
             started.threads.push(Thread { id, function, work, computed, charged, began });
         }

@@ -1,10 +1,10 @@
 //! Collectives that a network carries out: on its barrier wire, on its tree, or by multicast.
 
 use crate::error::Result;
-use crate::mpi::Reduction;
 use crate::mpi::collective::byte::{Byte, zeros};
 use crate::mpi::collective::estimate::Estimator;
 use crate::mpi::collective::{Blocks, Collective, Operand, Round, setup};
+use crate::mpi::{RawRequest, Reduction};
 use crate::network::{Arithmetic, Number, Offload, Payload};
 
 const OR_OF_BYTES: Offload =
@@ -33,7 +33,7 @@ async fn barrier(
     flag: &mut Option<&mut bool>,
 ) -> Result<()> {
     let given = Payload::copy(&[u8::from(flag.as_deref() == Some(&true))][..length]);
-    let result = round.typed::<u8>().offload(offload, length, given).await?;
+    let result = round.finish(round.typed::<u8>().offload(offload, length, given)).await?;
     flag.iter_mut().for_each(|flag| **flag = result.first() == Some(&1));
     Ok(())
 }
@@ -69,7 +69,8 @@ async fn bcast<B: Byte>(
         // The network cuts the root's data into packets, and the other ranks share that one copy.
         None => vec![0u8; data.len()].into(),
     };
-    let result = round.offload(offload, data.len(), given).await?;
+    round.comm().process.endpoint().will_fill(data);
+    let result = round.finish(round.offload(offload, data.len(), given)).await?;
     if !is_root {
         take(data, &result, 0);
     }
@@ -82,7 +83,7 @@ pub async fn reduce<B: Byte>(
     op: &Reduction<'_>,
     root: usize,
 ) -> Result<()> {
-    let total = combine(round, &data[..], op, Some(root)).await?;
+    let total = round.finish(combine(round, &data[..], op, Some(root))).await?;
     if round.rank() == root {
         take(data.to_mut(), &total, 0);
     }
@@ -94,7 +95,16 @@ pub async fn allreduce<B: Byte>(
     data: &mut [B],
     op: &Reduction<'_>,
 ) -> Result<()> {
-    let total = combine(round, data, op, None).await?;
+    let total = round.finish(combine(round, data, op, None)).await?;
+    take(data, &total, 0);
+    Ok(())
+}
+
+/// [`allreduce`] in a blocking round, without the cost of a future.
+#[inline(always)]
+pub fn allreduce_now<B: Byte>(round: &Round<'_>, data: &mut [B], op: &Reduction<'_>) -> Result<()> {
+    round.comm().process.endpoint().will_fill(data);
+    let total = round.finish_now(combine(round, data, op, None))?;
     take(data, &total, 0);
     Ok(())
 }
@@ -107,23 +117,23 @@ pub async fn reduce_scatter<B: Byte>(
     op: &Reduction<'_>,
     own: &mut [B],
 ) -> Result<()> {
-    let total = combine(round, data, op, None).await?;
+    let total = round.finish(combine(round, data, op, None)).await?;
     take(own, &total, blocks.start(round.rank()));
     Ok(())
 }
 
-/// Reduces `data` on the tree. The result goes to `root`, or with none to every rank.
-#[inline]
-async fn combine<B: Byte>(
+/// Starts to reduce `data` on the tree. The result goes to `root`, or with none to every rank.
+#[inline(always)]
+fn combine<B: Byte>(
     round: &Round<'_>,
     data: &[B],
     op: &Reduction<'_>,
     root: Option<usize>,
-) -> Result<Payload> {
+) -> RawRequest<'static> {
     let (number, arithmetic) = op.in_hardware().expect("the tree is chosen only if it can");
     let root = root.map(|root| round.comm().group.world_rank(root));
     let offload = Offload::TreeReduce { number, arithmetic, root };
-    round.offload(offload, data.len(), operand(round, data)).await
+    round.offload(offload, data.len(), operand(round, data))
 }
 
 /// Each rank gives its block with zeros all round it, and the tree takes the OR.
@@ -135,7 +145,8 @@ pub async fn allgather<B: Byte>(
 ) -> Result<()> {
     let mut padded = zeros(all.len());
     round.copy(own, &mut padded[blocks.of(round.rank())]);
-    take(all, &round.offload(OR_OF_BYTES, padded.len(), operand(round, &padded)).await?, 0);
+    let request = round.offload(OR_OF_BYTES, padded.len(), operand(round, &padded));
+    take(all, &round.finish(request).await?, 0);
     Ok(())
 }
 
@@ -143,10 +154,12 @@ pub async fn allgather<B: Byte>(
 /// only a few numbers.
 #[inline]
 fn operand<B: Byte>(round: &Round<'_>, data: &[B]) -> Payload {
-    match (B::real(data), round.comm().costs().collectives.tree_limit) {
-        (Some(bytes), _) => Payload::copy(bytes),
-        (None, Some(_)) => vec![0u8; data.len()].into(),
-        (None, None) => Payload::default(),
+    match B::real(data) {
+        Some(bytes) => Payload::copy(bytes),
+        None if round.comm().costs().collectives.tree_limit.is_some() => {
+            vec![0u8; data.len()].into()
+        }
+        None => Payload::default(),
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::engine::ProgressEngine;
 use super::{Buffer, Room};
-use crate::sim::{ParallelFor, RequestId, WorkerPool, WorldRank};
+use crate::sim::{RequestId, WorkerPool, WorldRank};
 
 /// Copies are shared out if that takes this many bytes off the busiest core.
 const WORTH_SHARING: usize = 64 << 10;
@@ -55,15 +55,12 @@ pub(super) struct Copies {
     pool: WorkerPool,
     /// By the receiver's worker, which leaves the data in the cache that will want it.
     shares: Vec<Share>,
-    parallel: ParallelFor<Share, ()>,
 }
 
 impl Copies {
     pub(super) fn new(pool: WorkerPool) -> Self {
         let shares = (0..pool.size().max(1)).map(|_| Share::default()).collect();
-        let carry_out = |share: &mut Share, ()| share.carry_out();
-        let parallel = ParallelFor::new(pool.clone(), pool.size(), carry_out);
-        Self { writes: Vec::new(), pool, shares, parallel }
+        Self { writes: Vec::new(), pool, shares }
     }
 
     #[inline]
@@ -87,11 +84,7 @@ impl Copies {
                 _ => request.buffer = Buffer::Shared(data.into_shared()),
             }
         }
-        let bytes = self.shares.iter().map(|share| share.bytes);
-        if bytes.clone().sum::<usize>() - bytes.max().unwrap_or(0) >= WORTH_SHARING {
-            self.parallel.work(&mut self.shares, ());
-        } else {
-            self.shares.iter_mut().for_each(Share::carry_out);
-        }
+        let load = |share: &Share| share.bytes + share.copies.len();
+        self.pool.for_each(&mut self.shares, load, WORTH_SHARING, Share::carry_out);
     }
 }

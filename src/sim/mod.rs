@@ -33,4 +33,4 @@ pub(crate) use slab::{NONE, Slab, push_with};
 pub(crate) use time::Rate;
 pub use time::{Duration, Instant};
 pub(crate) use wheel::{Wheel, bits};
-pub(crate) use workers::{ParallelFor, WorkerPool};
+pub(crate) use workers::WorkerPool;

@@ -1,4 +1,4 @@
-//! Choosing host cores to pin workers to.
+//! Choosing host cores for threads, among those that the process may use.
 
 use std::collections::BTreeMap;
 
@@ -47,12 +47,55 @@ impl Drop for Cores {
     }
 }
 
+/// Keeps the thread that made it off one core, for as long as it lives.
+pub(in crate::sim) struct Avoidance {
+    #[cfg(target_os = "linux")]
+    allowed: Option<rustix::thread::CpuSet>,
+    avoided: Option<usize>,
+}
+
+impl Avoidance {
+    pub(in crate::sim) fn new() -> Self {
+        Self {
+            #[cfg(target_os = "linux")]
+            allowed: rustix::thread::sched_getaffinity(None).ok(),
+            avoided: None,
+        }
+    }
+
+    /// Avoids that core, and no longer the one before. If it is the only one, nothing changes.
+    pub(in crate::sim) fn avoid(&mut self, core: usize) {
+        if self.avoided.replace(core) != Some(core) {
+            self.allow_all_but(Some(core));
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn allow_all_but(&self, core: Option<usize>) {
+        use rustix::thread::{CpuSet, sched_setaffinity};
+        if let Some(mut cores) = self.allowed {
+            core.filter(|&core| core < CpuSet::MAX_CPU).inspect(|&core| cores.unset(core));
+            // A refusal only costs speed.
+            let _ = sched_setaffinity(None, &cores);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn allow_all_but(&self, _: Option<usize>) {}
+}
+
+impl Drop for Avoidance {
+    fn drop(&mut self) {
+        self.allow_all_but(None);
+    }
+}
+
 #[cfg(target_os = "linux")]
-fn current_core() -> Option<usize> {
+pub(in crate::sim) fn current_core() -> Option<usize> {
     Some(rustix::thread::sched_getcpu())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn current_core() -> Option<usize> {
+pub(in crate::sim) fn current_core() -> Option<usize> {
     None
 }

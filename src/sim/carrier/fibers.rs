@@ -1,53 +1,34 @@
-//! Ranks as stackful coroutines, on one thread for each worker. A fiber never migrates.
+//! Ranks as stackful coroutines. A worker's fibers run one after another, with one set of thread-locals.
 //!
-//! One worker, the leader, runs the scheduler and sends the others their shares of each batch.
+//! The first worker's thread runs the scheduler, and leads the pool. Where the host lets it take on
+//! another worker's thread-locals, it also runs that worker's share of a batch if the share is short,
+//! or the worker's helper is late.
 
 #![allow(unsafe_code, reason = "switching stacks")]
 
 use std::cell::Cell;
 use std::ptr::NonNull;
 use std::rc::Rc;
-use std::{io, thread, time};
+use std::{io, thread};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
-use crossbeam_channel::{Receiver, Select, Sender};
 
-use super::cores::Cores;
-use super::overflow::OverflowWatch;
+use super::overflow::{self, OverflowWatch};
 use super::stacks::{Stack, Stacks};
+use super::thread_locals::{self, Owner, ThreadLocals};
 use super::{Body, Plan, Scheduler, Turn, Turns, WorkerPool, YieldHandle, thread_refused};
+use crate::sim::workers::Terms;
 use crate::sim::{WorldRank, prefetch_lines};
 
-/// Another worker becomes leader after this many batches in a row with no turn for this one. To
-/// change at once would move the scheduler's state from cache to cache.
-const MOST_IDLE_BATCHES: u32 = 16;
-/// How long an idle worker spins before it sleeps. Waking one costs tens of microseconds.
-const SPIN_TIME: time::Duration = time::Duration::from_micros(500);
-
-/// What workers send each other.
-enum Message<S: Scheduler> {
-    /// The receiver's share of a batch.
-    Run { turns: Turns<S>, leader: usize },
-    /// That share, on its way back to the leader.
-    Ran { turns: Turns<S>, worker: usize },
-    /// The receiver becomes the leader, and begins with this batch.
-    Lead(Box<S>, Turns<S>),
-    /// The run has ended.
-    Exit,
-}
+/// A batch of this many turns is worth several cores, however short they are.
+const WORTH_SHARING: usize = 64;
 
 /// How many turns ahead a fiber's state and stack are prefetched.
 const AHEAD: usize = 3;
 /// How many cache lines of its stack.
 const STACK_LINES: usize = 24;
 
-/// A yield that takes this long has given the core to another program for a whole time slice.
-const SLOW_YIELD: time::Duration = time::Duration::from_micros(500);
-
 thread_local! {
-    /// Until then another program is taken to compete for the core. An idle worker then sleeps and
-    /// does not yield, since the kernel gives a woken thread its core back at once.
-    static CROWDED_UNTIL: Cell<Option<time::Instant>> = const { Cell::new(None) };
     /// The approximate stack pointer of the fiber that was suspended last, for prefetching.
     static SUSPENDED_AT: Cell<usize> = const { Cell::new(0) };
 }
@@ -74,86 +55,72 @@ impl<M> YieldHandle<M> for FiberHandle<M> {
 
 type Fiber<'a, M> = Coroutine<M, M, M, Stack<'a>>;
 
-struct Worker<'a, S: Scheduler> {
-    index: usize,
+/// One worker's fibers.
+struct Fibers<'a, S: Scheduler> {
     plan: Plan,
     body: Body<'a, S::State>,
     stacks: &'a Stacks,
-    pool: &'a WorkerPool,
-    overflow: OverflowWatch,
-    /// Its fibers, in rank order, each with its last `SUSPENDED_AT`.
+    /// In rank order, each with its last `SUSPENDED_AT`.
     fibers: Vec<(Option<Fiber<'a, S::State>>, usize)>,
     /// The turns of the current batch that are over.
     ran: Turns<S>,
-    inbox: Receiver<Message<S>>,
-    outboxes: &'a [Sender<Message<S>>],
 }
 
-impl<'a, S: Scheduler> Worker<'a, S> {
-    /// Serves until the run ends. The last leader gets the scheduler.
-    fn serve(mut self) -> Option<Box<S>> {
-        loop {
-            match self.next_message() {
-                Message::Run { mut turns, leader } => {
-                    self.run(&mut turns);
-                    self.send(leader, Message::Ran { turns, worker: self.index });
-                }
-                Message::Lead(scheduler, turns) => {
-                    if let Some(scheduler) = self.lead(scheduler, turns) {
-                        (0..self.plan.workers).for_each(|worker| self.send(worker, Message::Exit));
-                        return Some(scheduler);
-                    }
-                }
-                Message::Ran { .. } | Message::Exit => return None,
-            }
+// SAFETY: what keeps a fiber on its thread is the thread-locals that its stack may refer to. A
+// `Worker` either brings its own along, or is only ever run by one thread: see `lead`.
+unsafe impl<S: Scheduler> Send for Fibers<'_, S> {}
+
+#[repr(align(128))]
+struct Worker<'a, S: Scheduler> {
+    fibers: Fibers<'a, S>,
+    /// Without them, its fibers use those of the one thread that runs them.
+    thread_locals: Option<ThreadLocals<'a>>,
+    /// Its turns of the current batch.
+    share: Turns<S>,
+}
+
+impl<S: Scheduler> Worker<'_, S> {
+    #[inline(always)]
+    fn run(&mut self, turns: &mut Turns<S>) {
+        match &mut self.thread_locals {
+            Some(thread_locals) => thread_locals.enter(&mut || self.fibers.run(turns)),
+            None => self.fibers.run(turns),
         }
     }
 
-    /// Leads until the run ends, or until another worker becomes the leader.
-    fn lead(&mut self, mut scheduler: Box<S>, mut turns: Turns<S>) -> Option<Box<S>> {
-        let mut shares: Vec<Turns<S>> = (0..self.plan.workers).map(|_| Vec::new()).collect();
-        let mut idle_batches = 0;
-        self.pool.set_leader(self.index);
-        while let Some(first) = turns.first() {
-            let first_worker = self.plan.worker_of(first.rank);
-            let own =
-                turns.iter().filter(|turn| self.plan.worker_of(turn.rank) == self.index).count();
-            idle_batches = if own == 0 { idle_batches + 1 } else { 0 };
-            if idle_batches > MOST_IDLE_BATCHES {
-                self.send(first_worker, Message::Lead(scheduler, turns));
-                return None;
-            } else if own == turns.len() {
-                self.run(&mut turns);
-            } else {
-                self.run_in_parallel(&mut turns, &mut shares);
-            }
-            scheduler.next_batch(&mut turns);
-        }
-        Some(scheduler)
+    fn run_share(&mut self) {
+        let mut share = std::mem::take(&mut self.share);
+        self.run(&mut share);
+        self.share = share;
     }
+}
 
-    /// Runs a batch on all the workers that it has turns for.
-    fn run_in_parallel(&mut self, turns: &mut Turns<S>, shares: &mut [Turns<S>]) {
-        for turn in turns.drain(..) {
-            shares[self.plan.worker_of(turn.rank)].push(turn);
+/// Runs the scheduler and its batches until every rank has returned.
+fn lead<S: Scheduler>(scheduler: &mut S, workers: &mut [Worker<'_, S>], pool: &WorkerPool) {
+    let plan = workers[0].fibers.plan;
+    let can_take_over = workers[1..].iter().all(|worker| worker.thread_locals.is_some());
+    let mut turns = Vec::new();
+    loop {
+        scheduler.next_batch(&mut turns);
+        let Some(first) = turns.first().map(|turn| plan.worker_of(turn.rank)) else { return };
+        if (first == 0 || can_take_over)
+            && turns[1..].iter().all(|turn| plan.worker_of(turn.rank) == first)
+        {
+            workers[first].run(&mut turns);
+            continue;
         }
-        let mut pending = 0;
-        for (worker, share) in shares.iter_mut().enumerate() {
-            if worker != self.index && !share.is_empty() {
-                let turns = std::mem::take(share);
-                self.send(worker, Message::Run { turns, leader: self.index });
-                pending += 1;
-            }
-        }
-        self.run(&mut shares[self.index]);
-        for _ in 0..pending {
-            if let Message::Ran { turns, worker } = self.next_message() {
-                shares[worker] = turns;
-            }
-        }
-        shares.iter_mut().for_each(|share| turns.append(share));
+        let terms = match turns.len() {
+            _ if !can_take_over => Terms::HelperOnly,
+            WORTH_SHARING.. => Terms::AtOnce,
+            _ => Terms::IfSlow,
+        };
+        turns.drain(..).for_each(|turn| workers[plan.worker_of(turn.rank)].share.push(turn));
+        pool.share(workers, |worker| !worker.share.is_empty(), terms, Worker::run_share);
+        workers.iter_mut().for_each(|worker| turns.append(&mut worker.share));
     }
+}
 
+impl<S: Scheduler> Fibers<'_, S> {
     #[inline(always)]
     fn run(&mut self, turns: &mut Turns<S>) {
         let mut rest = turns.drain(..);
@@ -166,7 +133,7 @@ impl<'a, S: Scheduler> Worker<'a, S> {
                 self.fibers.resize_with(index + 1, || (None, 0));
             }
             let stack = self.stacks.get(rank);
-            self.overflow.watch(rank, stack.guard());
+            overflow::watch(rank, self.plan.stack_bytes, stack.guard());
             let _guarded = stack.enter();
             let (fiber, suspended_at) = &mut self.fibers[index];
             let fiber = fiber.get_or_insert_with(|| spawn(rank, stack, self.body));
@@ -190,43 +157,6 @@ impl<'a, S: Scheduler> Worker<'a, S> {
         }
         S::prefetch(&turns[0].state, true);
     }
-
-    fn send(&self, worker: usize, message: Message<S>) {
-        // A worker that has exited needs no message.
-        let _ = self.outboxes[worker].send(message);
-    }
-
-    /// Waits for a message, and meanwhile runs the tasks that the scheduler hands out.
-    fn next_message(&self) -> Message<S> {
-        let tasks = self.pool.tasks_for(self.index);
-        let mut idle_since = time::Instant::now();
-        loop {
-            for _ in 0..64 {
-                if !self.inbox.is_empty() {
-                    return self.inbox.recv().unwrap_or(Message::Exit);
-                } else if !tasks.is_empty()
-                    && let Ok(task) = tasks.try_recv()
-                {
-                    task.run();
-                    idle_since = time::Instant::now();
-                }
-                std::hint::spin_loop();
-            }
-            let now = time::Instant::now();
-            if now - idle_since < SPIN_TIME && CROWDED_UNTIL.get().is_none_or(|until| until < now) {
-                thread::yield_now();
-                let lost = now.elapsed();
-                if lost > SLOW_YIELD {
-                    CROWDED_UNTIL.set(Some(now + 32 * lost.min(10 * SLOW_YIELD)));
-                }
-            } else {
-                let mut either = Select::new();
-                either.recv(&self.inbox);
-                either.recv(tasks);
-                either.ready();
-            }
-        }
-    }
 }
 
 fn spawn<'a, M: 'static>(rank: WorldRank, stack: Stack<'a>, body: Body<'a, M>) -> Fiber<'a, M> {
@@ -249,32 +179,43 @@ pub(crate) fn run_on_fibers<S: Scheduler>(
     body: Body<'_, S::State>,
 ) -> io::Result<S> {
     let stacks = &Stacks::reserve(plan.ranks, plan.stack_bytes)?;
-    let (outboxes, inboxes): (Vec<_>, Vec<_>) =
-        (0..plan.workers).map(|_| crossbeam_channel::bounded(2 * plan.workers)).unzip();
-    let outboxes = outboxes.as_slice();
-    // Left to itself, the kernel often wakes a worker on the core of the one that called it.
-    let cores = &Cores::claim(if plan.workers > 1 { plan.workers } else { 0 });
+    // The variable is for programs that need their kernel thread, and lets tests take that path.
+    let may_switch =
+        thread_locals::can_switch() && std::env::var_os("MIDPLANE_KEEP_THREADS").is_none();
+    let owners: Vec<Owner> = (0..plan.workers).map(|_| Owner::default()).collect();
+    let refused = |error| thread_refused(error, "lower --jobs");
+    let named = |job: &str, index: usize| thread::Builder::new().name(format!("{job} {index}"));
     thread::scope(|scope| {
-        let start = |(index, inbox)| {
-            thread::Builder::new().name(format!("worker {index}")).spawn_scoped(scope, move || {
-                cores.pin(index);
-                let (overflow, fibers, ran) =
-                    (OverflowWatch::new(plan.stack_bytes), Vec::new(), Vec::new());
-                Worker { index, plan, body, stacks, pool, overflow, fibers, ran, inbox, outboxes }
-                    .serve()
-            })
-        };
-        let threads: io::Result<Vec<_>> = inboxes.into_iter().enumerate().map(start).collect();
-        let threads = threads.map_err(|error| {
-            outboxes.iter().for_each(|outbox| drop(outbox.send(Message::Exit)));
-            thread_refused(error, "lower --jobs")
-        })?;
-        let mut turns = Vec::new();
-        scheduler.next_batch(&mut turns);
-        let _ = outboxes[0].send(Message::Lead(Box::new(scheduler), turns));
-        let ends = threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        Ok(*ends.fold(None, Option::or).expect("the last leader returns the scheduler"))
+        let _closing = pool.close_on_drop();
+        let mut others = Vec::new();
+        let mut workers = Vec::new();
+        for (index, owner) in owners.iter().enumerate() {
+            let mut thread_locals = None;
+            if index > 0 {
+                let help = move || {
+                    let _overflow = OverflowWatch::new(plan.stack_bytes);
+                    pool.serve(index, false);
+                };
+                let helper = named(if may_switch { "helper" } else { "worker" }, index);
+                others.push(helper.spawn_scoped(scope, help).map_err(refused)?);
+            }
+            if index > 0 && may_switch {
+                let lender = named("worker", index).spawn_scoped(scope, || owner.lend());
+                others.push(lender.map_err(refused)?);
+                thread_locals = Some(owner.borrow());
+            }
+            let fibers = Fibers { plan, body, stacks, fibers: Vec::new(), ran: Vec::new() };
+            workers.push(Worker { fibers, thread_locals, share: Vec::new() });
+        }
+        let leader = named("worker", 0).spawn_scoped(scope, move || {
+            let (_overflow, _closing) =
+                (OverflowWatch::new(plan.stack_bytes), pool.close_on_drop());
+            lead(&mut scheduler, &mut workers, pool);
+            scheduler
+        });
+        // Joining, unlike leaving the scope, also waits for thread-locals to be dropped.
+        let scheduler = leader.map_err(refused)?.join();
+        let ends = others.into_iter().try_for_each(|thread| thread.join());
+        Ok(ends.and(scheduler).unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }

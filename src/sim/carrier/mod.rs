@@ -9,8 +9,10 @@
 
 mod cores;
 mod fibers;
+mod gathering;
 mod overflow;
 mod stacks;
+mod thread_locals;
 mod threads;
 
 use std::io;
@@ -19,6 +21,7 @@ use super::{WorkerPool, WorldRank};
 
 #[cfg(feature = "hybrid")]
 pub(crate) use cores::Cores;
+pub(super) use cores::{Avoidance, current_core};
 pub(crate) use fibers::run_on_fibers;
 #[cfg(feature = "cli")]
 pub(crate) use overflow::{overflowed, running_rank};
@@ -54,34 +57,49 @@ pub(crate) trait YieldHandle<M> {
 /// Runs one rank, from its first state to its last. It must not unwind.
 pub(crate) type Body<'a, M> = &'a (dyn Fn(WorldRank, Box<dyn YieldHandle<M>>, M) -> M + Sync);
 
+/// From this many ranks on, each worker has one range of them. Fewer are dealt out in small blocks,
+/// which evens out programs in which only some ranks compute.
+const LEAST_FOR_REGIONS: usize = 256;
+
 /// How many ranks there are, and what they get of the host.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     ranks: usize,
     stack_bytes: usize,
     workers: usize,
-    /// Ranks go to workers in blocks of `1 << block_shift`, since neighbours communicate most.
-    block_shift: u32,
+    /// Ranks go to workers in blocks of this many, since neighbours communicate most.
+    block: u32,
 }
 
 impl Plan {
     pub(crate) fn new(ranks: usize, jobs: usize, stack_bytes: usize) -> Self {
         let workers = jobs.clamp(1, ranks);
-        // The largest block, up to 32, with which the busiest worker is within 1/8 of a fair share.
         let fair = ranks.div_ceil(workers);
+        if ranks >= LEAST_FOR_REGIONS || workers == 1 {
+            return Self { ranks, stack_bytes, workers: ranks.div_ceil(fair), block: fair as u32 };
+        }
+        // The largest block, up to 32, with which the busiest worker is within 1/8 of a fair share.
         let busiest = |block: usize| {
             ranks / (block * workers) * block + (ranks % (block * workers)).min(block)
         };
-        let block_shift = (0..=5).rev().find(|shift| busiest(1 << shift) <= fair + fair / 8);
-        Self { ranks, stack_bytes, workers, block_shift: block_shift.unwrap_or(0) }
+        let block = [32, 16, 8, 4, 2].into_iter().find(|&block| busiest(block) <= fair + fair / 8);
+        Self { ranks, stack_bytes, workers, block: block.unwrap_or(1) as u32 }
+    }
+
+    /// If each worker has one range of ranks, its *region*: the size of all but the last.
+    pub(super) fn region_ranks(&self) -> Option<usize> {
+        (self.ranks >= LEAST_FOR_REGIONS && self.workers > 1).then_some(self.block as usize)
     }
 
     /// How many ranks of its worker come before `rank`.
     #[inline]
     fn index_in_worker(&self, rank: WorldRank) -> usize {
-        let rank = rank.get();
-        let block = (rank >> self.block_shift) / self.workers as u32;
-        (block << self.block_shift | (rank & ((1 << self.block_shift) - 1))) as usize
+        match rank.get() {
+            rank if rank < self.block => rank as usize,
+            rank => {
+                (rank / self.block / self.workers as u32 * self.block + rank % self.block) as usize
+            }
+        }
     }
 
     pub(super) fn workers(&self) -> usize {
@@ -90,7 +108,10 @@ impl Plan {
 
     #[inline]
     pub(super) fn worker_of(&self, rank: WorldRank) -> usize {
-        ((rank.get() >> self.block_shift) % self.workers as u32) as usize
+        match rank.get() {
+            rank if rank < self.block => 0,
+            rank => (rank / self.block % self.workers as u32) as usize,
+        }
     }
 }
 
@@ -155,7 +176,7 @@ mod tests {
 
     #[test]
     fn ranks_are_spread_evenly_over_workers() {
-        for ranks in 1..200 {
+        for ranks in 1..400 {
             for jobs in 1..10 {
                 let plan = Plan::new(ranks, jobs, 0);
                 let mut loads = vec![0; plan.workers];

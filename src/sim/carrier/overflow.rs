@@ -41,6 +41,12 @@ pub(crate) fn overflowed(address: usize) -> Option<usize> {
     (guard.0..guard.1).contains(&address).then_some(stack_bytes)
 }
 
+/// From now on, a fault in `guard` is an overflow of `rank`. The thread needs an [`OverflowWatch`].
+#[inline]
+pub(super) fn watch(rank: WorldRank, stack_bytes: usize, guard: Range<usize>) {
+    WATCHED.set(Watched { rank, stack_bytes, guard: (guard.start, guard.end) });
+}
+
 /// Lets the signal handler recognise an overflow on the thread that made this.
 pub(super) struct OverflowWatch {
     stack_bytes: usize,
@@ -65,20 +71,10 @@ impl OverflowWatch {
         Self { stack_bytes, _handler_stack: handler_stack, previous }
     }
 
-    /// From now on, a fault in `guard` is an overflow of `rank`.
-    #[inline]
-    pub(super) fn watch(&self, rank: WorldRank, guard: Range<usize>) {
-        WATCHED.set(Watched {
-            rank,
-            stack_bytes: self.stack_bytes,
-            guard: (guard.start, guard.end),
-        });
-    }
-
     /// Watches the thread's own stack, whose guard lies within `slack` of its nominal end.
     pub(super) fn watch_this_thread(&self, rank: WorldRank, slack: usize) {
         let here = (&raw const rank).addr();
-        self.watch(rank, here.saturating_sub(self.stack_bytes + slack)..here);
+        watch(rank, self.stack_bytes, here.saturating_sub(self.stack_bytes + slack)..here);
     }
 }
 

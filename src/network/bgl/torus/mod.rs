@@ -36,7 +36,7 @@ use timing::Timing;
 use super::TorusConfig;
 use crate::network::{Noise, Notice, Token};
 use crate::observe::Counters;
-use crate::sim::{Instant, NodeId, ParallelFor, Slab, WorkerPool};
+use crate::sim::{Instant, NodeId, Slab, WorkerPool};
 
 /// `advance` returns after this many windows, so that a run can be watched and stopped.
 const WINDOWS_A_CALL: usize = 64;
@@ -54,7 +54,7 @@ pub(crate) struct Torus {
     shards: Vec<Box<Shard>>,
     /// The nodes of every shard but the last.
     shard_nodes: u32,
-    parallel_for: ParallelFor<Box<Shard>, (Instant, Instant)>,
+    pool: WorkerPool,
     worth_sharing: usize,
     /// What the caller knows each transfer under way by.
     transfers: Slab<Token>,
@@ -94,7 +94,7 @@ impl Torus {
             places: (0..geometry.nodes()).map(place).collect(),
             shards: Vec::new(),
             shard_nodes: geometry.nodes(),
-            parallel_for: ParallelFor::new(WorkerPool::default(), 0, |_, _| ()),
+            pool: WorkerPool::default(),
             worth_sharing: WORTH_SHARING,
             transfers: Slab::default(),
             broadcasts: Slab::default(),
@@ -111,9 +111,7 @@ impl Torus {
 
     fn divide(&mut self, shards: u32, pool: WorkerPool) {
         self.shard_nodes = self.settings.geometry.nodes().div_ceil(shards);
-        self.parallel_for = ParallelFor::new(pool, shards as usize, |shard, (stop, end)| {
-            shard.run_until(stop, end)
-        });
+        self.pool = pool;
     }
 
     /// Routers take their memory when the first packet needs them, so that a program of barriers
@@ -182,14 +180,8 @@ impl Torus {
         if let [only] = self.shards.as_mut_slice() {
             return only.run_until(stop, end);
         }
-        let loads = self.shards.iter().map(|shard| shard.workload(stop));
-        let (all, most) = loads.fold((0, 0), |(all, most), load| (all + load, load.max(most)));
-        if all - most >= self.worth_sharing {
-            self.parallel_for.work(&mut self.shards, (stop, end));
-        } else {
-            let due = self.shards.iter_mut().filter(|shard| shard.earliest() < stop);
-            due.for_each(|shard| shard.run_until(stop, end));
-        }
+        let run = |shard: &mut Box<Shard>| shard.run_until(stop, end);
+        self.pool.for_each(&mut self.shards, |shard| shard.workload(stop), self.worth_sharing, run);
         for index in 0..self.shards.len() {
             if !self.shards[index].outbox.is_empty() {
                 let mut outbox = std::mem::take(&mut self.shards[index].outbox);

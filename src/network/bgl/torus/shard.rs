@@ -145,10 +145,10 @@ impl Shard {
         self.wheel.earliest().min(self.inbox_due)
     }
 
-    /// About how many things there are to do before `stop`.
+    /// About how many things there are to do before `stop`. It is zero only if there are none.
     #[inline]
     pub(super) fn workload(&self, stop: Instant) -> usize {
-        let wakes = if self.wheel.earliest() < stop { self.wheel.first_len() } else { 0 };
+        let wakes = if self.wheel.earliest() < stop { self.wheel.first_len().max(1) } else { 0 };
         wakes + if self.earliest() < stop { self.inbox.len() } else { 0 }
     }
 

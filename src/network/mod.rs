@@ -65,6 +65,13 @@ pub(crate) trait Network: Transport {
     /// Adds the network's totals.
     fn count(&self, counters: &mut Counters);
 
+    /// The least time from the start of a transfer, or from when work was due, to the date of a notice
+    /// that comes of it. A network that gives one never fails, and its results do not depend on the
+    /// limits of `advance`. Without it, the protocol's events are not shared among host cores.
+    fn lookahead(&self) -> Option<Duration> {
+        None
+    }
+
     /// Without them, every collective runs in software.
     fn collectives(&mut self) -> Option<&mut dyn Collectives> {
         None

@@ -70,6 +70,16 @@ impl Interconnect {
         self.reads_payload
     }
 
+    /// [`Network::lookahead`], which here also holds for transfers within a node.
+    pub(crate) fn lookahead(&self) -> Option<Duration> {
+        let local = match &self.memory {
+            _ if self.started.most_ranks_a_node() == 1 => return self.network.lookahead(),
+            LocalMessages::Queues(queues) => queues.least_time(),
+            LocalMessages::Sockets(_) => Duration::ZERO,
+        };
+        Some(self.network.lookahead()?.min(local))
+    }
+
     /// Starts a transfer. With `ends`, NICs that can do RDMA move it without a copy.
     #[inline(always)]
     pub(crate) fn send(

@@ -48,6 +48,10 @@ impl SharedMemory {
         Self { path, free: FxHashMap::default() }
     }
 
+    pub(super) fn least_time(&self) -> Duration {
+        self.path.time(0)
+    }
+
     /// When `length` bytes that are sent at `at` have reached their receiver.
     #[inline(never)]
     pub(super) fn pass(&mut self, sender: WorldRank, at: Instant, length: usize) -> Instant {

@@ -2,6 +2,7 @@
 //!
 //! There is no way from here to another rank's state. That is what keeps an event to one node.
 
+use std::mem::replace;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -12,12 +13,13 @@ use super::engine::{Work, WorkQueue};
 use super::event::{Event, Phase};
 use super::frame::{Frame, MessageId};
 use super::io::FileServer;
+use super::regions::Outbox;
 use super::rma::{Batch, WindowDirectory};
 use super::sharing::Sharing;
 use super::state::{RankState, Wakeup};
 use crate::error::Error;
-use crate::network::{Ends, Notice, Rdma, Span, Token, Transfer};
-use crate::node::{Costs, DataCosts, Interconnect};
+use crate::network::{Ends, Isolated, Notice, Rdma, Span, Token, Transfer};
+use crate::node::{Costs, DataCosts, Interconnect, Node};
 use crate::observe::Counters;
 use crate::sim::{
     Calendar, Duration, Instant, NodeId, RequestId, WorkerPool, WorldRank, hashed_random,
@@ -26,6 +28,8 @@ use crate::sim::{
 /// The parts that all progress engines share.
 pub(super) struct Shared {
     pub fabric: Interconnect,
+    /// Present if these are only a region's stand-ins for those parts.
+    pub outbox: Option<Box<Outbox>>,
     pub has_rdma: bool,
     /// What the network has said, and the event loop has yet to pass on.
     pub notices: Vec<Notice>,
@@ -52,6 +56,17 @@ pub(super) struct Totals {
     pub rma: Counters,
 }
 
+impl Totals {
+    /// Adds a region's sums, and leaves those zero. No region does RMA.
+    pub(super) fn take_over(&mut self, region: &mut Self) {
+        let Self { digest, messages, bytes, rendezvous, rma: _ } = std::mem::take(region);
+        self.digest = self.digest.wrapping_add(digest);
+        self.messages += messages;
+        self.bytes += bytes;
+        self.rendezvous += rendezvous;
+    }
+}
+
 /// The ranks that can run.
 pub(super) struct ReadyRanks {
     /// Those whose wait is over.
@@ -59,6 +74,8 @@ pub(super) struct ReadyRanks {
     /// Those that have yielded, mostly before a computation. They run once no woken rank is left,
     /// so that as many as possible compute at the same time.
     pub yielded: Vec<WorldRank>,
+    /// Those among the woken that poll, and want to know until when they need not come back.
+    pub polling: Vec<WorldRank>,
     /// The first instant at which a rank that is ready could cause an event.
     pub horizon: Instant,
     pub yielded_horizon: Instant,
@@ -80,6 +97,16 @@ impl ReadyRanks {
         self.yielded_horizon = self.yielded_horizon.min(at + self.lookahead);
     }
 
+    /// Adds a region's ranks, and leaves it none.
+    pub(super) fn take_over(&mut self, region: &mut Self) {
+        let Self { woken, yielded, polling, horizon, yielded_horizon, lookahead: _ } = region;
+        self.woken.append(woken);
+        self.yielded.append(yielded);
+        self.polling.append(polling);
+        self.horizon = self.horizon.min(replace(horizon, Instant::NEVER));
+        self.yielded_horizon = self.yielded_horizon.min(replace(yielded_horizon, Instant::NEVER));
+    }
+
     #[inline]
     pub(super) fn is_empty(&self) -> bool {
         self.woken.is_empty() && self.yielded.is_empty()
@@ -96,11 +123,13 @@ impl Shared {
         Self {
             has_rdma: fabric.network.rdma().is_some(),
             fabric,
+            outbox: None,
             notices: Vec::new(),
             events: super::event::queue(),
             ready: ReadyRanks {
                 woken: (0..ranks).map(WorldRank::new).collect(),
                 yielded: Vec::new(),
+                polling: Vec::new(),
                 horizon: Instant::START,
                 yielded_horizon: Instant::NEVER,
                 lookahead: costs.send_call.min(costs.offload_call),
@@ -116,6 +145,16 @@ impl Shared {
         }
     }
 
+    /// Stand-ins for these parts, in a region of a run of so many ranks.
+    pub(super) fn for_region(&self, ranks: usize, outbox: Outbox) -> Self {
+        let (node, layout) = (Node::new(1, (*self.costs).clone()), self.fabric.layout().clone());
+        let mut fabric = Interconnect::new(&node, layout, Box::<Isolated>::default());
+        fabric.start(ranks);
+        let mut region = Self::new(fabric, self.costs.clone(), 0, WorkerPool::default());
+        (region.outbox, region.ready.horizon) = (Some(Box::new(outbox)), Instant::NEVER);
+        region
+    }
+
     /// Whether nothing is left that could ever happen.
     pub(super) fn is_quiet(&self) -> bool {
         self.ready.is_empty() && self.events.next().min(self.fabric.network.due()) == Instant::NEVER
@@ -126,6 +165,15 @@ impl Shared {
         let ReadyRanks { horizon, lookahead, .. } = self.ready;
         let ready = if horizon == Instant::NEVER { horizon } else { horizon - lookahead };
         self.events.next().min(self.fabric.network.due()).min(ready)
+    }
+
+    /// Queues an event. One of [`Phase::Service`] may use any shared part, so no region keeps it.
+    #[inline(always)]
+    pub(super) fn queue(&mut self, at: Instant, event: Event) {
+        match &mut self.outbox {
+            Some(outbox) if event.phase() == Phase::Service => outbox.events.push((at, event)),
+            _ => self.events.push(at, event),
+        }
     }
 
     #[inline]
@@ -217,7 +265,7 @@ impl Context<'_> {
     #[inline(always)]
     pub(super) fn schedule(&mut self, at: Instant, phase: Phase, id: MessageId, work: Work) {
         let entry = self.queue.insert(work);
-        self.shared.events.push(at, Event::new(phase, id, self.rank, entry));
+        self.shared.queue(at, Event::new(phase, id, self.rank, entry));
     }
 
     /// Whether frames must come with their bytes, because faults can damage them on the way.
@@ -242,7 +290,10 @@ impl Context<'_> {
             identity,
             token: Token { sender: self.rank, entry },
         };
-        self.shared.fabric.send(at, transfer, ends, &mut self.shared.notices);
+        match &mut self.shared.outbox {
+            None => self.shared.fabric.send(at, transfer, ends, &mut self.shared.notices),
+            Some(outbox) => outbox.send(at, transfer),
+        }
     }
 
     pub(super) fn rdma(&mut self) -> Option<&mut dyn Rdma> {

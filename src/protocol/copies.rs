@@ -51,7 +51,8 @@ fn deal(shares: &mut [Share], worker: usize, data: Buffer, room: Room) {
 
 /// Copies that must be finished before any rank runs.
 pub(super) struct Copies {
-    writes: Vec<(Buffer, WorldRank, RequestId)>,
+    /// Each with its receiver, and that rank's request.
+    pub writes: Vec<(Buffer, WorldRank, RequestId)>,
     pool: WorkerPool,
     /// By the receiver's worker, which leaves the data in the cache that will want it.
     shares: Vec<Share>,
@@ -68,16 +69,17 @@ impl Copies {
         self.writes.push((data, to, receive));
     }
 
+    /// The engines are numbered from rank `first`.
     #[inline]
-    pub(super) fn finish(&mut self, engines: &mut [ProgressEngine]) {
+    pub(super) fn finish(&mut self, first: usize, engines: &mut [ProgressEngine]) {
         if !self.writes.is_empty() {
-            self.carry_out(engines);
+            self.carry_out(first, engines);
         }
     }
 
-    fn carry_out(&mut self, engines: &mut [ProgressEngine]) {
+    fn carry_out(&mut self, first: usize, engines: &mut [ProgressEngine]) {
         for (data, to, receive) in self.writes.drain(..) {
-            let request = &mut engines[to.index()].state().requests[receive];
+            let request = &mut engines[to.index() - first].state().requests[receive];
             match std::mem::take(&mut request.buffer) {
                 Buffer::Room(room) => deal(&mut self.shares, self.pool.worker_of(to), data, room),
                 _ if request.error.is_some() || request.abandoned => {}

@@ -137,13 +137,15 @@ impl ProgressEngine {
                 continue;
             } else {
                 self.commands += 1;
-                self.computations += u32::from(matches!(command, Command::Compute(_)));
                 let is_send = matches!(command, Command::Send(_));
                 let phase = if is_send { Phase::Send } else { Phase::Service };
                 (phase, MessageId::new(self.rank, self.commands))
             };
-            let entry = self.queue.insert(Work::Command(command));
-            shared.events.push(at, Event::new(phase, id, self.rank, entry));
+            let is_computation = matches!(command, Command::Compute(_));
+            let event = Event::new(phase, id, self.rank, self.queue.insert(Work::Command(command)));
+            self.computations += u32::from(is_computation);
+            // A computation uses no shared part, so a region can keep it.
+            if is_computation { shared.events.push(at, event) } else { shared.queue(at, event) }
         }
         self.state = Some(state);
     }

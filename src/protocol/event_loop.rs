@@ -13,19 +13,18 @@ use super::ending::{Culprit, Ending, Summary};
 use super::engine::ProgressEngine;
 use super::event::{Event, Phase};
 use super::links::LinkSampler;
+use super::regions::{Regions, WORTH_DIVIDING};
 use super::schedule::Director;
 use super::state::{Pause, RankState};
 use super::supervisor::Supervisor;
+use super::turns::{self, Batch, Turns};
 use super::{
-    Journal, Observation, Observer, Observers, Schedule, Sink, polling, prefetch, sharing,
+    Journal, Observation, Observer, Observers, Schedule, Sink, notices, polling, prefetch, sharing,
 };
 use crate::error::Error;
-use crate::network::Notice;
 use crate::node::{Costs, Interconnect};
 use crate::observe::{Load, Site, Watch};
 use crate::sim::{Duration, Instant, Scheduler, Turn, WorkerPool, WorldRank};
-
-type Turns = Vec<Turn<Box<RankState>>>;
 
 /// A rank that has run ahead by this many computations, each of them an event, waits for the rest.
 const MOST_COMPUTATIONS: u32 = 1 << 12;
@@ -40,6 +39,8 @@ pub(crate) struct Limits {
 pub(crate) struct EventLoop {
     pub(super) engines: Vec<ProgressEngine>,
     pub(super) shared: Shared,
+    /// Present if the workers share the events.
+    regions: Option<Box<Regions>>,
     limits: Limits,
     links: Option<Box<LinkSampler>>,
     supervisor: Box<Supervisor>,
@@ -68,9 +69,12 @@ impl EventLoop {
         pool: WorkerPool,
     ) -> Self {
         let engine = |rank| ProgressEngine::new(WorldRank::new(rank), costs.shares_core);
+        let engines = (0..ranks as u32).map(engine).collect();
+        let shared = Shared::new(fabric, costs, ranks as u32, pool.clone());
         Self {
-            engines: (0..ranks as u32).map(engine).collect(),
-            shared: Shared::new(fabric, costs, ranks as u32, pool),
+            engines,
+            regions: Regions::new(&shared, ranks, pool),
+            shared,
             limits,
             links: None,
             supervisor: Box::default(),
@@ -81,11 +85,12 @@ impl EventLoop {
         }
     }
 
-    // The next five are called before the run.
+    // The next five are called before the run. Whatever watches or steers the whole machine needs
+    // the events in one queue, and so does away with the regions.
 
     /// Gives every rank an observer. They come back in [`Ending::observers`].
     pub(crate) fn observe<T: Observer>(&mut self, mut observer: impl FnMut(WorldRank) -> T) {
-        self.is_observed = true;
+        (self.is_observed, self.regions) = (true, None);
         for (rank, engine) in (0..).zip(&mut self.engines) {
             engine.state().add_observer(Box::new(observer(WorldRank::new(rank))));
         }
@@ -93,16 +98,19 @@ impl EventLoop {
 
     /// Has `sink` told of the load on that many links, as the run goes on.
     pub(crate) fn sample_links(&mut self, links: usize, sink: Box<dyn FnMut(Load) + Send>) {
+        self.regions = None;
         self.links = (links > 0).then(|| Box::new(LinkSampler::new(links, sink)));
     }
 
     /// Reads the counters at rising `instants`, and ends the run at `end` if it still goes on.
     pub(crate) fn supervise(&mut self, instants: Arc<[Instant]>, end: Option<(Instant, Error)>) {
+        self.regions.take_if(|_| !instants.is_empty() || end.is_some());
         *self.supervisor = Supervisor::new(instants, end, &mut self.shared);
     }
 
     /// Follows `schedule`, and writes what it chooses in `journal`.
     pub(crate) fn follow(&mut self, schedule: &Schedule, journal: Journal) {
+        self.regions = None;
         self.director = Director::start(schedule, journal, &mut self.engines, &mut self.shared);
     }
 
@@ -135,9 +143,8 @@ impl EventLoop {
             shared.sharing.accept(shared.fabric.node(rank), &state);
         }
         match &mut state.pause {
-            Pause::Yield if !is_overdue => shared.ready.defer(rank, clock),
-            Pause::Yield | Pause::All(_) | Pause::Exit(None) => {}
-            Pause::Until(until) => shared.set_timer(*until, Phase::Wake, rank),
+            Pause::Yield if is_overdue => {}
+            Pause::Yield | Pause::All(_) | Pause::Until(_) => turns::await_next(&state, shared),
             Pause::Exit(failure) => {
                 if let Some(error) = failure.take() {
                     shared.failure.offer(clock, Culprit::Rank(rank), *error);
@@ -161,10 +168,14 @@ impl EventLoop {
         while let Some((target, batch, at)) = self.shared.completed_batches.pop() {
             self.engines[target.index()].state().observe(|| Observation::BatchCompleted(batch, at));
         }
+        // With regions, notices wait until their turn in virtual time, so that many go together.
+        let mut first_notice = Instant::NEVER;
         loop {
-            let shared = &mut self.shared;
+            let Self { shared, regions, engines, .. } = self;
             let stop = shared.ready.horizon.min(shared.failure.just_after());
-            let (next, due) = (shared.events.next(), shared.fabric.network.due());
+            let in_regions = regions.as_ref().map_or(Instant::NEVER, |regions| regions.next());
+            let own = shared.events.next();
+            let (next, due) = (own.min(in_regions).min(first_notice), shared.fabric.network.due());
             if due <= next && due < stop {
                 if self.limits.watch.reach(due) {
                     return;
@@ -173,12 +184,26 @@ impl EventLoop {
                 if let Some(links) = self.links.as_mut().filter(|links| due >= links.due) {
                     links.read(&mut *shared.fabric.network, due);
                 }
-                shared.fabric.network.advance(next.min(stop), &mut shared.notices);
-            } else if next < stop
+                let (known, last) = (shared.notices.len(), stop - Duration::from_picos(1));
+                shared.fabric.network.advance(next.min(last), &mut shared.notices);
+                if regions.is_some() {
+                    first_notice = first_notice.min(notices::earliest(&shared.notices[known..]));
+                    continue;
+                }
+            } else if !shared.notices.is_empty() {
+                // They are passed on below.
+            } else if in_regions <= own
+                && in_regions < stop
+                && let Some(regions) = regions
+            {
+                regions.run_window(stop, engines, shared);
+                first_notice = notices::earliest(&shared.notices);
+                continue;
+            } else if own < stop
                 && let Some((at, event)) = shared.events.pop()
             {
                 if shared.events.upcoming(1).is_some() {
-                    prefetch::for_events(&shared.events, &self.engines);
+                    prefetch::for_events(&shared.events, 0, engines);
                 }
                 self.handle(at, event);
             } else {
@@ -186,6 +211,7 @@ impl EventLoop {
             }
             if !self.shared.notices.is_empty() {
                 self.take_notices();
+                first_notice = Instant::NEVER;
             }
         }
     }
@@ -198,20 +224,7 @@ impl EventLoop {
             Phase::Director => {
                 self.director.iter_mut().for_each(|it| it.tick(now, engines, shared))
             }
-            Phase::Wake => {
-                let state = engines[event.rank.index()].state();
-                if matches!(state.pause, Pause::Until(until) if until == now) {
-                    (state.clock, state.pause) = (now, Pause::Yield);
-                    shared.ready.wake(event.rank, now);
-                    // What a rank sees of a window depends on how far the event loop has come.
-                    if state.polling.wants_bound && shared.windows.is_empty() {
-                        let bound =
-                            polling::quiet_until(event.rank, engines, shared.ready.lookahead);
-                        let polling = &mut engines[event.rank.index()].state().polling;
-                        polling.quiet_until = bound.unwrap_or_default();
-                    }
-                }
-            }
+            Phase::Wake => turns::wake(now, engines[event.rank.index()].state(), shared),
             phase => {
                 engines[event.rank.index()].handle(now, event, shared);
                 while phase == Phase::Service
@@ -226,38 +239,37 @@ impl EventLoop {
         }
     }
 
-    /// Passes each of the network's notices to the rank that it is for.
     #[inline]
     fn take_notices(&mut self) {
-        let Self { engines, shared, .. } = self;
-        let mut notices = std::mem::take(&mut shared.notices);
-        let mut rest = notices.drain(..);
-        while let Some(notice) = rest.next() {
-            if rest.len() > 0 {
-                prefetch::for_notices(rest.as_slice(), engines);
+        let Self { engines, shared, regions, .. } = self;
+        match regions {
+            Some(regions) if shared.notices.len() >= WORTH_DIVIDING => {
+                regions.take_notices(engines, shared);
             }
-            match notice {
-                Notice::Sent { token, at } => {
-                    engines[token.sender.index()].frame_left(token.entry, at, shared);
-                }
-                Notice::Arrived { token, at } => {
-                    let (to, frame) = engines[token.sender.index()].take_frame(token.entry);
-                    engines[to.index()].frame_arrived(frame, at, shared);
-                }
-                Notice::Finished { member, request, at, data, cause } => {
-                    engines[member.index()].collective_finished((request, at), data, cause, shared);
-                }
-                Notice::Mismatch { member, at, problem } => {
-                    shared.fail(at, member, Error::CollectiveMismatch(problem));
-                }
-                Notice::Failed { node, at, problem } => {
-                    let rank = shared.fabric.layout().first_rank_on(node);
-                    shared.fail(at, rank, Error::Hardware(problem));
-                }
-            }
+            _ => notices::pass_on(0, engines, shared),
         }
-        drop(rest);
-        shared.notices = notices;
+    }
+
+    #[inline]
+    fn finish_copies(&mut self) {
+        let Self { engines, shared, regions, .. } = self;
+        match regions {
+            Some(regions) if shared.copies.writes.len() >= WORTH_DIVIDING => {
+                regions.finish_copies(engines, shared);
+            }
+            _ => shared.copies.finish(0, engines),
+        }
+    }
+
+    /// Tells the ranks that have been woken in a poll for how long they can go on polling alone.
+    #[inline(never)]
+    fn bound_polls(&mut self) {
+        let Self { engines, shared: Shared { ready, windows, .. }, .. } = self;
+        // What a rank sees of a window depends on how far the event loop has come.
+        for rank in ready.polling.drain(..).filter(|_| windows.is_empty()) {
+            let bound = polling::quiet_until(rank, engines, ready.lookahead);
+            engines[rank.index()].state().polling.quiet_until = bound.unwrap_or_default();
+        }
     }
 
     #[inline]
@@ -266,9 +278,12 @@ impl EventLoop {
             // Ranks come back in an order that depends on the host.
             turns.sort_unstable_by_key(|turn| turn.rank);
         }
+        if let Some(regions) = self.regions.as_mut().filter(|_| turns.len() >= WORTH_DIVIDING) {
+            regions.accept(turns, self.limits.time, (&mut self.engines, &mut self.shared));
+        }
         let mut returned = turns.drain(..);
         while let Some(Turn { rank, state }) = returned.next() {
-            prefetch::for_turns(returned.as_slice(), &self.engines);
+            prefetch::for_turns(returned.as_slice(), 0, &self.engines);
             self.accept(rank, state);
         }
         drop(returned);
@@ -278,8 +293,11 @@ impl EventLoop {
         let ready = &mut self.shared.ready;
         ready.horizon = ready.horizon.min(ready.yielded_horizon);
         self.advance();
-        let Shared { copies, ready, failure, .. } = &mut self.shared;
-        copies.finish(&mut self.engines);
+        self.finish_copies();
+        if !self.shared.ready.polling.is_empty() {
+            self.bound_polls();
+        }
+        let Shared { ready, failure, .. } = &mut self.shared;
         if self.limits.watch.is_stopped() {
             failure.force(Error::Interrupted { at: self.limits.watch.now() });
             return self.stop(turns, Vec::new());
@@ -313,16 +331,14 @@ impl EventLoop {
             ready.yielded_horizon = Instant::NEVER;
             self.hold_back(settled);
         }
-        let ready = &mut self.shared.ready;
-        let is_crowd = 2 * ready.woken.len() > self.engines.len();
-        for rank in ready.woken.drain(..) {
-            if let Some(mut state) = self.engines[rank.index()].state.take() {
-                (state.settled, state.is_in_crowd) = (settled, is_crowd);
-                if state.shares_memory {
-                    state.began = state.resumes_at();
-                }
-                turns.push(Turn { rank, state });
+        let Self { engines, shared, regions, .. } = self;
+        let woken = &mut shared.ready.woken;
+        let batch = Batch { settled, is_crowd: 2 * woken.len() > engines.len() };
+        match regions {
+            Some(regions) if woken.len() >= WORTH_DIVIDING => {
+                regions.hand_out(turns, batch, (engines, shared));
             }
+            _ => batch.hand_out(woken, 0, engines, turns),
         }
     }
 

@@ -27,10 +27,12 @@ mod matching;
 mod messages;
 #[cfg(feature = "native")]
 pub(crate) mod native;
+mod notices;
 mod observer;
 mod operator;
 mod polling;
 mod prefetch;
+mod regions;
 mod request;
 mod rma;
 mod schedule;
@@ -42,6 +44,7 @@ mod state;
 mod supervisor;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod working_set;
 
 pub(crate) use call_sites::CallSites;

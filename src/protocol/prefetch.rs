@@ -2,11 +2,14 @@
 //!
 //! With many ranks, each step from an event to its engine, its work, its rank's state and its
 //! request would otherwise wait for memory. So each step is taken a few events before the next.
+//!
+//! Engines are numbered from rank `first`, and may be those of one region only.
 
 use super::RankState;
 use super::engine::{ProgressEngine, Work};
 use super::event::Event;
 use super::frame::Frame;
+use super::state::Command;
 use crate::network::{Notice, Token};
 use crate::sim::{Calendar, RequestId, Turn, prefetch, prefetch_lines};
 
@@ -39,9 +42,10 @@ impl ProgressEngine {
 }
 
 #[inline]
-pub(super) fn for_events(events: &Calendar<Event>, engines: &[ProgressEngine]) {
+pub(super) fn for_events(events: &Calendar<Event>, first: usize, engines: &[ProgressEngine]) {
     let at = |step: usize| {
-        events.upcoming(AHEAD[step]).map(|event| (&engines[event.rank.index()], event.entry))
+        let event = events.upcoming(AHEAD[step])?;
+        Some((&engines[event.rank.index() - first], event.entry))
     };
     at(0).inspect(|(engine, _)| whole(*engine));
     if let Some((engine, entry)) = at(1) {
@@ -54,6 +58,13 @@ pub(super) fn for_events(events: &Calendar<Event>, engines: &[ProgressEngine]) {
         prefetch(&**message);
         engine.first_posted().map(prefetch);
     }
+    if let Some((engine, entry)) = at(2)
+        && let Some(Work::Command(Command::Join(join))) = engine.queue.get(entry)
+    {
+        // The rank's own worker has written these, and a join is handled by the leader.
+        prefetch(&**join);
+        engine.state.as_ref().map(|state| &state.spares).map(prefetch);
+    }
     if let Some((engine, entry)) = at(3)
         && let Some(Work::Arrived(frame)) = engine.queue.get(entry)
     {
@@ -64,8 +75,8 @@ pub(super) fn for_events(events: &Calendar<Event>, engines: &[ProgressEngine]) {
 }
 
 #[inline]
-pub(super) fn for_notices(notices: &[Notice], engines: &[ProgressEngine]) {
-    let work = |token: &Token| engines[token.sender.index()].queue.get(token.entry);
+pub(super) fn for_notices(notices: &[Notice], first: usize, engines: &[ProgressEngine]) {
+    let work = |token: &Token| engines[token.sender.index() - first].queue.get(token.entry);
     // The rank that a notice is for, and the request that it completes.
     let target = |notice: &Notice| match notice {
         Notice::Sent { token, .. } | Notice::Arrived { token, .. } => {
@@ -89,9 +100,9 @@ pub(super) fn for_notices(notices: &[Notice], engines: &[ProgressEngine]) {
     };
     let at = |step: usize| {
         let (rank, request) = target(notices.get(AHEAD[step])?)?;
-        Some((&engines[rank.index()], request))
+        Some((engines.get(rank.index().wrapping_sub(first))?, request))
     };
-    token(AHEAD[0] + 4).inspect(|token| prefetch(&engines[token.sender.index()]));
+    token(AHEAD[0] + 4).inspect(|token| prefetch(&engines[token.sender.index() - first]));
     token(AHEAD[0]).and_then(work).map(whole);
     at(1).inspect(|(engine, _)| whole(*engine));
     match at(2) {
@@ -106,13 +117,13 @@ pub(super) fn for_notices(notices: &[Notice], engines: &[ProgressEngine]) {
 
 /// For the ranks that come back next. Another core may have written their states.
 #[inline]
-pub(super) fn for_turns(turns: &[Turn<Box<RankState>>], engines: &[ProgressEngine]) {
+pub(super) fn for_turns(turns: &[Turn<Box<RankState>>], first: usize, engines: &[ProgressEngine]) {
     if let Some(near) = turns.get(AHEAD[3]) {
         near.state.commands.iter().take(8).for_each(prefetch);
-        engines[near.rank.index()].queue.next_free().map(whole);
+        engines[near.rank.index() - first].queue.next_free().map(whole);
         if let Some(far) = turns.get(AHEAD[1]) {
             prefetch(&*far.state);
-            prefetch(&engines[far.rank.index()]);
+            prefetch(&engines[far.rank.index() - first]);
         }
     }
 }

@@ -406,11 +406,12 @@ impl Options {
         if self.compute_mode().scale().is_some_and(|scale| !(scale > 0.0 && scale.is_finite())) {
             return Err(Error::Config("the scale of computation must be above 0".into()));
         }
+        // This heeds the process's CPU set, and the quotas of its control group and of those above.
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         match self.jobs {
             Some(0) => Err(Error::Config("0 jobs can run nothing; use 1 or more".to_owned())),
-            // More workers than cores gain nothing. Up to four let a small host test the hand-offs.
-            jobs => Ok(jobs.map_or(cores, |jobs| jobs.min(cores.max(4)))),
+            // More workers than cores gain nothing. Up to 16 let a small host test the hand-offs.
+            jobs => Ok(jobs.map_or(cores, |jobs| jobs.min(cores.max(16)))),
         }
     }
 }

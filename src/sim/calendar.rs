@@ -35,6 +35,17 @@ impl<T: Ord + Copy> Calendar<T> {
         self.next
     }
 
+    /// About how many events come before `end`, which is near. It is zero only if none does.
+    #[inline]
+    pub(crate) fn about_before(&self, end: Instant) -> usize {
+        if self.next >= end {
+            return 0;
+        }
+        let sorted = self.current.len() - self.current.partition_point(|event| event.0 >= end);
+        let unsorted = if self.wheel.earliest() < end { self.wheel.first_len() } else { 0 };
+        (sorted + self.late.len() + unsorted).max(1)
+    }
+
     /// The event that is `ahead` places from the front, if it is in the sorted bucket. For
     /// prefetching.
     #[inline]

@@ -101,6 +101,7 @@ fn an_overflow_names_the_rank_and_the_flag() {
         ("bgl:4x1x1", 2, vec![("MIDPLANE_CARRIER", "threads")]),
         ("bgl:4x1x1", 2, vec![("MIDPLANE_CARRIER", "fibers")]),
         ("bgl:4x1x1", 2, vec![("MIDPLANE_CARRIER", "fibers"), by_mprotect]),
+        ("bgl:4x1x1", 2, vec![("MIDPLANE_CARRIER", "fibers"), ("MIDPLANE_KEEP_THREADS", "1")]),
         // More stacks than the host has mappings for, if each kept its guard.
         ("bgl:40x32x32", 40_958, vec![by_mprotect]),
     ] {

@@ -92,3 +92,4 @@ mod user_algorithms;
 mod validate;
 mod windows;
 mod work;
+mod workers;

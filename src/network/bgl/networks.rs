@@ -175,6 +175,12 @@ impl Network for Networks {
         self.barrier.count(counters);
     }
 
+    fn lookahead(&self) -> Option<Duration> {
+        // A flow that its processors hold up can arrive as it ends.
+        let least = if self.flows.is_some() { Duration::ZERO } else { self.torus.lookahead() };
+        (!self.noisy).then_some(least)
+    }
+
     fn collectives(&mut self) -> Option<&mut dyn Collectives> {
         Some(self)
     }

@@ -139,7 +139,7 @@ impl Rig {
         self.now += Duration::from_nanos(nanos);
         self.event_loop.shared.ready.horizon = self.now;
         self.event_loop.advance();
-        self.event_loop.shared.copies.finish(&mut self.event_loop.engines);
+        self.event_loop.shared.copies.finish(0, &mut self.event_loop.engines);
     }
 
     /// When a request completes, as far as is known.

@@ -36,7 +36,7 @@ use timing::Timing;
 use super::TorusConfig;
 use crate::network::{Noise, Notice, Token};
 use crate::observe::Counters;
-use crate::sim::{Instant, NodeId, Slab, WorkerPool};
+use crate::sim::{Duration, Instant, NodeId, Slab, WorkerPool};
 
 /// `advance` returns after this many windows, so that a run can be watched and stopped.
 const WINDOWS_A_CALL: usize = 64;
@@ -141,6 +141,11 @@ impl Torus {
             Instant::NEVER => Instant::NEVER,
             first => self.shards[0].wheel.bucket(first).0,
         }
+    }
+
+    /// A packet is reported when it has left or been read, at least this long after its router woke.
+    pub(crate) fn lookahead(&self) -> Duration {
+        self.settings.timing.to_drain(self.settings.least_chunks)
     }
 
     /// Runs the windows that start by `limit`, and stops after one that has something to report.

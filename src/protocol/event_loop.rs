@@ -130,6 +130,9 @@ impl EventLoop {
         };
         let (readings, polls) = (self.supervisor.into_readings(), polls.unwrap_or(0));
         let overdue = self.overdue.unwrap_or_default().1;
+        if let Some(regions) = &self.regions {
+            regions.free(self.engines);
+        }
         Ending { outcome, at, counters, snapshots, observers, readings, polls, overdue }
     }
 

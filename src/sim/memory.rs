@@ -49,7 +49,6 @@ pub(crate) fn prefer_huge_pages<T>(table: &Vec<T>) {
 ///
 /// # Safety
 /// The ranges are private mappings of the caller's, whose contents are no longer needed.
-#[cfg(feature = "cli")]
 pub(crate) unsafe fn release_pages(ranges: &[std::ops::Range<usize>], threads: usize) {
     let release = |share: usize| {
         for range in ranges {

@@ -144,6 +144,18 @@ impl Regions {
         self.work((engines, shared), &|region| region.copying, &Region::finish_copies);
     }
 
+    /// Frees the engines of a run that is over, each region's on a thread of its own.
+    pub(super) fn free(&self, mut engines: Vec<ProgressEngine>) {
+        std::thread::scope(|scope| {
+            for region in (1..self.regions.len()).rev() {
+                let own = engines.split_off(region * self.size as usize);
+                // If the host refuses the thread, they are freed here.
+                let _ = std::thread::Builder::new().spawn_scoped(scope, || drop(own));
+            }
+            drop(engines);
+        });
+    }
+
     /// Handles the events of the next window, which begins with one of a region's and ends by `stop`.
     /// The network has nothing to do until after its beginning, and no notice is waiting.
     pub(super) fn run_window(

@@ -166,6 +166,7 @@ fn spawn<'a, M: 'static>(rank: WorldRank, stack: Stack<'a>, body: Body<'a, M>) -
         yielder.set(None);
         state
     };
+    stack.prepare();
     // SAFETY: the closure borrows `body` for 'a, and the fiber's type carries 'a through its
     // stack, so the fiber cannot be resumed after that borrow ends.
     unsafe { Coroutine::with_stack_unchecked(stack, run_rank) }
@@ -178,7 +179,7 @@ pub(crate) fn run_on_fibers<S: Scheduler>(
     pool: &WorkerPool,
     body: Body<'_, S::State>,
 ) -> io::Result<S> {
-    let stacks = &Stacks::reserve(plan.ranks, plan.stack_bytes)?;
+    let stacks = &Stacks::reserve(plan.ranks, plan.stack_bytes, plan.workers)?;
     // The variable is for programs that need their kernel thread, and lets tests take that path.
     let may_switch =
         thread_locals::can_switch() && std::env::var_os("MIDPLANE_KEEP_THREADS").is_none();

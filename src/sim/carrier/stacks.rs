@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use corosensei::stack::StackPointer;
 
-use crate::sim::WorldRank;
+use crate::sim::{WorldRank, release_pages};
 
 /// One page would do for Rust, which probes every page of a large frame. C may skip some.
 const GUARD: usize = 64 << 10;
@@ -19,6 +19,8 @@ const MADV_GUARD_INSTALL: libc::c_int = 102;
 /// Without that, a guard splits the mapping, and a process commonly gets 65,530 of those. So only
 /// this many stacks keep their guard. The others are guarded only while they run.
 const PERMANENT_GUARDS: usize = 8_192;
+/// The pages of fewer stacks are not worth a thread to give them back.
+const STACKS_A_RELEASER: usize = 256;
 
 /// The stacks of one run.
 #[derive(Debug)]
@@ -28,6 +30,9 @@ pub(super) struct Stacks {
     stride: usize,
     /// How many stacks, from the first, are always guarded.
     permanent: usize,
+    /// Guards live in the page tables, and each worker installs those of its own stacks.
+    is_advised: bool,
+    workers: usize,
 }
 
 /// One fiber's stack.
@@ -41,7 +46,7 @@ pub(super) struct Stack<'a> {
 pub(super) struct Guarded<'a>(Option<Stack<'a>>);
 
 impl Stacks {
-    pub(super) fn reserve(count: usize, bytes: usize) -> io::Result<Self> {
+    pub(super) fn reserve(count: usize, bytes: usize, workers: usize) -> io::Result<Self> {
         // The variable lets tests take the path of older kernels.
         let may_advise = std::env::var_os("MIDPLANE_GUARD_BY_MPROTECT").is_none();
         let stride = GUARD + bytes.next_multiple_of(GUARD) + STAGGER;
@@ -63,9 +68,17 @@ impl Stacks {
         if start == libc::MAP_FAILED {
             return Err(explain(io::Error::last_os_error()));
         }
-        let mut stacks = Self { start: start.expose_provenance(), count, stride, permanent: count };
+        let mut stacks = Self {
+            start: start.expose_provenance(),
+            count,
+            stride,
+            permanent: count,
+            is_advised: false,
+            workers,
+        };
         stacks.keep_pages_small();
-        if !(may_advise && stacks.all().all(Stack::install_guard)) {
+        stacks.is_advised = may_advise && stacks.all().take(1).all(Stack::install_guard);
+        if !stacks.is_advised {
             stacks.permanent = count.min(PERMANENT_GUARDS);
             let protect = |stack: Stack<'_>| stack.protect(libc::PROT_NONE);
             stacks.all().take(stacks.permanent).try_for_each(protect).map_err(explain)?;
@@ -95,8 +108,15 @@ impl Stacks {
 
 impl Drop for Stacks {
     fn drop(&mut self) {
+        let all = self.start..self.start + self.count * self.stride;
+        let releasers = self.workers.min(self.count / STACKS_A_RELEASER);
         // SAFETY: this is the whole mapping, and every fiber on it borrowed `self`, so is gone.
-        unsafe { libc::munmap(pointer(self.start), self.count * self.stride) };
+        unsafe {
+            if releasers > 1 {
+                release_pages(std::slice::from_ref(&all), releasers);
+            }
+            libc::munmap(pointer(all.start), all.len());
+        }
     }
 }
 
@@ -108,6 +128,20 @@ impl<'a> Stack<'a> {
         bottom..bottom + GUARD
     }
 
+    /// Call before the stack is first used.
+    pub(super) fn prepare(self) {
+        if self.stacks.is_advised && !self.install_guard() {
+            self.lose_guard(io::Error::last_os_error());
+        }
+    }
+
+    /// Running unguarded could corrupt a neighbour, and other workers cannot be unwound.
+    #[cold]
+    fn lose_guard(self, error: io::Error) -> ! {
+        eprintln!("midplane: cannot guard the stack of rank {}: {error}", self.index);
+        std::process::exit(1);
+    }
+
     /// Call before running on the stack, and keep the result until it is left again.
     #[inline]
     pub(super) fn enter(self) -> Guarded<'a> {
@@ -115,9 +149,7 @@ impl<'a> Stack<'a> {
             return Guarded(None);
         }
         if let Err(error) = self.protect(libc::PROT_NONE) {
-            // Running unguarded could corrupt a neighbour, and other workers cannot be unwound.
-            eprintln!("midplane: cannot guard the stack of rank {}: {error}", self.index);
-            std::process::exit(1);
+            self.lose_guard(error);
         }
         Guarded(Some(self))
     }
@@ -153,7 +185,7 @@ impl Drop for Guarded<'_> {
 }
 
 // SAFETY: the range is mapped, aligned and far above the least size. It has a guard at its limit
-// whenever its fiber runs (see `enter`), and each rank gets one fiber, so nothing else uses it.
+// whenever its fiber runs (see `prepare` and `enter`), and each rank gets one fiber, so nothing else uses it.
 unsafe impl corosensei::stack::Stack for Stack<'_> {
     #[inline]
     fn base(&self) -> StackPointer {

@@ -119,9 +119,12 @@ impl Torus {
     #[cold]
     fn build_routers(&mut self) {
         let (nodes, size) = (self.settings.geometry.nodes(), self.shard_nodes);
-        let shard =
-            |first: u32| Box::new(Shard::new(&self.settings, first..nodes.min(first + size)));
-        self.shards = (0..nodes).step_by(size as usize).map(shard).collect();
+        let mut shards: Vec<_> = (0..nodes).step_by(size as usize).map(|it| (it, None)).collect();
+        let build = |(first, shard): &mut (u32, Option<Box<Shard>>)| {
+            *shard = Some(Box::new(Shard::new(&self.settings, *first..nodes.min(*first + size))));
+        };
+        self.pool.for_each(&mut shards, |_| 1, 1, build);
+        self.shards = shards.into_iter().filter_map(|(_, shard)| shard).collect();
     }
 
     #[inline]

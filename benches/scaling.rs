@@ -8,7 +8,8 @@ mod support;
 
 use std::f64::consts::PI;
 use std::hint::black_box;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread;
 use std::time::Instant;
 
@@ -17,7 +18,7 @@ use support::{Arguments, Result, at_least, at_most, cores, median, table};
 
 const USAGE: &str = "\
 usage: cargo bench --bench scaling [-- [PART] [--runs N]]
-  PART      memory, growth, networks, stencil or cores (all of them)
+  PART      memory, growth, networks, stencil, cores or busy (all of them)
   --runs N  take the median of N runs (3)";
 
 /// The machines that are compared, with their nodes.
@@ -269,18 +270,115 @@ fn two_cores(runs: usize) -> Result<()> {
         let (speed_up, target) = (one / two, at_least(one / two, 1.7));
         println!("| {carrier} | {one:.3} | {two:.3} | {speed_up:.2} | {target} |");
     }
+    workloads_on_two_cores(runs)
+}
+
+/// One of the C programs in `workloads/`, compiled, with its machine and its arguments.
+struct Workload(PathBuf, &'static str, &'static str);
+
+impl Workload {
+    fn new(machine: &'static str, command: &'static str) -> Result<Self> {
+        let (name, arguments) = command.split_once(' ').ok_or("a workload has arguments")?;
+        let source = format!("{}/benches/workloads/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+        support::measure(support::command().args(["cc", "-O2", &source, "-o"]).arg(&program))?;
+        Ok(Self(program, machine, arguments))
+    }
+
+    /// The seconds of the whole process with each set of flags. All must print the same.
+    fn seconds<const N: usize>(&self, flags: [&str; N]) -> Result<[f64; N]> {
+        let (Self(program, machine, arguments), mut first) = (self, None);
+        let mut seconds = [0.0; N];
+        for (flags, seconds) in flags.iter().zip(&mut seconds) {
+            let mut command = support::command();
+            command.args(["run", "--quiet", "--machine", machine]).args(flags.split_whitespace());
+            let (cost, text) = support::measure(command.arg(program).args(arguments.split(' ')))?;
+            if *first.get_or_insert_with(|| text.clone()) != text {
+                return Err(format!("{command:?} printed something else").into());
+            }
+            *seconds = cost.seconds;
+        }
+        Ok(seconds)
+    }
+}
+
+/// The last three have little that two cores could share, and must not lose much by trying.
+fn workloads_on_two_cores(runs: usize) -> Result<()> {
+    let columns = ["workload", "machine", "1 job s", "2 jobs s", "speed-up", "target"];
+    table("C programs on fibers, from start to exit", &columns);
+    for (machine, command, least) in [
+        ("bgl:16x16x16", "halo 16 16 16 2048 2", Some(1.7)),
+        ("bgl:16x16x16", "halo 16 16 16 2048 20", Some(1.7)),
+        ("bgl:8x8x8", "halo 8 8 8 2048 20", None),
+        ("bgl:8x8x8", "bcast 65536 20", None),
+        ("bgl:8x8x8", "alltoall 256 2", None),
+        ("bgl:8x8x8", "allreduce 1 200", Some(0.9)),
+        ("bgl:2x2x2", "halo 2 2 2 64 10000", Some(0.9)),
+        ("bgl:2x2x2", "pingpong 8 200000 7", Some(0.9)),
+    ] {
+        let workload = Workload::new(machine, command)?;
+        let flags = ["--carrier fibers --jobs 1", "--carrier fibers --jobs 2"];
+        let [one, two] = medians(runs, || workload.seconds(flags))?;
+        let (speed_up, target) = (one / two, least.map(|least| at_least(one / two, least)));
+        let target = target.unwrap_or_default();
+        println!("| `{command}` | {machine} | {one:.3} | {two:.3} | {speed_up:.2} | {target} |");
+    }
+    Ok(())
+}
+
+/// A process that only spins, for as long as this lives.
+struct Busy(Child);
+
+impl Busy {
+    fn start() -> Result<Self> {
+        // It also ends by itself if this process is killed.
+        let spin = "while kill -0 $PPID; do :; done";
+        Ok(Self(Command::new("sh").args(["-c", spin]).stderr(Stdio::null()).spawn()?))
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// Short, frequent exchanges suffer most if they wait for a core that another process has.
+fn busy_host(runs: usize) -> Result<()> {
+    let count = 2 * cores();
+    let columns = ["workload", "fibers, 1 job s", "default s", "ratio", "target"];
+    let threads = ["threads, 1 job s", "threads s", "ratio"];
+    table(&format!("Beside {count} busy processes"), &[&columns[..], &threads].concat());
+    for (machine, command) in [
+        ("bgl:2x2x2", "halo 2 2 2 64 3000"),
+        ("bgl:2x2x2", "pingpong 8 30000 7"),
+        ("bgl:8x8x8", "halo 8 8 8 2048 5"),
+    ] {
+        let workload = Workload::new(machine, command)?;
+        let _busy = (0..count).map(|_| Busy::start()).collect::<Result<Vec<_>>>()?;
+        let flags =
+            ["--carrier fibers --jobs 1", "", "--carrier threads --jobs 1", "--carrier threads"];
+        let [one, default, one_thread, threads] = medians(runs, || workload.seconds(flags))?;
+        let (ratio, target) = (default / one, at_most(default / one, 2.0));
+        println!(
+            "| `{command}` | {one:.3} | {default:.3} | {ratio:.2} | {target} | {one_thread:.3} | \
+             {threads:.3} | {:.2} |",
+            threads / one_thread
+        );
+    }
     Ok(())
 }
 
 fn measure(arguments: &Arguments) -> Result<()> {
     type Part = fn(usize) -> Result<()>;
     // Memory comes first, as a child's peak starts from that of this process.
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 6] = [
         ("memory", memory),
         ("growth", growth),
         ("networks", networks),
         ("stencil", stencil),
         ("cores", two_cores),
+        ("busy", busy_host),
     ];
     let chosen: Vec<_> = parts.into_iter().filter(|(name, _)| arguments.selects(name)).collect();
     if chosen.is_empty() {

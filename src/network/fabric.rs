@@ -49,6 +49,8 @@ pub(crate) struct Fabric {
     pub nic_latency: Duration,
     /// Between the messages of one NIC.
     pub nic_gap: Duration,
+    /// Of the processor that runs RMA handlers.
+    pub nic_cycles_a_second: f64,
     /// The share of their NICs' rate at which the system's other nodes send to random others.
     pub background: f64,
 }

@@ -89,8 +89,9 @@ impl FromStr for Fault {
             return bit_errors(value.trim()).map(Self);
         }
         let examples = Machine::fault_examples();
-        let mut known = examples.iter().filter_map(|it| Some((it.split_once('=')?.0, it)));
-        let Some((name, example)) = known.find(|(known, _)| *known == name) else {
+        let known = examples.iter().filter_map(|&it| Some((it.split_once('=')?.0, it)));
+        let (names, forms): (Vec<_>, Vec<_>) = known.filter(|(known, _)| *known == name).unzip();
+        let Some(&name) = names.first() else {
             let timed = examples.join(", ");
             return Err(Error::Config(format!(
                 "unknown fault {text:?}; give a bit error rate, such as ber=1e-6, or a fault with \
@@ -100,7 +101,8 @@ impl FromStr for Fault {
         let is_place = |place: &str| !place.trim().is_empty() && !place.contains(char::is_control);
         let Some((place, time)) = value.split_once('@').filter(|(place, _)| is_place(place)) else {
             return Err(Error::Config(format!(
-                "the fault {text:?} needs a place and a time, as in {example}"
+                "the fault {text:?} needs a place and a time, as in {}",
+                forms.join(" or ")
             )));
         };
         let (place, at) = (place.trim().to_lowercase(), Instant::START + time.parse::<Duration>()?);

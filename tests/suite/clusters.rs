@@ -335,3 +335,11 @@ fn a_barrier_in_hardware_takes_its_gates_and_hops() {
     assert_near(time(",barrier.gate=1100ns") - time(""), 6.0, 1e-6);
     assert_near(time(",switch.latency=180ns") - time(""), 0.6, 1e-6);
 }
+
+#[test]
+fn a_fault_without_a_time_is_shown_in_the_form_that_a_cluster_takes() {
+    let advice = "dead-link=g0.s0-g0.s2".parse::<midplane::Fault>().unwrap_err().to_string();
+    let example = advice.split(' ').find(|word| word.starts_with("dead-link=g0.s0")).unwrap();
+    let options = Options::new().fault(example.parse().unwrap());
+    assert!(machine("dragonfly:128").network(&options).is_ok(), "{advice}");
+}

@@ -109,6 +109,7 @@ pub(super) fn fabric(
         nic_bytes_a_second: settings.value("nic.bandwidth") * 1e6,
         nic_latency: settings.duration("nic.latency"),
         nic_gap: settings.duration("nic.gap"),
+        nic_cycles_a_second: settings.value("nic.clock") * 1e6,
         background,
     }
 }

@@ -54,7 +54,12 @@ pub(super) const REGISTRATION: Registration = Registration {
         ("dragonfly:1024", "a generic cluster on a dragonfly; also dragonfly+:1024"),
         ("torus:4x4x4x4x2", "a generic cluster on a torus of up to eight axes; also mesh:4x4"),
     ],
-    faults: &[],
+    faults: &[
+        "noisy-link=h0-g0.s0:1e-5@2ms",
+        "slow-link=g0.s0-g0.s2:4@2ms",
+        "dead-link=g0.s0-g0.s2@2ms",
+        "dead-node=h3@2ms",
+    ],
     start,
 };
 

@@ -8,7 +8,7 @@ use crate::machine::Provenance::Assumed;
 use crate::machine::hardware::{self, Figure, GIB, KIB, MIB};
 use crate::machine::settings::Spec;
 use crate::machine::software;
-use crate::machine::units::Unit::{Bytes, Count, MegabytesASecond, Nanoseconds};
+use crate::machine::units::Unit::{Bytes, Count, MegabytesASecond, Megahertz, Nanoseconds};
 
 const NODES: f64 = MOST_NODES as f64;
 
@@ -128,6 +128,8 @@ const COMMON: &[Spec] = &[
     delay("nic.fetch", 400.0, "what a longer one waits to be read from memory"),
     delay("nic.matching", 0.0, "what an envelope adds, where the NIC matches it"),
     delay("nic.rendezvous", 1000.0, "setting up the RDMA of a long message"),
+    Spec::new("nic.clock", (1000.0, Megahertz), 1.0..=1e5, Assumed,
+        "the NIC's processor, which runs RMA handlers"),
 
     latency("message.cache_latency", 50.0, "between two cores that share their last cache"),
     latency("message.socket_latency", 200.0, "between other cores of one socket"),

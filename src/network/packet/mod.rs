@@ -34,8 +34,6 @@ use routes::{Route, Router};
 const BUCKET: Duration = Duration::from_picos(4096);
 /// `advance` returns after so many events, so that the run can be watched and interrupted.
 const EVENTS_A_CALL: u32 = 1 << 14;
-/// A cycle of the NIC's processor, which runs RMA handlers. It is assumed.
-const HANDLER_CYCLE: Duration = Duration::from_nanos(1);
 
 /// The events of one instant come in this order, which depends on no slot or index of the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -275,8 +273,8 @@ impl Rdma for Packets {
         self.totals.handler_cycles = self.totals.handler_cycles.saturating_add(cycles);
         let bytes = spans.iter().map(|span| span.length as u64).sum();
         let free = self.handlers.entry(node).or_default();
-        *free =
-            at.max(*free) + HANDLER_CYCLE * cycles + self.speeds[usize::from(SINK)].0.time(bytes);
+        let handler = Rate::per_second(self.fabric.nic_cycles_a_second).time(cycles);
+        *free = at.max(*free) + handler + self.speeds[usize::from(SINK)].0.time(bytes);
         *free
     }
 }

@@ -27,6 +27,7 @@ pub(super) fn fabric(topology: Topology) -> Fabric {
         nic_bytes_a_second: 2e10,
         nic_latency: Duration::from_nanos(200),
         nic_gap: Duration::ZERO,
+        nic_cycles_a_second: 1e9,
         background: 0.0,
     }
 }
@@ -437,4 +438,11 @@ fn a_hop_costs_about_one_event() {
     let Totals { events, hops, packets, .. } = bench.network.totals;
     // Each packet also passes two NICs.
     assert!(events < (hops + 2 * packets) * 5 / 4, "{events} events for {hops} hops");
+}
+
+#[test]
+fn handlers_run_at_the_clock_of_the_nic_and_one_at_a_time() {
+    let mut network = Bench::new(Fabric { nic_cycles_a_second: 2.5e8, ..fabric(star(2)) }).network;
+    let ends = [0, 0, 1].map(|node| network.execute(Instant::START, NodeId::new(node), 100, &[]));
+    assert_eq!(ends.map(Instant::as_picos), [400_000, 800_000, 400_000]);
 }

@@ -8,6 +8,7 @@
 //! All arithmetic is `+ - * /` on floats, in an order that follows from the transfers alone.
 
 mod books;
+mod heap;
 mod plan;
 mod queues;
 mod solver;

@@ -26,6 +26,7 @@ pub(crate) trait Hardware {
 /// Transfers that leave in the order in which they were sent.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Queue {
+    /// A small number: there is a table up to the largest.
     pub id: u64,
     /// Of those for one peer, only one is leaving at a time.
     pub peer: u32,
@@ -43,17 +44,20 @@ pub(crate) struct Usage<'a> {
 
 impl Usage<'_> {
     /// The share of a resource that flows use.
+    #[inline]
     pub(crate) fn utilisation(self, resource: u32) -> f64 {
         self.solver.utilisation(resource)
     }
 
     /// The picoseconds for which single packets have booked a resource.
+    #[inline]
     pub(crate) fn backlog(self, resource: u32) -> f64 {
         self.books.backlog(resource, self.now).as_picos() as f64
     }
 
     /// The packets in a picosecond that a further flow would get from an even share of a resource,
     /// if each takes `picos` of it.
+    #[inline]
     pub(crate) fn even_share(self, resource: u32, picos: f64) -> f64 {
         self.solver.even_share(resource, picos)
     }
@@ -79,6 +83,7 @@ pub(crate) struct Plan {
 
 impl Plan {
     /// Adds to what the transfer needs of a resource.
+    #[inline]
     pub(crate) fn demand(&mut self, resource: u32, picos: f64) {
         if picos > 0.0 {
             self.demands.push((resource, picos));
@@ -111,10 +116,12 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
+    #[inline]
     pub(crate) fn total(self, packets: u64) -> Duration {
         self.full * (packets - 1) + self.last
     }
 
+    #[inline]
     pub(crate) fn picos(self, packets: u64) -> f64 {
         self.total(packets).as_picos() as f64
     }

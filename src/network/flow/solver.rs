@@ -5,9 +5,7 @@
 //! shares out only what the changed flows can get while all others keep their rates. Then it takes
 //! in the flows for which that condition has broken, and repeats until there are none.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
+use super::heap::Heap;
 use crate::sim::{NONE, Slab};
 
 /// One flow's need of one resource.
@@ -42,7 +40,9 @@ struct Flow {
     is_listed: bool,
 }
 
+/// It fills one cache line.
 #[derive(Debug, Default)]
+#[repr(align(64))]
 struct Resource {
     /// The caller's number for it.
     name: u32,
@@ -50,8 +50,9 @@ struct Resource {
     load: f64,
     /// The sum of its members' costs.
     costs: f64,
-    /// Flows, each with the index of its [`Use`].
-    members: Vec<(u32, u32)>,
+    /// How many flows use it, and of how many it is the bottleneck.
+    members: u32,
+    held_back: u32,
     /// It is in [`Solver::freed`].
     is_freed: bool,
     /// During a filling: the members that rise, and the sum of their costs.
@@ -65,6 +66,7 @@ struct Resource {
 
 impl Resource {
     /// The rate at which the rising members fill it.
+    #[inline]
     fn fills_at(&self) -> f64 {
         (self.capacity - self.load).max(0.0) / self.rising_costs
     }
@@ -76,6 +78,8 @@ pub(super) struct Solver {
     /// By name, one more than a resource's index; 0 until it is first needed.
     indices: Vec<u32>,
     resources: Vec<Resource>,
+    /// By a resource's index: its flows, each with the index of its [`Use`].
+    members: Vec<Vec<(u32, u32)>>,
     /// By name, the share of the first resources that other jobs take.
     pub others: Vec<f32>,
     flows: Slab<Flow>,
@@ -86,6 +90,8 @@ pub(super) struct Solver {
     freed: Vec<u32>,
     /// The resources of the chosen flows.
     touched: Vec<u32>,
+    /// During a filling, those by the rate at which they fill.
+    fullest: Heap,
 }
 
 impl Solver {
@@ -95,65 +101,79 @@ impl Solver {
             tolerance,
             indices: vec![0; resources],
             resources: Vec::new(),
+            members: Vec::new(),
             others: Vec::new(),
             flows: Slab::default(),
             most_flows: 0,
             chosen: Vec::new(),
             freed: Vec::new(),
             touched: Vec::new(),
+            fullest: Heap::default(),
         }
     }
 
+    #[inline]
     fn known(&self, name: u32) -> Option<&Resource> {
         Some(&self.resources[self.indices[name as usize].checked_sub(1)? as usize])
     }
 
+    #[inline]
     fn index(&mut self, name: u32) -> u32 {
         if self.indices[name as usize] == 0 {
-            self.resources.push(Resource {
-                name,
-                capacity: self.usual(name),
-                ..Resource::default()
-            });
-            self.indices[name as usize] = self.resources.len() as u32;
+            self.add_resource(name);
         }
         self.indices[name as usize] - 1
     }
 
+    #[cold]
+    fn add_resource(&mut self, name: u32) {
+        self.resources.push(Resource { name, capacity: self.usual(name), ..Resource::default() });
+        self.members.push(Vec::new());
+        self.indices[name as usize] = self.resources.len() as u32;
+    }
+
+    #[inline]
     pub(super) fn capacity(&self, name: u32) -> f64 {
         self.known(name).map_or(self.usual(name), |resource| resource.capacity)
     }
 
     /// The capacity of a resource that has no fault.
+    #[inline]
     pub(super) fn usual(&self, name: u32) -> f64 {
         self.others.get(name as usize).map_or(1.0, |&share| 1.0 - f64::from(share))
     }
 
     /// How many times as long a fault makes a resource's work.
+    #[inline]
     pub(super) fn slowdown(&self, name: u32) -> f64 {
         self.known(name).map_or(1.0, |resource| self.usual(name) / resource.capacity)
     }
 
     /// The flows that use a resource.
     pub(super) fn members(&self, name: u32) -> impl ExactSizeIterator<Item = u32> {
-        self.known(name).map_or(&[][..], |it| &it.members).iter().map(|member| member.0)
+        let members = self.members.get(self.indices[name as usize].wrapping_sub(1) as usize);
+        members.map_or(&[][..], Vec::as_slice).iter().map(|member| member.0)
     }
 
     /// The share of a resource that flows use.
+    #[inline]
     pub(super) fn utilisation(&self, name: u32) -> f64 {
         self.known(name).map_or(0.0, |it| (it.load / it.capacity).clamp(0.0, 1.0))
     }
 
     /// The rate of a further flow of that cost, if all on the resource had the same.
+    #[inline]
     pub(super) fn even_share(&self, name: u32, cost: f64) -> f64 {
         self.known(name).map_or(self.usual(name) / cost, |it| it.capacity / (it.costs + cost))
     }
 
+    #[inline]
     pub(super) fn rate(&self, flow: u32) -> f64 {
         self.flows[flow].rate
     }
 
     /// The name of the resource that holds a flow back.
+    #[inline]
     pub(super) fn bottleneck(&self, flow: u32) -> u32 {
         self.resources[self.flows[flow].bottleneck as usize].name
     }
@@ -168,9 +188,7 @@ impl Solver {
     pub(super) fn set_capacity(&mut self, name: u32, capacity: f64) {
         let index = self.index(name) as usize;
         self.resources[index].capacity = capacity;
-        for place in 0..self.resources[index].members.len() {
-            self.choose(self.resources[index].members[place].0);
-        }
+        self.choose_members(index);
     }
 
     /// Adds a flow, with at least one resource and costs above 0. Until the next solve it has an
@@ -187,8 +205,9 @@ impl Solver {
         for (name, cost) in costs {
             let (index, cost) = (self.index(name), (cost as f32).max(f32::MIN_POSITIVE));
             let resource = &mut self.resources[index as usize];
-            resource.members.push((id, uses.len() as u32));
-            uses.push(Use { resource: index, place: resource.members.len() as u32 - 1, cost });
+            self.members[index as usize].push((id, uses.len() as u32));
+            uses.push(Use { resource: index, place: resource.members, cost });
+            resource.members += 1;
             resource.costs += f64::from(cost);
             let spare = (resource.capacity - resource.load) / f64::from(cost);
             let share = spare.max(resource.capacity / resource.costs);
@@ -199,6 +218,7 @@ impl Solver {
         for it in &uses {
             self.resources[it.resource as usize].load += rate * f64::from(it.cost);
         }
+        self.resources[bottleneck as usize].held_back += 1;
         self.flows.insert(Flow { uses, rate, bottleneck, state: State::Settled, is_listed });
         self.choose(id);
         id
@@ -206,15 +226,18 @@ impl Solver {
 
     pub(super) fn remove(&mut self, id: u32) {
         let (mut uses, rate) = (std::mem::take(&mut self.flows[id].uses), self.flows[id].rate);
+        self.resources[self.flows[id].bottleneck as usize].held_back -= 1;
         for it in uses.drain(..) {
             let resource = &mut self.resources[it.resource as usize];
-            resource.members.swap_remove(it.place as usize);
-            if let Some(&(moved, index)) = resource.members.get(it.place as usize) {
+            let members = &mut self.members[it.resource as usize];
+            members.swap_remove(it.place as usize);
+            resource.members -= 1;
+            if let Some(&(moved, index)) = members.get(it.place as usize) {
                 self.flows[moved].uses[index as usize].place = it.place;
             }
             resource.load -= rate * f64::from(it.cost);
             resource.costs -= f64::from(it.cost);
-            if resource.members.is_empty() {
+            if resource.members == 0 {
                 // This also drops the errors of rounding.
                 (resource.load, resource.costs) = (0.0, 0.0);
             } else if !std::mem::replace(&mut resource.is_freed, true) {
@@ -225,6 +248,13 @@ impl Solver {
         self.flows.free(id);
     }
 
+    fn choose_members(&mut self, index: usize) {
+        for place in 0..self.members[index].len() {
+            self.choose(self.members[index][place].0);
+        }
+    }
+
+    #[inline]
     fn choose(&mut self, id: u32) {
         let flow = &mut self.flows[id];
         if flow.state == State::Settled {
@@ -281,7 +311,7 @@ impl Solver {
     /// Progressive filling: the chosen flows' rates rise together from 0, and each stops when one
     /// of its resources is full.
     fn fill(&mut self) -> usize {
-        let Self { flows, resources, touched, .. } = self;
+        let Self { flows, resources, members, touched, fullest, .. } = self;
         touched.clear();
         let mut effort = 0;
         for &id in &self.chosen {
@@ -302,16 +332,16 @@ impl Solver {
         // Floats that are not negative are in the order of their bits.
         let entry = |&index: &u32| {
             let resource = &mut resources[index as usize];
-            resource.is_all_chosen = resource.rising as usize == resource.members.len();
+            resource.is_all_chosen = resource.rising == resource.members;
             if resource.is_all_chosen {
                 resource.load = 0.0;
             }
-            Reverse((resource.fills_at().to_bits(), index))
+            (resource.fills_at().to_bits(), index)
         };
-        let mut fullest: BinaryHeap<_> = touched.iter().map(entry).collect();
+        fullest.refill(touched.iter().map(entry));
         let mut rising = self.chosen.len();
         while rising > 0 {
-            let Reverse((bits, index)) = fullest.pop().expect("a rising flow has a resource");
+            let (bits, index) = fullest.pop().expect("a rising flow has a resource");
             let resource = &mut resources[index as usize];
             if resource.rising == 0 {
                 continue;
@@ -319,15 +349,17 @@ impl Solver {
             // Flows that stop elsewhere leave more for the rest, so an entry can only be too low.
             let level = resource.fills_at();
             if level > f64::from_bits(bits) * (1.0 + 1e-12) {
-                fullest.push(Reverse((level.to_bits(), index)));
+                fullest.push(level.to_bits(), index);
                 continue;
             }
             resource.level = level;
-            for place in 0..resource.members.len() {
-                let flow = &mut flows[resources[index as usize].members[place].0];
+            for &(id, _) in &members[index as usize] {
+                let flow = &mut flows[id];
                 if flow.state != State::Rising {
                     continue;
                 }
+                resources[flow.bottleneck as usize].held_back -= 1;
+                resources[index as usize].held_back += 1;
                 (flow.state, flow.rate, flow.bottleneck) = (State::Chosen, level, index);
                 rising -= 1;
                 for it in &flow.uses {
@@ -343,14 +375,22 @@ impl Solver {
 
     /// Chooses the members of a resource that it no longer holds back, and those that are faster
     /// than a chosen flow that it does hold back.
+    #[inline]
     fn choose_wronged(&mut self, index: u32) {
         let resource = &self.resources[index as usize];
+        if resource.held_back > 0 || resource.level < f64::INFINITY {
+            self.choose_wronged_members(index);
+        }
+    }
+
+    fn choose_wronged_members(&mut self, index: u32) {
+        let (resource, members) = (&self.resources[index as usize], &self.members[index as usize]);
         let (level, margin) = (resource.level, 1.0 + self.tolerance);
         let has_room = resource.load * margin < resource.capacity;
-        let rates = resource.members.iter().map(|&(id, _)| self.flows[id].rate);
+        let rates = members.iter().map(|&(id, _)| self.flows[id].rate);
         let fastest = if has_room { f64::INFINITY } else { rates.fold(0.0, f64::max) };
-        for place in 0..resource.members.len() {
-            let id = self.resources[index as usize].members[place].0;
+        for place in 0..members.len() {
+            let id = self.members[index as usize][place].0;
             let Flow { rate, bottleneck, .. } = self.flows[id];
             if rate > level * margin || (bottleneck == index && fastest > rate * margin) {
                 self.choose(id);
@@ -367,9 +407,7 @@ impl Solver {
                 let index = self.flows[id].uses[position].resource as usize;
                 // The next filling sets this anew for every resource of a chosen flow.
                 if !std::mem::replace(&mut self.resources[index].is_all_chosen, true) {
-                    for place in 0..self.resources[index].members.len() {
-                        self.choose(self.resources[index].members[place].0);
-                    }
+                    self.choose_members(index);
                 }
             }
             next += 1;

@@ -1,15 +1,15 @@
 //! Transfers in time: when each starts, how far it has come, and when rates are computed anew.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use super::books::Books;
+use super::heap::Heap;
 use super::plan::{Hardware, Plan, Queue, Usage};
 use super::queues::Queues;
 use super::solver::Solver;
 use crate::network::{Notice, Transfer};
 use crate::observe::Counters;
-use crate::sim::{Duration, Instant, Slab, WorldRank};
+use crate::sim::{Calendar, Duration, Instant, Slab, WorldRank};
 
 /// A change spreads no further once rates are within this fraction of fair.
 const TOLERANCE: f64 = 1.0 / 256.0;
@@ -22,13 +22,15 @@ const EARNINGS: i64 = 4;
 const SAVINGS: i64 = 1 << 14;
 /// A single packet looks at the flows of a full resource only if there are at most so many.
 const FEW_FLOWS: usize = 4;
+/// Of the queue of coming transfers. Its wheel then spans 67 us, and few are dated further ahead.
+const BUCKET: Duration = Duration::from_picos(1 << 16);
 /// `advance` returns after this many instants, so that a run can be watched and stopped.
 const INSTANTS_A_CALL: usize = 256;
 
 /// A transfer of several packets that is leaving its source.
-struct Flow<X> {
-    transfer: Transfer,
-    extra: X,
+struct Flow {
+    /// Its transfer, in [`Timeline::records`].
+    record: u32,
     queue: Option<Queue>,
     /// The packets that were left when it last added to the load of its links.
     unbooked: f64,
@@ -50,7 +52,7 @@ struct Flow<X> {
     alone: (Instant, Duration),
 }
 
-impl<X> Flow<X> {
+impl Flow {
     fn left_at(&self, now: Instant) -> f64 {
         self.left - self.rate * (now - self.since).as_picos() as f64
     }
@@ -64,15 +66,16 @@ impl<X> Flow<X> {
 pub(crate) struct Timeline<X> {
     solver: Solver,
     /// The protocol dates transfers ahead, and out of order.
-    coming: BinaryHeap<Reverse<(Instant, WorldRank, u64, u32)>>,
-    records: Slab<Option<(Transfer, X)>>,
+    coming: Calendar<(WorldRank, u64, u32)>,
+    /// Each transfer, from its send until it is reported.
+    records: Slab<(Transfer, X)>,
     sends: u64,
-    queues: Queues<(Transfer, X)>,
+    queues: Queues,
     /// By the solver's numbers.
-    flows: Vec<Option<Flow<X>>>,
+    flows: Vec<Option<Flow>>,
     active: usize,
     /// No flow ends before its entry. One that has slowed down gets a new entry when that is due.
-    ends: BinaryHeap<Reverse<(Instant, u32)>>,
+    ends: Heap,
     /// When a resource gets another capacity, or dies, earliest first.
     changes: VecDeque<(Instant, u32, Option<f64>)>,
     /// The latest time for the next solve; [`Instant::NEVER`] if nothing has changed.
@@ -97,13 +100,13 @@ impl<X> Timeline<X> {
     pub(crate) fn new(resources: usize) -> Self {
         Self {
             solver: Solver::new(resources, TOLERANCE),
-            coming: BinaryHeap::new(),
+            coming: Calendar::new(BUCKET),
             records: Slab::default(),
             sends: 0,
-            queues: Queues::new(),
+            queues: Queues::default(),
             flows: Vec::new(),
             active: 0,
-            ends: BinaryHeap::new(),
+            ends: Heap::default(),
             changes: VecDeque::new(),
             solve_by: Instant::NEVER,
             savings: SAVINGS,
@@ -133,16 +136,17 @@ impl<X> Timeline<X> {
     pub(crate) fn send(&mut self, at: Instant, transfer: Transfer, extra: X) {
         self.sends += 1;
         let sender = transfer.token.sender;
-        let record = self.records.insert(Some((transfer, extra)));
-        self.coming.push(Reverse((at, sender, self.sends, record)));
+        let record = self.records.insert((transfer, extra));
+        self.coming.push(at, (sender, self.sends, record));
     }
 
+    #[inline]
     pub(crate) fn due(&self) -> Instant {
-        let start = self.coming.peek().map_or(Instant::NEVER, |entry| entry.0.0);
+        let start = self.coming.next();
         if self.active == 0 {
             return start;
         }
-        let end = self.ends.peek().map_or(Instant::NEVER, |entry| entry.0.0);
+        let end = self.ends.least_key().map_or(Instant::NEVER, Instant::from_picos);
         let change = self.changes.front().map_or(Instant::NEVER, |change| change.0);
         start.min(end).min(change).min(self.solve_by)
     }
@@ -176,29 +180,31 @@ impl<X> Timeline<X> {
             for id in self.solver.members(resource).collect::<Vec<_>>() {
                 self.book_progress(id, now);
                 if fraction.is_none() {
-                    let Flow { transfer, extra, queue, left, .. } = self.close(id, now);
-                    if self.make_plan(hardware, (&transfer, &extra), now, out) {
-                        self.open((transfer, extra), queue, left, now);
+                    let Flow { record, queue, left, .. } = self.close(id, now);
+                    if self.make_plan(hardware, record, now, out) {
+                        self.open(record, queue, left, now);
                     }
                 }
             }
             fraction.into_iter().for_each(|fraction| self.solver.set_capacity(resource, fraction));
             self.solve_by = now;
         }
-        while let Some(&Reverse((at, id))) = self.ends.peek().filter(|entry| entry.0.0 <= now) {
-            self.ends.pop();
-            if self.flows[id as usize].as_ref().is_some_and(|flow| flow.checked_at == at) {
+        while self.ends.least_key().is_some_and(|at| at <= now.as_picos())
+            && let Some((at, id)) = self.ends.pop()
+        {
+            if self.flows[id as usize].as_ref().is_some_and(|flow| flow.checked_at.as_picos() == at)
+            {
                 self.check(hardware, id, now, out);
             }
         }
-        while let Some(&Reverse((.., record))) = self.coming.peek().filter(|it| it.0.0 <= now) {
-            self.coming.pop();
-            let mut next = self.records[record].take();
-            self.records.free(record);
-            if let Some((transfer, extra)) = next.take_if(|(transfer, _)| !transfer.urgent) {
-                next = self.queues.admit(hardware.queue(&transfer), (transfer, extra));
+        while self.coming.next() <= now
+            && let Some((_, (.., record))) = self.coming.pop()
+        {
+            let transfer = &self.records[record].0;
+            let queue = (!transfer.urgent).then(|| hardware.queue(transfer));
+            if queue.is_none_or(|queue| self.queues.admit(queue, record)) {
+                self.start(hardware, record, queue, now, out);
             }
-            next.into_iter().for_each(|next| self.start(hardware, next, now, out));
         }
         if self.solve_by <= now || (self.solve_by < Instant::NEVER && self.savings >= 0) {
             self.solve(now);
@@ -213,10 +219,11 @@ impl<X> Timeline<X> {
     fn make_plan(
         &mut self,
         hardware: &mut impl Hardware<Extra = X>,
-        (transfer, extra): (&Transfer, &X),
+        record: u32,
         now: Instant,
         notices: &mut Vec<Notice>,
     ) -> bool {
+        let (transfer, extra) = &self.records[record];
         self.plan.demands.clear();
         let usage = Usage { solver: &self.solver, books: &self.books, now };
         hardware.plan(transfer, extra, usage, &mut self.plan);
@@ -228,40 +235,33 @@ impl<X> Timeline<X> {
     fn start(
         &mut self,
         hardware: &mut impl Hardware<Extra = X>,
-        (transfer, extra): (Transfer, X),
+        record: u32,
+        queue: Option<Queue>,
         now: Instant,
         notices: &mut Vec<Notice>,
     ) {
-        if !self.make_plan(hardware, (&transfer, &extra), now, notices) {
+        if !self.make_plan(hardware, record, now, notices) {
             return;
         }
         self.totals.packets += self.plan.packets;
         self.totals.hops += self.plan.hops;
         if self.plan.packets == 1 {
             let (sent, arrived) = self.pass_packet(now);
-            return report(hardware, &transfer, &extra, sent, arrived, notices);
+            return self.report(hardware, record, [sent, arrived], notices);
         }
-        let queue = (!transfer.urgent).then(|| hardware.queue(&transfer));
         queue.into_iter().for_each(|queue| self.queues.enter(queue));
         self.totals.flows += 1;
-        self.open((transfer, extra), queue, self.plan.packets as f64, now);
+        self.open(record, queue, self.plan.packets as f64, now);
     }
 
     /// Makes a flow of the planned transfer, which has so many packets `left`.
-    fn open(
-        &mut self,
-        (transfer, extra): (Transfer, X),
-        queue: Option<Queue>,
-        left: f64,
-        now: Instant,
-    ) {
+    fn open(&mut self, record: u32, queue: Option<Queue>, left: f64, now: Instant) {
         let (alone, plan) = (self.plan.longest_demand(), &self.plan);
         let packets = plan.packets as f64;
         let id = self.solver.insert(plan.demands.iter().map(|&(it, picos)| (it, picos / packets)));
         let bottleneck = self.solver.bottleneck(id);
         let mut flow = Flow {
-            transfer,
-            extra,
+            record,
             queue,
             unbooked: left,
             left,
@@ -276,7 +276,7 @@ impl<X> Timeline<X> {
             alone: (now + alone, plan.overlap),
         };
         flow.checked_at = flow.end();
-        self.ends.push(Reverse((flow.checked_at, id)));
+        self.ends.push(flow.checked_at.as_picos(), id);
         self.note_change(id, now, flow.checked_at - now);
         if id as usize == self.flows.len() {
             self.flows.push(None);
@@ -298,7 +298,7 @@ impl<X> Timeline<X> {
         }
     }
 
-    fn close(&mut self, id: u32, now: Instant) -> Flow<X> {
+    fn close(&mut self, id: u32, now: Instant) -> Flow {
         self.book_progress(id, now);
         let flow = self.flows[id as usize].take().expect("it has just been read");
         self.note_change(id, now, now - flow.started);
@@ -313,7 +313,9 @@ impl<X> Timeline<X> {
     /// longest backlog. Booking each for when the packet gets there would leave gaps that later
     /// packets cannot use.
     fn pass_packet(&mut self, now: Instant) -> (Instant, Instant) {
-        self.interrupt_flows(now);
+        if self.active > 0 {
+            self.interrupt_flows(now);
+        }
         let (mut wait, mut slowed) = (Duration::ZERO, 0.0);
         for &(resource, picos) in &self.plan.demands {
             let busy = picos * self.solver.slowdown(resource);
@@ -328,8 +330,8 @@ impl<X> Timeline<X> {
     /// A flow pays for the single packets on its bottleneck. Where a few flows fill a resource of
     /// the planned packet, that is as much their bottleneck as the one that the solver named.
     fn interrupt_flows(&mut self, now: Instant) {
-        let Self { solver, plan, flows, books, active, .. } = self;
-        let is_full = |&it: &u32| *active > 0 && solver.utilisation(it) >= 1.0 - TOLERANCE;
+        let Self { solver, plan, flows, books, .. } = self;
+        let is_full = |&it: &u32| solver.utilisation(it) >= 1.0 - TOLERANCE;
         for resource in plan.resources().filter(is_full) {
             let members = Some(solver.members(resource)).filter(|it| it.len() <= FEW_FLOWS);
             for id in members.into_iter().flatten() {
@@ -364,7 +366,7 @@ impl<X> Timeline<X> {
             let end = flow.end().max(now);
             if end < flow.checked_at {
                 flow.checked_at = end;
-                self.ends.push(Reverse((end, id)));
+                self.ends.push(end.as_picos(), id);
             }
         }
     }
@@ -381,18 +383,37 @@ impl<X> Timeline<X> {
         catch_up(flow, &self.books, now);
         flow.checked_at = flow.end();
         if flow.checked_at > now {
-            return self.ends.push(Reverse((flow.checked_at, id)));
+            return self.ends.push(flow.checked_at.as_picos(), id);
         }
         let flow = self.close(id, now);
         let to_arrived = flow.to_arrived - (now - flow.alone.0).min(flow.alone.1);
         let (sent, arrived) = (now + flow.to_sent, now + to_arrived.max(flow.to_sent));
-        report(hardware, &flow.transfer, &flow.extra, sent, arrived, notices);
+        self.report(hardware, flow.record, [sent, arrived], notices);
         if let Some(queue) = flow.queue {
             self.queues.leave(queue);
             while let Some(next) = self.queues.next(queue) {
-                self.start(hardware, next, now, notices);
+                let queue = hardware.queue(&self.records[next].0);
+                self.start(hardware, next, Some(queue), now, notices);
             }
         }
+    }
+
+    /// Tells when a transfer has left and when it has arrived, and forgets it.
+    #[inline]
+    fn report(
+        &mut self,
+        hardware: &mut impl Hardware<Extra = X>,
+        record: u32,
+        [sent, arrived]: [Instant; 2],
+        notices: &mut Vec<Notice>,
+    ) {
+        let (transfer, extra) = &self.records[record];
+        let token = transfer.token;
+        if transfer.report_sent {
+            notices.push(Notice::Sent { token, at: sent });
+        }
+        notices.push(Notice::Arrived { token, at: hardware.land(transfer, extra, arrived) });
+        self.records.free(record);
     }
 
     /// `packets` and `hops` are those that the transfers would have been cut into.
@@ -437,22 +458,9 @@ impl<X> Timeline<X> {
 
 /// Brings a flow's progress up to `now`. It has stood still while single packets had its
 /// bottleneck, but for no more than half of the time.
-fn catch_up<X>(flow: &mut Flow<X>, books: &Books, now: Instant) {
+fn catch_up(flow: &mut Flow, books: &Books, now: Instant) {
     let taken = books.taken(flow.bottleneck.0);
     let paused = taken.wrapping_sub(flow.bottleneck.1).min((now - flow.since).as_picos() / 2);
     flow.left = (flow.left_at(now) + flow.rate * paused as f64).max(0.0);
     (flow.since, flow.bottleneck.1) = (now, taken);
-}
-
-fn report<H: Hardware>(
-    hardware: &mut H,
-    transfer: &Transfer,
-    extra: &H::Extra,
-    sent: Instant,
-    arrived: Instant,
-    notices: &mut Vec<Notice>,
-) {
-    let token = transfer.token;
-    notices.extend(transfer.report_sent.then_some(Notice::Sent { token, at: sent }));
-    notices.push(Notice::Arrived { token, at: hardware.land(transfer, extra, arrived) });
 }

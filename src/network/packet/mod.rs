@@ -5,6 +5,7 @@
 //! events, and a hop costs about one: the link's, at the instant when it starts the packet.
 
 mod background;
+mod events;
 mod faults;
 mod flows;
 mod forwarding;
@@ -23,28 +24,16 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::observe::Counters;
-use crate::sim::{Calendar, Duration, Instant, NodeId, Rate, Slab, WorldRank};
+use crate::sim::{Duration, Instant, NodeId, Rate, Slab, WorldRank};
+use events::{Event, Events, Start};
 use faults::LinkFaults;
 pub(crate) use flows::Flows;
 use links::{Links, SINK};
 use nics::Nics;
 use routes::{Route, Router};
 
-/// The event queue's wheel then spans 4 us, which is more than a hop takes.
-const BUCKET: Duration = Duration::from_picos(4096);
 /// `advance` returns after so many events, so that the run can be watched and interrupted.
 const EVENTS_A_CALL: u32 = 1 << 14;
-
-/// The events of one instant come in this order, which depends on no slot or index of the host's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    /// A stream reaches its NIC.
-    Start { sender: WorldRank, identity: u64, rail: u16, stream: u32 },
-    /// A NIC is free for its next packet.
-    Nic { number: u32 },
-    /// A link may be able to start a packet.
-    Link { number: u32, slot: u32 },
-}
 
 /// A transfer under way.
 struct Message {
@@ -81,7 +70,7 @@ pub(crate) struct Packets {
     /// The number in `links` of the first NIC's sink.
     first_sink: u32,
     now: Instant,
-    events: Calendar<Event>,
+    events: Events,
     messages: Slab<Message>,
     nics: Nics,
     links: Links,
@@ -131,7 +120,7 @@ impl Packets {
             speeds: [node, local, global, nic],
             first_sink: first_sink as u32,
             now: Instant::START,
-            events: Calendar::new(BUCKET),
+            events: Events::new(),
             messages: Slab::default(),
             nics: Nics::new(sinks),
             links: Links::new(first_sink + sinks, topology.channels(), buffer),
@@ -191,7 +180,7 @@ impl Transport for Packets {
                 self.totals.events += 1;
             }
             match event {
-                Event::Start { stream, .. } => {
+                Event::Start(Start { stream, .. }) => {
                     self.nics.start(stream);
                     self.run_nic(self.nics.streams[stream].nic, notices);
                 }

@@ -1,5 +1,6 @@
 //! From a transfer to packets that wait for their first link.
 
+use super::events::Start;
 use super::links::{Packet, SINK, URGENT};
 use super::nics::{Progress, Stream};
 use super::routes::{Route, View};
@@ -46,7 +47,7 @@ impl Packets {
                 progress: Progress::default(),
             });
             let (sender, identity) = (token.sender, transfer.identity);
-            let event = Event::Start { sender, identity, rail: rail as u16, stream };
+            let event = Event::Start(Start { sender, identity, rail: rail as u16, stream });
             self.events.push(at.max(self.now) + nic_latency, event);
         }
     }

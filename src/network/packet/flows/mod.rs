@@ -34,6 +34,8 @@ pub(crate) struct Flows {
 struct Planner {
     /// It carries nothing. It knows the hardware, and answers what is the same in both models.
     idle: Packets,
+    /// By [`LinkClass`], the time from one full packet to the next.
+    periods: [Duration; 3],
     /// By link, what the parts of the flow that is being planned cost it; zero otherwise.
     own: Vec<f32>,
     /// The path that was chosen last, one that is being weighed, and the longest of a transfer.
@@ -81,19 +83,27 @@ impl Flows {
             }
         }
         let (own, (path, candidate, longest)) = (vec![0.0; links], Default::default());
-        Ok(Self { timeline, planner: Planner { idle, own, path, candidate, longest, detours: 0 } })
+        let periods = [0, 1, 2].map(|kind| period(&idle, kind));
+        let planner = Planner { idle, periods, own, path, candidate, longest, detours: 0 };
+        Ok(Self { timeline, planner })
     }
 }
 
+/// The time from one full packet to the next on a link of that kind. Credits may come back too
+/// slowly to fill it.
+fn period(network: &Packets, kind: u8) -> Duration {
+    let Fabric { payload, header, buffer, switch_latency, .. } = network.fabric;
+    let full = network.time(kind, payload + header);
+    let round_trip = full + network.speeds[usize::from(kind)].1 * 2 + switch_latency;
+    full.max(round_trip / u64::from(buffer / (payload + header)))
+}
+
 impl Planner {
-    /// The time of a stream's packets on a link. Credits may come back too slowly to fill it.
+    /// The time of a stream's packets on a link.
+    #[inline]
     fn on_link(&self, link: u32, last: u32) -> Stage {
-        let Fabric { ref topology, payload, header, buffer, switch_latency, .. } = self.idle.fabric;
-        let kind = topology.link_class(link as usize) as u8;
-        let full = self.idle.time(kind, payload + header);
-        let round_trip = full + self.idle.speeds[usize::from(kind)].1 * 2 + switch_latency;
-        let full = full.max(round_trip / u64::from(buffer / (payload + header)));
-        Stage { full, last: self.idle.time(kind, last) }
+        let kind = self.idle.fabric.topology.link_class(link as usize) as u8;
+        Stage { full: self.periods[usize::from(kind)], last: self.idle.time(kind, last) }
     }
 
     /// The time of a stream's packets at either NIC, and what the gap between messages adds to it.
@@ -148,9 +158,10 @@ impl Planner {
                 continue;
             }
             let (mut hops, mut queue, mut strain, mut is_unused) = (0.0, 0.0f64, 0.0, true);
-            let links = self.candidate.iter().map(|hop| hop.link);
-            for link in links.filter(|&it| topology.link_class(it as usize) != LinkClass::Node) {
-                let a_packet = self.on_link(link, 0).full.as_picos() as f64;
+            let links =
+                self.candidate.iter().map(|it| (it.link, topology.link_class(it.link as usize)));
+            for (link, class) in links.filter(|&(_, class)| class != LinkClass::Node) {
+                let a_packet = self.periods[class as usize].as_picos() as f64;
                 let (own, backlog) = (f64::from(self.own[link as usize]), usage.backlog(link));
                 let asked = stream.rate / usage.even_share(link, own + a_packet * stream.part);
                 (hops, queue) = (hops + 1.0, queue.max(backlog / a_packet));

@@ -72,6 +72,11 @@ pub(crate) trait Network: Transport {
         None
     }
 
+    /// Asks that the totals and [`Transport::due`] be right at every instant, for a caller that
+    /// reads them during the run. Otherwise a model may put off work that nothing depends on yet.
+    /// Comes before any traffic.
+    fn keep_pace(&mut self) {}
+
     /// Without them, every collective runs in software.
     fn collectives(&mut self) -> Option<&mut dyn Collectives> {
         None

@@ -26,6 +26,9 @@ impl Supervisor {
         end: Option<(Instant, Error)>,
         shared: &mut Shared,
     ) -> Self {
+        if !instants.is_empty() || end.is_some() {
+            shared.fabric.network.keep_pace();
+        }
         let supervisor = Self { instants, end, readings: Vec::new() };
         supervisor.set_timer(shared);
         supervisor

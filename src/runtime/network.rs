@@ -73,7 +73,8 @@ impl Machine {
         host::check_memory(self.ranks(), self.host_bytes())?;
         let setup = options.network_setup(WorkerPool::default());
         let layout = self.layout(options.map.as_ref(), self.ranks(), options.seed)?;
-        let fabric = self.below_mpi().build(layout, &setup)?;
+        let mut fabric = self.below_mpi().build(layout, &setup)?;
+        fabric.network.keep_pace();
         Ok(Network {
             death: fabric.first_death(),
             fabric,

@@ -358,7 +358,7 @@ impl Options {
         Err(Error::Config(problem.into()))
     }
 
-    /// Whether steady runs of packets may move as one event. It changes only the host's time, and
+    /// Whether many packets, or many hops, may be one event. It changes only the host's time, and
     /// turning it off serves to check that. Default: on.
     pub fn packet_runs(self, packet_runs: bool) -> Self {
         Self { packet_runs, ..self }

@@ -181,6 +181,10 @@ impl Network for Networks {
         (!self.noisy).then_some(least)
     }
 
+    fn keep_pace(&mut self) {
+        self.torus.keep_pace();
+    }
+
     fn collectives(&mut self) -> Option<&mut dyn Collectives> {
         Some(self)
     }

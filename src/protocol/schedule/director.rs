@@ -90,6 +90,7 @@ impl Director {
             state.schedule = Some(Box::new(ScheduleState::new(schedule.clone(), state.rank)));
         }
         (!schedule.is_plain()).then(|| {
+            shared.fabric.network.keep_pace();
             set_timer(shared, TICK);
             let (choices, waited, needed, fruitless, watched) = Default::default();
             Box::new(Self { schedule, journal, choices, waited, needed, fruitless, watched })

@@ -1,6 +1,5 @@
 //! Which packet takes which link and channel: flow control, the bubble rule, adaptive choice.
 
-use std::cmp::Reverse;
 use std::hint::select_unpredictable;
 
 use super::geometry::Direction;
@@ -9,7 +8,7 @@ use super::router::{ESCAPE, INJECTION, PRIORITY, QUEUES, Queue, RECEPTION, Route
 use crate::sim::{Duration, Instant, Slab, bits};
 
 /// A packet of any size needs room for a full one, so that small ones cannot starve large ones.
-const ROOM: i16 = FULL as i16;
+pub(super) const ROOM: i16 = FULL as i16;
 
 /// A queue's length is counted in two bits.
 const LONGEST: u8 = 4;
@@ -49,9 +48,10 @@ impl Arbiter<'_> {
     #[inline(always)]
     pub(super) fn choose(&self, link: Direction) -> Result<Grant, Idle> {
         let Self { router, now, .. } = *self;
-        let mut idle = Idle { until: Instant::NEVER, starved: false };
+        let (wanted, possible) = (router.wanted[link], self.may_have_room(link));
+        let mut idle = Idle { until: Instant::NEVER, starved: wanted & !possible != 0 };
         let mut ready = 0;
-        for queue in bits(router.wanted[link].into()) {
+        for queue in bits((wanted & possible).into()) {
             let at = router.queues[queue % QUEUES].ready;
             ready |= u32::from(at <= now) << queue;
             idle.until = idle.until.min(select_unpredictable(at <= now, Instant::NEVER, at));
@@ -75,6 +75,18 @@ impl Arbiter<'_> {
         Err(idle)
     }
 
+    /// The queues that `link` may have room for, whatever their heads are. In a full network that
+    /// rules out most, without a look at their packets.
+    #[inline(always)]
+    fn may_have_room(&self, link: Direction) -> u32 {
+        let [first, second, escape, _] = self.router.credits[link].map(|it| it.room(self.now));
+        let only_if = |condition: bool, queues: u32| select_unpredictable(condition, queues, 0);
+        URGENT_QUEUES
+            | only_if((first.max(second) >= self.entry_room) | (escape >= 2 * ROOM), u32::MAX)
+            | only_if(first.max(second) >= ROOM, (1 << INJECTION) - 1)
+            | only_if(escape >= ROOM, 1 << (4 * link + ESCAPE))
+    }
+
     /// The queue among `ready` that goes first: by its claim, then by how long its head has waited.
     #[inline(always)]
     fn next_in_line(&self, link: Direction, ready: u32) -> usize {
@@ -83,15 +95,21 @@ impl Arbiter<'_> {
         if queues.is_power_of_two() {
             return queues.trailing_zeros() as usize;
         }
-        let rank = |queue: usize| {
-            let entry = &self.router.queues[queue % QUEUES];
-            let claim = match queue < INJECTION {
-                true => self.length(entry),
-                false => u8::from(self.is_overdue(link, entry)) * (LONGEST + 1),
-            };
-            (Reverse(claim), entry.ready)
+        // Claim, time and queue are one integer, so that comparing two takes no branch.
+        let mut best = 0;
+        let mut offer = |queue: usize, claim: u8, entry: &Queue| {
+            let waited = u128::from(!entry.ready.as_picos());
+            best = (u128::from(claim) << 96 | waited << 32 | u128::from(!(queue as u32))).max(best);
         };
-        bits(queues.into()).min_by_key(|&queue| rank(queue)).unwrap_or(0) % QUEUES
+        for queue in bits((queues % (1 << INJECTION)).into()) {
+            let entry = &self.router.queues[queue % QUEUES];
+            offer(queue, self.length(entry), entry);
+        }
+        for queue in bits((queues >> INJECTION << INJECTION).into()) {
+            let entry = &self.router.queues[queue % QUEUES];
+            offer(queue, u8::from(self.is_overdue(link, entry)) * (LONGEST + 1), entry);
+        }
+        !best as usize % QUEUES
     }
 
     /// The packets that have come into a queue, as far as they are counted.
@@ -164,7 +182,7 @@ impl Arbiter<'_> {
 }
 
 #[inline(always)]
-fn bubble_channel(packet: &Packet) -> usize {
+pub(super) fn bubble_channel(packet: &Packet) -> usize {
     if packet.class == Class::Urgent { PRIORITY } else { ESCAPE }
 }
 

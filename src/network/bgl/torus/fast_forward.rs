@@ -3,16 +3,18 @@
 //! Long flows soon settle: one packet time later, or a few, every router that they touch is in the
 //! same state again, with the next packets in the place of the last. The routers are deterministic,
 //! so that period then repeats until a flow ends or something new is sent. This module compares
-//! whole states to prove such a period, and moves all its remaining packet trains at once. Times
+//! whole states to prove such a period, and moves all its remaining packets at once. Times
 //! and counters are exactly those of packet by packet, which the tests check.
 
 use super::Torus;
 use super::packet::{FULL, LEADS};
 use super::shard::{Shard, Totals};
+use super::timing::Timing;
+use super::train::TRAIN;
 use crate::sim::{Duration, Instant, NONE};
 
 /// Shorter flows are over before a comparison could pay.
-const LONG: u32 = 16;
+pub(super) const LONG: u32 = 16;
 /// The most comparisons that one reference serves, and so the longest period that is found.
 const MAX_PERIOD: u32 = 96;
 
@@ -76,9 +78,12 @@ impl PeriodSearch {
     }
 
     #[inline]
-    pub(super) fn flow_opened(&mut self, packets: u32, at: Instant) {
+    pub(super) fn flow_opened(&mut self, packets: u32, at: Instant, timing: &Timing) {
         if packets >= LONG && self.enabled {
             self.check_at = self.check_at.min(at);
+        } else if self.check_at < Instant::NEVER {
+            // It may interrupt a train, for whose whole time no comparison was planned.
+            self.check_at = self.check_at.min(at + timing.on_wire(FULL));
         }
     }
 }
@@ -105,6 +110,12 @@ impl SteadyState {
         self.steady = false;
     }
 
+    /// Whether states are being compared. No train may start then.
+    #[inline]
+    pub(super) fn has_reference(&self) -> bool {
+        self.steady && self.covered > 0
+    }
+
     /// Notes that a router wakes.
     #[inline]
     pub(super) fn touch(&mut self, node: u32) {
@@ -125,7 +136,7 @@ impl SteadyState {
             self.is_active[node as usize] = false;
         }
         self.progress.clear();
-        self.steady = watch;
+        (self.steady, self.covered) = (watch, 0);
     }
 }
 
@@ -142,12 +153,14 @@ impl Torus {
 
         let steady = self.shards.iter().all(|shard| shard.steady_state.steady);
         let has_jumped = steady && self.fast_forward(now, limit);
+        // While only trains move, there is nothing to gain.
+        let has_moved = self.shards.iter().any(|shard| !shard.steady_state.progress.is_empty());
         let search = &mut self.search;
         search.age += 1;
         if has_jumped || !steady {
             self.shards.iter_mut().for_each(|shard| shard.steady_state.start_over(watch));
             (search.reference_at, search.max_age, search.age) = (None, 0, 0);
-        } else if search.age >= search.max_age {
+        } else if search.age >= search.max_age && (has_moved || search.reference_at.is_some()) {
             (search.age, search.max_age) =
                 (0, (search.max_age + search.max_age / 2 + 1).min(MAX_PERIOD));
             search.reference_at = Some(now);
@@ -215,7 +228,11 @@ impl Shard {
     }
 
     fn take_reference(&mut self, now: Instant) {
-        for node in self.wheel.iter() {
+        if !self.trains.is_empty() {
+            self.end_all_trains(now);
+            self.steady_state.steady = true;
+        }
+        for node in self.wheel.iter().filter(|&entry| entry < TRAIN) {
             if self.routers[node as usize].wake < Instant::NEVER {
                 self.steady_state.touch(node);
             }

@@ -4,7 +4,7 @@
 //! time, and its processor, which writes and reads every packet.
 
 use super::Torus;
-use super::geometry::{Route, link_id};
+use super::geometry::{Route, beside, link_id};
 use super::nic::TAKES_TURNS;
 use super::packet::{FULL, cut};
 use crate::network::Transfer;
@@ -32,27 +32,35 @@ impl Torus {
     }
 
     /// A transfer's route, and the number of its injection queue among those of all nodes.
+    #[inline]
     fn way_in(&self, transfer: &Transfer) -> (Route, u32) {
         let (from, to) = (transfer.from, transfer.to);
         let route =
             self.settings.geometry.route(self.places[from.index()], self.places[to.index()]);
         let queue = match self.settings.adaptive {
             _ if self.settings.queue_an_axis => route.longest_axis(),
-            true => self.any_hint(route, from.get(), to.get()),
-            false => route.hints.trailing_zeros() as usize,
+            true if !route.hints.is_power_of_two() => self.any_hint(route, from.get(), to.get()),
+            _ => route.hints.trailing_zeros() as usize,
         };
         (route, 6 * from.get() + queue as u32)
     }
 
-    /// Visits the links of a route in dimension order, beginning with the `first` of its axes.
-    fn walk(&self, from: usize, route: Route, first: usize, mut visit: impl FnMut(u32)) {
-        let geometry = &self.settings.geometry;
-        let mut place = self.places[from].map(u32::from);
-        let directions = || bits(route.hints.into());
-        for direction in directions().skip(first).chain(directions().take(first)) {
-            for _ in 0..route.hops[direction / 2] {
-                visit(link_id(geometry.node(place), direction) as u32);
-                place[direction / 2] = geometry.beside(place[direction / 2], direction);
+    /// Adds the links of a route in dimension order, beginning with the `first` of its axes.
+    #[inline]
+    fn walk(&self, from: u32, route: Route, first: usize, links: &mut Vec<u32>) {
+        let ([x, y, z], place) = (self.settings.geometry.shape, self.places[from as usize]);
+        let (mut node, mut later) = (from, route.hints);
+        (0..first).for_each(|_| later &= later - 1);
+        // The directions from the first on, and then those before it.
+        for direction in bits(u64::from(later) | u64::from(route.hints ^ later) << 8) {
+            let (direction, axis) = (direction % 8, direction % 8 / 2 % 3);
+            let (length, stride) = ([x, y, z][axis], [1, x, x * y][axis]);
+            let mut coordinate = u32::from(place[axis]);
+            let origin = node - coordinate * stride;
+            for _ in 0..route.hops[axis] {
+                links.push(link_id(node, direction) as u32);
+                coordinate = beside(coordinate, length, direction);
+                node = origin + coordinate * stride;
             }
         }
     }
@@ -68,7 +76,7 @@ impl Hardware for Torus {
     }
 
     fn plan(&mut self, transfer: &Transfer, _: &(), usage: Usage<'_>, plan: &mut Plan) {
-        let (timing, from) = (&self.settings.timing, transfer.from.index());
+        let (timing, from) = (&self.settings.timing, transfer.from.get());
         let (packets, last_chunks) = cut(transfer.length, self.settings.least_chunks);
         let (packets, (route, queue)) = (u64::from(packets), self.way_in(transfer));
         let wire = Stage { full: timing.on_wire(FULL), last: timing.on_wire(last_chunks) };
@@ -77,12 +85,15 @@ impl Hardware for Torus {
         // Adaptive routing is a share for each axis to begin with, by the room on that path.
         let is_adaptive = self.settings.adaptive && !transfer.urgent;
         let paths = if is_adaptive { route.hints.count_ones() as usize } else { 1 };
-        let mut shares = [1.0, 0.0, 0.0];
+        let (mut shares, mut ways) = ([1.0, 0.0, 0.0], std::mem::take(&mut self.ways));
+        ways.clear();
+        (0..paths).for_each(|first| self.walk(from, route, first, &mut ways));
+        let hops = route.length() as usize;
+        let way = |first: usize| &ways[first * hops..][..hops];
         let room = |link| 1.0 / (1.0 / usage.even_share(link, a_packet) + usage.backlog(link));
         if paths > 1 {
             for (first, share) in shares.iter_mut().enumerate().take(paths) {
-                *share = f64::INFINITY;
-                self.walk(from, route, first, |it| *share = share.min(room(it)));
+                *share = way(first).iter().map(|&link| room(link)).fold(f64::INFINITY, f64::min);
             }
         }
         if packets == 1 && paths > 1 {
@@ -94,11 +105,13 @@ impl Hardware for Torus {
         }
         let (whole, mut in_use) = (shares.iter().sum::<f64>(), 0.0);
         for (first, share) in shares.into_iter().enumerate().filter(|(_, share)| *share > 0.0) {
-            self.walk(from, route, first, |link| {
-                plan.demand(link, busy * (share / whole));
-                in_use += usage.utilisation(link) * (share / whole);
-            });
+            let share = share / whole;
+            for &link in way(first) {
+                plan.demand(link, busy * share);
+                in_use += usage.utilisation(link) * share;
+            }
         }
+        self.ways = ways;
         let links = self.links() as u32;
         if !transfer.urgent {
             plan.demand(links + queue, busy);
@@ -107,7 +120,7 @@ impl Hardware for Torus {
             plan.demand(2 * links + node.get(), (work * packets).as_picos() as f64);
         }
 
-        let hops: u64 = route.hops.iter().map(|&hops| u64::from(hops)).sum();
+        let hops = hops as u64;
         let check = Stage { full: timing.to_check(FULL), last: timing.to_check(last_chunks) };
         let last_leaves = wire.full.max(timing.write) * (packets - 1);
         let mut read = last_leaves + check.last + timing.read;

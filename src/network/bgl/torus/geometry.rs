@@ -12,6 +12,13 @@ pub(super) fn link_id(node: u32, direction: Direction) -> u64 {
     u64::from(node) * 6 + direction as u64
 }
 
+/// The next coordinate round a ring of that length.
+#[inline]
+pub(super) fn beside(coordinate: u32, length: u32, direction: Direction) -> u32 {
+    let next = coordinate + if direction.is_multiple_of(2) { 1 } else { length - 1 };
+    if next >= length { next - length } else { next }
+}
+
 /// The shape of a torus or mesh. Nodes are numbered with x fastest.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Geometry {
@@ -40,6 +47,12 @@ impl Route {
     #[inline]
     pub(super) fn ordered(self) -> u8 {
         self.hints & self.hints.wrapping_neg()
+    }
+
+    /// The hops to go, in all.
+    #[inline]
+    pub(super) fn length(self) -> u32 {
+        self.hops.into_iter().map(u32::from).sum()
     }
 
     /// The axis with the most hops to go; the last, among equals.
@@ -81,12 +94,11 @@ impl Geometry {
     /// The next coordinate round the ring.
     #[inline]
     pub(super) fn beside(&self, coordinate: u32, direction: Direction) -> u32 {
-        let length = self.shape[direction / 2];
-        (coordinate + if direction.is_multiple_of(2) { 1 } else { length - 1 }) % length
+        beside(coordinate, self.shape[direction / 2], direction)
     }
 
     /// A shortest way, by the rules of the topology's [`Axis`].
-    #[inline]
+    #[inline(always)]
     pub(super) fn route(&self, from: [u16; 3], to: [u16; 3]) -> Route {
         let mut route = Route::default();
         for axis in 0..3 {

@@ -44,6 +44,7 @@ impl Torus {
         // Only a torus with noise looks at each packet, so a healthy one pays nothing for faults.
         noise.get_or_insert(Noise::silent(*seed));
         self.search = PeriodSearch::new(false);
+        self.settings.takes_shortcuts = false;
     }
 }
 

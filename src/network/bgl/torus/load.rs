@@ -38,6 +38,7 @@ impl Load {
 impl LinkLoads for Torus {
     fn enable(&mut self) {
         self.settings.is_watched = true;
+        self.keep_pace();
     }
 
     fn read(&self, read: &mut dyn FnMut(usize, Duration, Instant)) {

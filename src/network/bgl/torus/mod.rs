@@ -11,22 +11,28 @@ mod flows;
 mod geometry;
 mod link_faults;
 mod load;
+mod lone;
 mod multicast;
 mod nic;
 mod packet;
 mod prefetch;
+mod processor;
 mod router;
 mod shard;
+#[cfg(test)]
+mod shortcut_tests;
 mod switch;
 #[cfg(test)]
 mod tests;
 mod timing;
+mod train;
 mod transfer;
 mod wire;
 
 use fast_forward::PeriodSearch;
 use geometry::Geometry;
 pub(crate) use link_faults::Degradation;
+use lone::Bypass;
 pub(crate) use multicast::{Deposit, Region};
 pub(crate) use packet::PAYLOAD;
 use packet::{CHUNK, FULL};
@@ -61,10 +67,13 @@ pub(crate) struct Torus {
     /// For each broadcast under way: its `multicast_id`, and the nodes that do not have all of it.
     broadcasts: Slab<(u32, usize)>,
     search: PeriodSearch,
+    bypass: Bypass,
+    /// The links of the paths that a flow is being planned on, one path after the other.
+    ways: Vec<u32>,
 }
 
 impl Torus {
-    /// An idle network. With `packet_trains`, steady flows move many packets in one event.
+    /// An idle network. With `packet_trains`, one event may move many packets.
     pub(crate) fn new(
         shape: [u32; 3],
         wraps: [bool; 3],
@@ -75,9 +84,14 @@ impl Torus {
     ) -> Self {
         let geometry = Geometry { shape, wraps };
         let tokens = (config.channel_bytes as usize / CHUNK) as i16;
+        let timing = Timing::new(config);
+        // Bit errors differ from packet to packet, so noisy links have no steady state.
+        let takes_shortcuts = packet_trains && noise.is_none();
         let settings = Settings {
             geometry,
-            timing: Timing::new(config),
+            takes_shortcuts,
+            train_backlog: timing.train_backlog(tokens),
+            timing,
             adaptive: config.adaptive,
             queue_an_axis: config.queue_an_axis,
             least_chunks: (config.least_packet as usize / CHUNK) as u8,
@@ -98,9 +112,15 @@ impl Torus {
             worth_sharing: WORTH_SHARING,
             transfers: Slab::default(),
             broadcasts: Slab::default(),
-            // Bit errors differ from packet to packet, so noisy links have no steady state.
-            search: PeriodSearch::new(packet_trains && noise.is_none()),
+            search: PeriodSearch::new(takes_shortcuts),
+            bypass: Bypass::default(),
+            ways: Vec::new(),
         }
+    }
+
+    /// See [`Network::keep_pace`](crate::network::Network::keep_pace).
+    pub(crate) fn keep_pace(&mut self) {
+        self.settings.takes_shortcuts = false;
     }
 
     /// Lets busy windows run on the pool's cores. Comes before any traffic.
@@ -137,9 +157,12 @@ impl Torus {
         self.shards.iter().fold(Instant::NEVER, |first, shard| first.min(shard.earliest()))
     }
 
-    /// The start of the next window in which something happens.
+    /// The start of the next window in which something happens, or the event of a lone message.
     #[inline]
     pub(crate) fn due(&self) -> Instant {
+        if let Some(due) = self.bypass.due() {
+            return due;
+        }
         match self.earliest() {
             Instant::NEVER => Instant::NEVER,
             first => self.shards[0].wheel.bucket(first).0,
@@ -154,6 +177,20 @@ impl Torus {
     /// Runs the windows that start by `limit`, and stops after one that has something to report.
     #[inline]
     pub(crate) fn advance(
+        &mut self,
+        limit: Instant,
+        notices: &mut Vec<Notice>,
+        deposits: &mut Vec<Deposit>,
+    ) {
+        match self.bypass.due() {
+            Some(due) if due <= limit => self.bypass.advance(notices),
+            Some(_) => {}
+            None => self.run_windows(limit, notices, deposits),
+        }
+    }
+
+    #[inline(never)]
+    fn run_windows(
         &mut self,
         limit: Instant,
         notices: &mut Vec<Notice>,
@@ -237,9 +274,10 @@ impl Torus {
     }
 
     pub(crate) fn count(&self, counters: &mut Counters) {
-        let total = |part: fn(&Shard) -> u64| self.shards.iter().map(|shard| part(shard)).sum();
-        counters.add("packets", total(|shard| shard.totals.packets));
-        counters.add("hops", total(|shard| shard.totals.hops));
-        counters.add("retransmissions", total(|shard| shard.totals.retransmissions));
+        for totals in self.shards.iter().map(|shard| shard.totals).chain([self.bypass.totals]) {
+            counters.add("packets", totals.packets);
+            counters.add("hops", totals.hops);
+            counters.add("retransmissions", totals.retransmissions);
+        }
     }
 }

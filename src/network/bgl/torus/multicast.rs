@@ -80,6 +80,7 @@ impl Torus {
         multicast_id: u32,
         identity: u64,
     ) {
+        self.end_bypass();
         if self.shards.is_empty() {
             self.build_routers();
         }
@@ -199,6 +200,7 @@ impl Shard {
             return self.steady_state.note(Progress::Copied(flow / 4, place as u32), at);
         }
         self.steady_state.disturb();
+        self.quiet_from = self.quiet_from.max(self.settings.timing.quiet_after(sink.done));
         self.reports.push(Report::Deposit {
             broadcast: flow / 4,
             node: self.first + node,

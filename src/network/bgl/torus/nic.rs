@@ -93,10 +93,7 @@ impl Shard {
         }
         let (flow, last) = (packet.flow, packet.marks & LAST != 0);
         if !last || packet.index > 0 {
-            if flow as usize >= self.sinks.len() {
-                self.sinks.resize(flow as usize + 1, Sink::default());
-            }
-            let sink = &mut self.sinks[flow as usize];
+            let sink = self.sink(flow);
             sink.done = sink.done.max(at);
             sink.missing = sink.missing.wrapping_add(if last { packet.index } else { u32::MAX });
             if sink.missing != 0 {
@@ -105,6 +102,15 @@ impl Shard {
             at = std::mem::take(&mut sink.done);
         }
         self.steady_state.disturb();
+        self.quiet_from = self.quiet_from.max(self.settings.timing.quiet_after(at));
         self.reports.push(Report::Arrived { flow, at });
+    }
+
+    #[inline(always)]
+    pub(super) fn sink(&mut self, flow: u32) -> &mut Sink {
+        if flow as usize >= self.sinks.len() {
+            self.sinks.resize(flow as usize + 1, Sink::default());
+        }
+        &mut self.sinks[flow as usize]
     }
 }

@@ -42,6 +42,13 @@ impl Credit {
     pub(super) fn room(&self, now: Instant) -> i16 {
         self.tokens + select_unpredictable(self.return_at <= now, self.returning, 0)
     }
+
+    /// So many tokens will be back at `at`. Those of the packet before came at least a window ago.
+    #[inline(always)]
+    pub(super) fn refund(&mut self, tokens: i16, at: Instant) {
+        self.tokens += self.returning;
+        (self.returning, self.return_at) = (tokens, at);
+    }
 }
 
 /// A router's outputs are its six links, and this one into its own node.
@@ -90,6 +97,8 @@ pub(super) struct Router {
     pub place: [u16; 3],
     /// The links that stand idle for want of tokens.
     pub starved: u8,
+    /// The links that trains have reserved, and [`HAS_CHORES`](super::train::HAS_CHORES).
+    pub reserved: u8,
     pub neighbours: [u32; 8],
     /// For each injection queue, the flow given to it last, until that has left.
     pub newest: [u32; QUEUES - INJECTION],
@@ -108,6 +117,7 @@ impl Router {
             idle_since: Instant::START,
             place: place.map(|coordinate| coordinate as u16),
             starved: 0,
+            reserved: 0,
             neighbours: std::array::from_fn(|link| if link < 6 { neighbour(link) } else { NONE }),
             newest: [NONE; QUEUES - INJECTION],
             credits: [[Credit { return_at: Instant::START, tokens, returning: 0 }; 4]; 6],
@@ -131,16 +141,22 @@ impl Router {
         first
     }
 
-    /// Withdraws the requests of a queue's head, which is being read until `until`.
+    /// Takes a queue's head away. It is being read until `until`.
     #[inline(always)]
     pub(super) fn demote(&mut self, queue: usize, packet: &Packet, until: Instant) {
+        self.withdraw(queue, packet);
+        let entry = &mut self.queues[queue % QUEUES];
+        (entry.head, entry.ready) = (NONE, until);
+    }
+
+    /// Withdraws the requests of a queue's head.
+    #[inline(always)]
+    pub(super) fn withdraw(&mut self, queue: usize, packet: &Packet) {
         for output in outputs(packet) {
             let wanted = self.wanted[output] & !(1 << (queue % QUEUES));
             self.wanted[output] = wanted;
             self.due[output] = select_unpredictable(wanted == 0, Instant::NEVER, self.due[output]);
         }
-        let entry = &mut self.queues[queue % QUEUES];
-        (entry.head, entry.ready) = (NONE, until);
     }
 
     /// Gives the node's processor more work. Once it is `backlog` behind, packets wait.

@@ -8,17 +8,22 @@ use super::link_faults::LinkFault;
 use super::load::Load;
 use super::multicast::Broadcast;
 use super::packet::{Content, FlowKey, Packet, Sink, Source};
-use super::prefetch::CACHED_ROUTERS;
+use super::prefetch::BUSY_WINDOW;
 use super::router::Router;
 use super::timing::Timing;
+use super::train::{TRAIN, Trains};
 use crate::network::Noise;
-use crate::sim::{Instant, Slab, Wheel, prefer_huge_pages};
+use crate::sim::{Duration, Instant, Slab, Wheel, prefer_huge_pages};
 
 /// What all routers have in common.
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     pub geometry: Geometry,
     pub timing: Timing,
+    /// Whether there are trains and lone messages.
+    pub takes_shortcuts: bool,
+    /// See [`Timing::train_backlog`].
+    pub train_backlog: Option<Duration>,
     pub adaptive: bool,
     pub queue_an_axis: bool,
     pub least_chunks: u8,
@@ -50,8 +55,12 @@ pub(super) struct Shard {
     /// The data of each flow under way, from which the CRCs of a damaged packet are computed. Every
     /// shard has a copy. It is empty unless links are noisy or slow.
     pub contents: FxHashMap<FlowKey, Content>,
-    /// Routers by when they wake. One that was woken earlier after all leaves a stale entry.
+    /// Routers by when they wake, and trains by when they end. One that was due earlier after all
+    /// leaves a stale entry.
     pub wheel: Wheel<u32>,
+    pub trains: Trains,
+    /// From then on, the packets that have been delivered make no difference to others.
+    pub quiet_from: Instant,
     pub steady_state: SteadyState,
     pub totals: Totals,
     pub load: Load,
@@ -131,6 +140,8 @@ impl Shard {
             broadcasts: Slab::default(),
             contents: FxHashMap::default(),
             wheel: Wheel::new(settings.timing.window()),
+            trains: Trains::default(),
+            quiet_from: Instant::START,
             totals: Totals::default(),
             inbox: Vec::new(),
             inbox_due: Instant::NEVER,
@@ -193,19 +204,23 @@ impl Shard {
             self.empty_inbox();
         }
         while self.wheel.earliest() < stop {
+            let first = self.wheel.earliest();
             let (lone, mut many) = match self.wheel.take_lone() {
                 Some(node) => (Some(node), Vec::new()),
                 None => (None, self.wheel.take()),
             };
-            let large = self.routers.len() > CACHED_ROUTERS && !many.is_empty();
-            if large {
+            let is_busy = many.len() >= BUSY_WINDOW;
+            if is_busy {
                 many.sort_unstable();
                 many.dedup();
             }
             let nodes = if lone.is_some() { lone.as_slice() } else { &many };
-            for (index, &node) in nodes.iter().enumerate() {
-                if large {
-                    self.prefetch(&nodes[index..], stop);
+            if !self.trains.is_empty() {
+                self.end_trains(nodes, first, end);
+            }
+            for (index, &node) in nodes.iter().enumerate().filter(|(_, node)| **node < TRAIN) {
+                if is_busy {
+                    self.prefetch(&nodes[index..]);
                 }
                 let router = &mut self.routers[node as usize];
                 if router.wake < stop {

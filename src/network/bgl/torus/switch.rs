@@ -2,6 +2,7 @@
 
 use super::arbiter::{Arbiter, Grant, tokens};
 use super::packet::{Class, LEADS, Packet};
+use super::processor::write_order;
 use super::router::{INJECTION, QUEUES, RECEPTION};
 use super::shard::{Item, Shard};
 use crate::sim::{Instant, NONE, bits};
@@ -18,13 +19,16 @@ impl Shard {
         }
         while open != 0 {
             let link = (open.trailing_zeros() as usize).min(5);
+            self.catch_up(node, now, write_order(link));
             let router = &mut self.routers[node as usize];
             let (packets, entry_room) = (&self.packets, self.settings.entry_room);
             let max_wait = self.settings.timing.max_wait;
             match (Arbiter { router, packets, now, entry_room, max_wait }).choose(link) {
                 Ok(grant) => {
                     open &= !(1 << grant.link);
-                    self.forward(node, grant, now);
+                    if grant.queue < INJECTION || !self.try_train(node, grant.queue, now) {
+                        self.forward(node, grant, now);
+                    }
                 }
                 Err(idle) => {
                     open &= open - 1;
@@ -33,6 +37,7 @@ impl Shard {
                 }
             }
         }
+        self.check_backlog(node, now);
         self.wake(node, self.routers[node as usize].first_due());
     }
 
@@ -94,8 +99,9 @@ impl Shard {
         let (router, timing) = (&mut self.routers[node as usize], &self.settings.timing);
         router.occupy(now, timing.write, timing.backlog);
         router.idle_since = now.after(timing.on_wire(packet.chunks) * 2);
+        self.quiet_from = self.quiet_from.max(router.processor.max(router.idle_since));
         if head != NONE {
-            router.promote(queue, head, &self.packets[head]);
+            self.promote(node, queue, head);
         }
     }
 
@@ -105,6 +111,7 @@ impl Shard {
         let router = &mut self.routers[node as usize];
         router.due[RECEPTION] = Instant::NEVER;
         for queue in bits(router.wanted[RECEPTION].into()) {
+            self.catch_up(node, now, queue as u8);
             let router = &mut self.routers[node as usize];
             let entry = router.queues[queue % QUEUES];
             let ready = entry.ready.max(router.free_at[RECEPTION]);
@@ -126,11 +133,10 @@ impl Shard {
     /// `packet` starts to leave a channel's buffer: its tokens go back, and the next one moves up.
     #[inline(always)]
     fn vacate(&mut self, node: u32, queue: usize, packet: &Packet, now: Instant) {
-        let router = &mut self.routers[node as usize];
         if packet.next != NONE {
-            router.promote(queue, packet.next, &self.packets[packet.next]);
+            self.promote(node, queue, packet.next);
         }
-        let sender = router.neighbours[((queue / 4) ^ 1) % 8];
+        let sender = self.routers[node as usize].neighbours[((queue / 4) ^ 1) % 8];
         let tokens = tokens(queue % 4, packet.chunks);
         let at = now.after(self.settings.timing.to_drain(packet.chunks));
         if (sender as usize) < self.routers.len() {
@@ -145,10 +151,7 @@ impl Shard {
     pub(super) fn refund(&mut self, sender: u32, queue: usize, tokens: i16, at: Instant) {
         let link = (queue / 4).min(5);
         let upstream = &mut self.routers[sender as usize];
-        let credit = &mut upstream.credits[link][queue % 4];
-        // The tokens of the packet before came back at least one window ago.
-        credit.tokens += credit.returning;
-        (credit.returning, credit.return_at) = (tokens, at);
+        upstream.credits[link][queue % 4].refund(tokens, at);
         if upstream.starved >> link & 1 != 0 {
             let at = at.max(upstream.free_at[link]);
             upstream.due[link] = upstream.due[link].min(at);
@@ -163,11 +166,26 @@ impl Shard {
         let entry = &mut router.queues[queue % QUEUES];
         let tail = std::mem::replace(&mut entry.tail, id);
         if entry.head == NONE {
-            let at = router.promote(queue, id, &self.packets[id]);
+            let at = self.promote(node, queue, id);
             self.wake(node, at);
         } else {
             self.packets[tail].next = id;
+            if queue >= INJECTION && router.reserved != 0 {
+                self.interrupt_queue(node, queue, self.packets[id].arrival);
+            }
         }
+    }
+
+    /// Makes packet `id` the head of a queue, and says when it may first move.
+    #[inline(always)]
+    pub(super) fn promote(&mut self, node: u32, queue: usize, id: u32) -> Instant {
+        let (router, packet) = (&mut self.routers[node as usize], &self.packets[id]);
+        let due = router.promote(queue, id, packet);
+        if packet.wants & router.reserved != 0 {
+            let ready = router.queues[queue % QUEUES].ready;
+            self.interrupt_on(node, packet.wants, ready);
+        }
+        due
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use super::*;
 use crate::network::Transfer;
 use crate::sim::{Duration, Rate, Wheel, hashed_random};
 
-fn config() -> TorusConfig {
+pub(super) fn config() -> TorusConfig {
     TorusConfig {
         link: Rate::per_second(175e6),
         hop: Duration::from_nanos(100),
@@ -28,7 +28,7 @@ fn idle(shape: [u32; 3]) -> Torus {
     Torus::new(shape, [true; 3], &config(), 0, None, true)
 }
 
-fn transfer(number: usize, from: u32, to: u32, length: usize) -> Transfer {
+pub(super) fn transfer(number: usize, from: u32, to: u32, length: usize) -> Transfer {
     let (identity, token) = (number as u64, Token { entry: number as u32, ..Token::default() });
     let (from, to) = (NodeId::new(from), NodeId::new(to));
     let receiver = crate::sim::WorldRank::new(to.get());
@@ -47,13 +47,13 @@ fn transfer(number: usize, from: u32, to: u32, length: usize) -> Transfer {
 
 /// Everything that a torus reports, as (number, node or kind, time).
 #[derive(Debug, Default, PartialEq)]
-struct Log(Vec<(u32, u32, Instant)>);
+pub(super) struct Log(pub Vec<(u32, u32, Instant)>);
 
 const SENT: u32 = u32::MAX;
 const ARRIVED: u32 = u32::MAX - 1;
 
 impl Log {
-    fn run(&mut self, torus: &mut Torus, limit: Instant) -> &mut Self {
+    pub(super) fn run(&mut self, torus: &mut Torus, limit: Instant) -> &mut Self {
         let (mut notices, mut deposits) = (Vec::new(), Vec::new());
         while torus.due() <= limit && torus.due() < Instant::NEVER {
             torus.advance(limit, &mut notices, &mut deposits);
@@ -160,6 +160,16 @@ fn a_long_message_moves_in_few_events() {
     torus.send(Instant::START, transfer(0, 0, 300, 1 << 34));
     let at = Log::default().run(&mut torus, Instant::NEVER).arrivals()[0];
     assert!(((1u64 << 34) as f64 / at / 155.556 - 1.0).abs() < 1e-4);
+    assert_eq!(torus.shards[0].trains.packets, (1 << 34) / 240, "all but the last");
+}
+
+#[test]
+fn long_messages_that_share_a_link_are_fast_forwarded() {
+    let mut torus = idle([8; 3]);
+    for (number, from, to) in [(0, 0, 2), (1, 1, 3), (2, 100, 101)] {
+        torus.send(Instant::START, transfer(number, from, to, 1 << 26));
+    }
+    assert_eq!(Log::default().run(&mut torus, Instant::NEVER).arrivals().len(), 3);
     assert!(torus.search.fast_forwards > 0);
 }
 
@@ -191,7 +201,7 @@ fn traffic(torus: &mut Torus, seed: u64, count: usize, longest: u64, gap: u64) -
     (log, reports)
 }
 
-fn counters(torus: &Torus) -> Counters {
+pub(super) fn counters(torus: &Torus) -> Counters {
     let mut counters = Counters::default();
     torus.count(&mut counters);
     counters

@@ -1,8 +1,9 @@
 //! The torus's parameters, as the durations that a hop needs.
 
 use super::packet::{CHUNK, FULL, PAYLOAD, TRAILER};
+use super::router::INJECTION;
 use crate::network::bgl::TorusConfig;
-use crate::sim::Duration;
+use crate::sim::{Duration, Instant};
 
 const RECEPTION_QUEUES: u64 = 14;
 /// In full packets; assumed.
@@ -62,6 +63,32 @@ impl Timing {
     #[inline]
     pub(super) fn to_check(&self, chunks: u8) -> Duration {
         self.to_check[usize::from(chunks) % 16]
+    }
+
+    /// From a full packet's start on a link until its tokens are back, if it goes straight on.
+    #[inline]
+    pub(super) fn token_round_trip(&self) -> Duration {
+        self.hop + self.to_drain(FULL)
+    }
+
+    /// When the links and queues of a packet that has been `read` by then are free again.
+    #[inline]
+    pub(super) fn quiet_after(&self, read: Instant) -> Instant {
+        read + self.on_wire(0)
+    }
+
+    /// How far a processor may lag while trains start or end at its node. `None` if there can be
+    /// no trains, because channels of so many `tokens`, or the processor, could hold up their packets.
+    pub(super) fn train_backlog(&self, tokens: i16) -> Option<Duration> {
+        let period = self.on_wire(FULL);
+        // Besides that lag there may be a packet of each link's train, each way, and what all
+        // queues and links bring in the window before the trains end.
+        let trains = (self.read + self.write) * 6;
+        let most_added = trains + self.read * INJECTION as u64 + self.write * 6;
+        // On a bubble channel a packet needs room for two, beside the one before it.
+        let is_steady = self.token_round_trip() <= period * 2 && tokens >= 3 * i16::from(FULL);
+        (is_steady && trains <= period && most_added <= self.backlog)
+            .then(|| self.backlog - most_added)
     }
 
     pub(super) fn picos_a_byte(&self) -> f64 {

@@ -12,6 +12,15 @@ impl Torus {
     /// Starts a transfer between two distinct nodes.
     #[inline]
     pub(crate) fn send(&mut self, at: Instant, transfer: Transfer) {
+        if let Some(transfer) = self.try_bypass(at, transfer) {
+            self.end_bypass();
+            self.inject(at, transfer);
+        }
+    }
+
+    /// Gives a transfer to its source's router.
+    #[inline(never)]
+    pub(super) fn inject(&mut self, at: Instant, transfer: Transfer) {
         let Transfer { from, to, length, identity, token, report_sent, .. } = transfer;
         let (from, to) = (from.get(), to.get());
         debug_assert_ne!(from, to);
@@ -102,7 +111,7 @@ impl Torus {
 
     #[inline(always)]
     pub(super) fn open(&mut self, node: u32, queue: usize, model: Packet, source: Source) {
-        self.search.flow_opened(source.packets, model.arrival);
+        self.search.flow_opened(source.packets, model.arrival, &self.settings.timing);
         match self.shards.as_mut_slice() {
             [only] => only.open(node, queue, model, source),
             _ => self.post(Crossing { node, queue: queue as u8, item: Item::Flow(model, source) }),

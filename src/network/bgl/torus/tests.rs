@@ -164,13 +164,15 @@ fn a_long_message_moves_in_few_events() {
 }
 
 #[test]
-fn long_messages_that_share_a_link_are_fast_forwarded() {
+fn long_messages_that_take_turns_are_fast_forwarded_even_beside_a_train() {
     let mut torus = idle([8; 3]);
-    for (number, from, to) in [(0, 0, 2), (1, 1, 3), (2, 100, 101)] {
+    for (number, from, to) in [(0, 0, 1), (1, 0, 2), (2, 100, 101)] {
         torus.send(Instant::START, transfer(number, from, to, 1 << 26));
     }
-    assert_eq!(Log::default().run(&mut torus, Instant::NEVER).arrivals().len(), 3);
+    let mut log = Log::default();
+    assert!(log.run(&mut torus, Instant::START + Duration::from_millis(1)).0.is_empty());
     assert!(torus.search.fast_forwards > 0);
+    assert_eq!(log.run(&mut torus, Instant::NEVER).arrivals().len(), 3);
 }
 
 /// Random messages and broadcasts at random times. Gives the log, and how long it should be.

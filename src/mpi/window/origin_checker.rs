@@ -43,6 +43,15 @@ struct OpenBuffer {
     source: Option<Checksum>,
 }
 
+impl OpenBuffer {
+    /// Whether one line of the program sends the same bytes from both, to the same rank.
+    fn is_same_source(&self, other: &Self) -> bool {
+        let facts = |it: &Self| Some((it.target, it.source.as_ref()?.hash, it.started.0));
+        facts(self).is_some_and(|own| Some(own) == facts(other))
+            && self.segments.iter().eq(other.segments.iter())
+    }
+}
+
 /// Tells whether the program has changed a buffer since an access was started.
 struct Checksum {
     started: Moment,
@@ -163,7 +172,12 @@ impl OriginChecker {
                 self.process.note(FindingKind::BuffersOverlap, text);
             }
         }
-        buffers.extend(new);
+        for new in new {
+            // A loop may send from one buffer for all of a long epoch, which needs only one record.
+            if !buffers.iter().rev().take(HISTORY).any(|old| old.is_same_source(&new)) {
+                buffers.push(new);
+            }
+        }
     }
 
     /// The program begins to complete its accesses to one rank, or to all.

@@ -220,17 +220,18 @@ fn plain_heat() -> f64 {
 }
 
 fn stencil(runs: usize) -> Result<()> {
-    let title = format!("heat3d, {SIDE}^3 cells and {STEPS} steps, on bgl:4x4x4");
-    table(&title, &["carrier", "plain loop s", "midplane s", "ratio", "target"]);
-    for carrier in ["threads", "fibers"] {
+    let title = format!("heat3d, {SIDE}^3 cells and {STEPS} steps");
+    table(&title, &["machine", "carrier", "plain loop s", "midplane s", "ratio", "target"]);
+    let on = |machine| [(machine, "threads"), (machine, "fibers")];
+    for (machine, carrier) in ["bgl:4x4x4", "bgl:8x8x8"].into_iter().flat_map(on) {
         let command = format!(
             "stencil --kind heat3d --grid {SIDE}x{SIDE}x{SIDE} --steps {STEPS} \
-             --machine bgl:4x4x4 --carrier {carrier}"
+             --machine {machine} --carrier {carrier}"
         );
         let [plain, ours] =
             medians(runs, || Ok([plain_heat(), support::midplane(&command)?.0.seconds]))?;
         let (ratio, target) = (ours / plain, at_most(ours / plain, 1.5));
-        println!("| {carrier} | {plain:.3} | {ours:.3} | {ratio:.2} | {target} |");
+        println!("| {machine} | {carrier} | {plain:.3} | {ours:.3} | {ratio:.2} | {target} |");
     }
     Ok(())
 }

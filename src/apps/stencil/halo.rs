@@ -17,6 +17,17 @@ pub struct Transfer {
     pub packed: Range<usize>,
 }
 
+impl Transfer {
+    /// Its part in some planes, and that part's place in the packed buffer, if it has one there.
+    fn within(&self, planes: &Range<usize>) -> Option<(Region, Range<usize>)> {
+        let [xs, ys, zs] = self.region.clone();
+        let part = zs.start.max(planes.start)..zs.end.min(planes.end);
+        let place = |z: usize| self.packed.start + (z - zs.start) * xs.len() * ys.len();
+        let packed = (!part.is_empty()).then(|| place(part.start)..place(part.end))?;
+        Some(([xs, ys, part], packed))
+    }
+}
+
 /// The messages of one rank in one step, with their buffers.
 pub struct Halo<T> {
     pub sends: Vec<Transfer>,
@@ -111,10 +122,10 @@ impl<T: Cell> Halo<T> {
         (2 * size_of::<T>() * (self.outgoing.len() + self.incoming.len())) as f64
     }
 
-    /// Copies out what the neighbours need.
-    pub fn pack(&mut self, block: &Block<T>) {
-        for send in &self.sends {
-            block.pack(&send.region, &mut self.outgoing[send.packed.clone()]);
+    /// Copies out what the neighbours need of some planes.
+    pub fn pack(&mut self, block: &Block<T>, planes: Range<usize>) {
+        for (region, packed) in self.sends.iter().filter_map(|send| send.within(&planes)) {
+            block.pack(&region, &mut self.outgoing[packed]);
         }
     }
 
@@ -135,10 +146,10 @@ impl<T: Cell> Halo<T> {
         })
     }
 
-    /// Copies what arrived into the margin.
-    pub fn unpack(&self, block: &mut Block<T>) {
-        for receive in &self.receives {
-            block.unpack(&receive.region, &self.incoming[receive.packed.clone()]);
+    /// Copies what arrived into the margin of some planes.
+    pub fn unpack(&self, block: &mut Block<T>, planes: Range<usize>) {
+        for (region, packed) in self.receives.iter().filter_map(|it| it.within(&planes)) {
+            block.unpack(&region, &self.incoming[packed]);
         }
     }
 }

@@ -76,6 +76,8 @@ pub struct Stencil {
     restart: Option<(PathBuf, Header)>,
     /// Whether halos go through a shared region.
     shared: bool,
+    /// Whether its ranks are real processes.
+    is_on_cluster: bool,
 }
 
 /// What is known of the final field, and where the time went, as means over the busy ranks.
@@ -136,7 +138,7 @@ impl Stencil {
             "a block of this grid",
             "choose a smaller --grid or more ranks",
         )?;
-        Ok(stencil)
+        Ok(Self { is_on_cluster: true, ..stencil })
     }
 
     fn decompose(
@@ -160,6 +162,7 @@ impl Stencil {
             steps,
             picture: false,
             shared,
+            is_on_cluster: false,
             checkpoints: None,
             restart: None,
         })

@@ -55,11 +55,18 @@ pub fn solve<M: Model>(
         Work::flops(M::FLOPS * cells as f64).bytes(M::BYTES * cells as f64 + copied)
     };
     let (core_cells, shell_cells) = (volume(&core), volume(&own) - volume(&core));
+    // Only on a real cluster can the host's arithmetic hide a message. An emulated rank is charged
+    // for its core while the halo travels, and updates all its cells afterwards, in one pass.
+    let rest = if stencil.is_on_cluster { shell } else { vec![own.clone()] };
+    // That pass needs no second field, unless a step reads the one before or there is one plane.
+    let is_in_place = !(stencil.is_on_cluster || M::LEAPFROG) && footprint.reach[2] > 0;
     // Setting a cell up is charged as one update.
     let (mut now, mut next) = cart.compute(work(volume(&own), halo.copied_bytes() / 2.0), || {
         let now = initial::<M>(decomposition.grid, &region, &own);
-        halo.pack(&now);
-        let next = if M::LEAPFROG { now.clone() } else { Block::new(now.shape) };
+        halo.pack(&now, own[2].clone());
+        let [x, y, z] = now.shape;
+        let planes = if is_in_place { 2 * footprint.reach[2] + 1 } else { z };
+        let next = if M::LEAPFROG { now.clone() } else { Block::new([x, y, planes]) };
         (now, next)
     });
 
@@ -73,28 +80,29 @@ pub fn solve<M: Model>(
     let fields = 1 + usize::from(M::LEAPFROG);
     if let Some(restart) = &stencil.restart {
         checkpointer.load(restart, &mut [&mut now, &mut next][..fields])?;
-        halo.pack(&now);
+        halo.pack(&now, own[2].clone());
     }
 
     for step in stencil.first_step() + 1..=stencil.steps {
         let meanwhile = || {
             cart.compute(work(core_cells, 0.0), || {
-                M::STEP(now.shape, &core, &now.cells, &mut next.cells);
+                if stencil.is_on_cluster {
+                    M::STEP(now.shape, &core, &now.cells, &mut next.cells);
+                }
             });
         };
         match &mut shared_halo {
             Some(shared_halo) => shared_halo.exchange(&mut halo, meanwhile)?,
             None => cart.region("halo", || halo.exchange(&cart, meanwhile))?,
         }
-        // These three passes touch the same cache lines, so they run back to back.
         cart.compute(work(shell_cells, halo.copied_bytes()), || {
-            halo.unpack(&mut now);
-            for part in &shell {
-                M::STEP(now.shape, part, &now.cells, &mut next.cells);
+            if is_in_place {
+                sweep_in_place::<M>(&mut halo, &own, &mut now, &mut next.cells);
+            } else {
+                sweep::<M>(&mut halo, &own, &rest, &mut now, &mut next);
+                std::mem::swap(&mut now, &mut next);
             }
-            halo.pack(&next);
         });
-        std::mem::swap(&mut now, &mut next);
         if at == [0; 3] {
             progress.advance();
         }
@@ -110,6 +118,59 @@ pub fn solve<M: Model>(
     }
     let checkpointing = checkpointer.waited.get();
     Ok(Some(BlockResult { setup, checkpointing, ..inspect::<M>(stencil, &now, region, &own) }))
+}
+
+/// Fills the margin of `now`, updates `parts` of `next`, and packs that. It goes plane by plane, so
+/// that the three find their cells in the cache.
+fn sweep<M: Model>(
+    halo: &mut Halo<M::Cell>,
+    own: &Region,
+    parts: &[Region],
+    now: &mut Block<M::Cell>,
+    next: &mut Block<M::Cell>,
+) {
+    let reach = M::FOOTPRINT.reach[2];
+    halo.unpack(now, 0..2 * reach);
+    for z in own[2].clone() {
+        halo.unpack(now, z + reach..z + reach + 1);
+        for [xs, ys, _] in parts.iter().filter(|part| part[2].contains(&z)) {
+            M::STEP(now.shape, &[xs.clone(), ys.clone(), z..z + 1], &now.cells, &mut next.cells);
+        }
+        halo.pack(next, z..z + 1);
+    }
+}
+
+/// [`sweep`] for all of `own`, with half the traffic to memory. A new plane waits in `scratch`, which
+/// has as many planes as the stencil spans, until the last that reads the old one is done.
+fn sweep_in_place<M: Model>(
+    halo: &mut Halo<M::Cell>,
+    [xs, ys, zs]: &Region,
+    field: &mut Block<M::Cell>,
+    scratch: &mut [M::Cell],
+) {
+    let (reach, [width, height, _]) = (M::FOOTPRINT.reach[2], field.shape);
+    let (plane, shape) = (width * height, [width, height, 2 * reach + 1]);
+    // One line through all the rows, margins included, is faster than many short ones.
+    let cells = xs.start..xs.end + (ys.len() - 1) * width;
+    let line = [cells, ys.start..ys.start + 1, reach..reach + 1];
+    let slot = |z: usize| z % (reach + 1) * plane;
+    halo.unpack(field, 0..2 * reach);
+    for z in zs.start..zs.end + reach {
+        let oldest = z - reach;
+        if z < zs.end {
+            halo.unpack(field, z + reach..z + reach + 1);
+            M::STEP(shape, &line, &field.cells[oldest * plane..], &mut scratch[slot(z)..]);
+        }
+        if oldest >= zs.start {
+            // A margin of zeros is right at a wall, and is filled anew elsewhere.
+            let new = &mut scratch[slot(oldest) + reach * plane..][..plane];
+            for x in (0..xs.start).chain(xs.end..width) {
+                new.chunks_exact_mut(width).for_each(|row| row[x] = M::Cell::default());
+            }
+            field.cells[oldest * plane..][..plane].copy_from_slice(new);
+            halo.pack(field, oldest..oldest + 1);
+        }
+    }
 }
 
 /// Splits `own` into the core, which reads no other block's cell, and the slabs around it.

@@ -1,6 +1,6 @@
 //! The hardware of a cluster's network, which the packet model and the flow model both time.
 
-use super::{LinkClass, Topology};
+use super::{Hop, LinkClass, Topology, Way};
 use crate::sim::Duration;
 
 /// The wire of one link.
@@ -17,8 +17,27 @@ pub(crate) enum Routing {
     Static,
     /// A hash picks one of the minimal paths.
     Hashed,
+    /// The load picks one of the minimal paths.
+    Minimal,
     /// The load picks the path. Where the topology has detours, this is UGAL.
     Adaptive,
+}
+
+impl Routing {
+    /// Whether the load picks the path.
+    #[inline]
+    pub(crate) fn is_adaptive(self) -> bool {
+        matches!(self, Self::Minimal | Self::Adaptive)
+    }
+
+    /// The paths that are weighed for a packet, if it does.
+    #[inline]
+    pub(crate) fn candidates(self) -> &'static [Way] {
+        match self {
+            Self::Adaptive => &[Way::Minimal, Way::Minimal, Way::Detour, Way::Detour],
+            _ => &[Way::Minimal; 2],
+        }
+    }
 }
 
 /// A network's links, switches and NICs.
@@ -60,5 +79,12 @@ impl Fabric {
     pub(crate) fn speed(&self, link: usize) -> LinkSpeed {
         let class: LinkClass = self.topology.link_class(link);
         self.links[class as usize]
+    }
+
+    /// From core to core along an idle path, without the time of any bytes.
+    pub(crate) fn latency(&self, path: &[Hop]) -> Duration {
+        self.nic_latency * 2
+            + path.iter().map(|hop| self.speed(hop.link as usize).latency).sum()
+            + self.switch_latency * (path.len() as u64).saturating_sub(1)
     }
 }

@@ -77,6 +77,9 @@ pub(crate) trait Network: Transport {
     /// Comes before any traffic.
     fn keep_pace(&mut self) {}
 
+    /// Says which ranks the run starts, before any traffic. Until then, all that fit do.
+    fn start(&mut self, _: &Layout) {}
+
     /// Without them, every collective runs in software.
     fn collectives(&mut self) -> Option<&mut dyn Collectives> {
         None
@@ -149,7 +152,7 @@ pub(crate) struct Transfer {
 }
 
 /// The sender's name for a transfer: its rank, and an entry of its own send queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Token {
     pub sender: WorldRank,
     pub entry: u32,
@@ -158,7 +161,7 @@ pub(crate) struct Token {
 /// Something that has happened in a network, or is now certain to.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Notice {
-    /// The last byte of a transfer has left the sender's memory.
+    /// The last byte of a transfer has left the sender's memory, and will not be read again.
     Sent { token: Token, at: Instant },
     /// The last byte of a transfer is in the receiver's memory.
     Arrived { token: Token, at: Instant },

@@ -12,6 +12,13 @@ pub(crate) struct DataCosts {
     pub operands: Rate,
     /// Of an eager message between nodes: 1 is a copy out of the NIC's buffers, and 2 adds one in.
     pub eager_copies: u8,
+    /// The bytes of each of those copies.
+    pub eager_copy: Rate,
+    /// On the rank's clock: entering a collective that runs in software.
+    pub collective_call: Duration,
+    /// What each of its sends takes beyond a program's own, and each receive once it has come.
+    pub collective_send: Duration,
+    pub collective_receive: Duration,
     /// The eager limit between the ranks of one node, in bytes.
     pub local_eager_limit: usize,
     /// A NIC gets up to this many bytes with its command, and must `fetch` more from memory.
@@ -30,18 +37,22 @@ impl DataCosts {
         &self.streams[ranks as usize - 1]
     }
 
-    /// The sender's copy of an eager message into the NIC's buffers.
+    /// The sender's copy of an eager message into the NIC's buffers. `None` if the NIC reads the
+    /// sender's own buffer instead, so that the send is not complete before it is acknowledged.
     #[inline]
-    pub(crate) fn copy_in(&self, bytes: usize) -> Duration {
-        if self.eager_copies > 1 { self.copy_out(bytes) } else { Duration::ZERO }
+    pub(crate) fn copy_in(&self, bytes: usize) -> Option<Duration> {
+        match self.eager_copies {
+            2.. => Some(self.copy_out(bytes)),
+            _ => (bytes <= self.inline).then_some(Duration::ZERO),
+        }
     }
 
-    /// The receiver's copy out of them. Those buffers are in no cache. The other ranks do not slow
-    /// it, since all such copies together are no faster than the NICs.
+    /// The receiver's copy out of them. The other ranks do not slow it, since all such copies
+    /// together are no faster than the NICs.
     #[inline]
     pub(crate) fn copy_out(&self, bytes: usize) -> Duration {
         let bytes = if self.eager_copies > 0 { bytes as u64 } else { 0 };
-        self.streams(1).memory.time(2 * bytes)
+        self.eager_copy.time(bytes)
     }
 }
 

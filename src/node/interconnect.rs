@@ -43,6 +43,7 @@ impl Interconnect {
     /// Says that only the first `ranks` run, and gives their layout. It comes before any traffic.
     pub(crate) fn start(&mut self, ranks: usize) -> Layout {
         self.started = self.layout.first(ranks);
+        self.network.start(&self.started);
         if let LocalMessages::Sockets(copies) = &mut self.memory {
             copies.start(self.started.clone());
         }

@@ -74,12 +74,11 @@ impl CoreCopies {
         if !is_cached {
             copy = copy.max(sockets.streams[0].memory.time(traffic));
         }
-        if !is_cached || distance > 0 {
-            // It shares the memory with the cores that are copying when it is sent.
-            let busy = free.iter().filter(|&&until| until > at).count();
-            let sharers = busy as u32 + u32::from(free[receiver] <= at);
-            copy = copy.max(sockets.memory.shared_by(sharers).time(traffic));
-        }
+        // It shares the memory with the cores that are copying when it is sent. A short message
+        // does too, since it may be one of many blocks that together fit no cache.
+        let busy = free.iter().filter(|&&until| until > at).count();
+        let sharers = busy as u32 + u32::from(free[receiver] <= at);
+        copy = copy.max(sockets.memory.shared_by(sharers).time(traffic));
         free[receiver] = free[receiver].max(at) + copy;
         free[receiver] + sockets.latencies[distance]
     }

@@ -2,7 +2,8 @@
 
 use midplane::topology::Vertex;
 use midplane::{
-    Algorithm, Collective, Comm, Duration, Error, Machine, Op, Options, Provenance, Work,
+    Algorithm, Collective, Comm, Duration, Error, Instant, Machine, NetworkMode, Op, Options,
+    Provenance, Work,
 };
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -171,7 +172,7 @@ fn a_bad_text_is_refused_with_what_would_be_right() {
         ("lumi:2,background=nan", "a share from 0 to 1"),
         ("fattree:64,background=0.5", "raise system.nodes"),
         ("fattree:100,groups=70", "raise system.radix"),
-        ("lumi:2,routing=best", "static, hashed or adaptive"),
+        ("lumi:2,routing=best", "static, hashed, minimal or adaptive"),
         ("lumi:2,nic.rails=5", "nic.count only 4"),
         ("lumi:2,switch.buffer=1K", "raise switch.buffer"),
         ("lumi:2,switches=a", "machine = \"graph\""),
@@ -220,9 +221,24 @@ fn a_rank_s_memory_bandwidth_follows_the_ranks_that_are_really_on_its_node() {
         world.compute(Work::flops(0.0).bytes(1e9), || ());
         Ok(())
     });
-    // 128 ranks share 409.6 GB/s, and two get the 16 GB/s of a core.
-    assert_near(times[0], 1e6 * 128.0 / 409.6, 1e-3);
+    // 128 ranks share 300 GB/s, and two get the 16 GB/s of a core.
+    assert_near(times[0], 1e6 * 128.0 / 300.0, 1e-3);
     assert_near(times[129], 1e6 / 16.0, 1e-3);
+}
+
+#[test]
+fn the_ranks_that_really_start_on_a_node_are_spread_over_its_nics() {
+    for network in [NetworkMode::Packet, NetworkMode::Flow] {
+        let time = |text: &str| {
+            let options = Options::new().network(network).ranks(8).map("XYZT".parse().unwrap());
+            let run = machine(text).run_with(&options, |world| match world.rank() {
+                rank if rank % 2 == 0 => world.send(&vec![0u8; 1 << 20], rank + 1, 0),
+                rank => world.recv(&mut vec![0u8; 1 << 20], rank - 1, 0).map(drop),
+            });
+            run.unwrap().elapsed()
+        };
+        assert_eq!(time("lumi:2,ppn=64"), time("lumi:2,ppn=4"));
+    }
 }
 
 #[test]
@@ -243,6 +259,44 @@ fn pairs_on_one_node_share_its_memory() {
 }
 
 #[test]
+fn a_send_that_the_nic_reads_from_its_buffer_ends_when_the_acknowledgement_is_back() {
+    for network in [NetworkMode::Packet, NetworkMode::Flow] {
+        let send = |options: &str, bytes: usize| {
+            let run = machine(&format!("fattree:2,{options}")).run_with(
+                &Options::new().network(network),
+                |world| {
+                    match world.rank() {
+                        0 => world.send(&vec![0u8; bytes], 1, 0)?,
+                        // The NIC acknowledges, whenever the receive is posted.
+                        _ if bytes < 4096 => world.charge(Duration::from_micros(100)),
+                        _ => {}
+                    }
+                    let sent = world.now();
+                    if world.rank() == 1 {
+                        world.recv(&mut vec![0u8; bytes], 0, 0)?;
+                    }
+                    Ok((sent - Instant::START).as_micros_f64())
+                },
+            );
+            run.unwrap().results()[0]
+        };
+        // One switch further by 5 us: how often a send waits for it.
+        let crossings = |copies: u32, bytes| {
+            let [near, far] = [150, 5150].map(|nanos| {
+                let options = format!(
+                    "software.eager_copies={copies},switch.latency={nanos}ns,switch.buffer=1M"
+                );
+                send(&options, bytes)
+            });
+            ((far - near) / 5.0).round()
+        };
+        assert_eq!([crossings(2, 1024), crossings(1, 64), crossings(1, 1024)], [0.0, 0.0, 2.0]);
+        // An RTS, a CTS, the data and its acknowledgement.
+        assert_eq!(crossings(2, 100_000), 4.0);
+    }
+}
+
+#[test]
 fn a_reduction_is_as_fast_as_the_level_that_holds_its_buffers() {
     let extra = |changed: &str, count: usize| {
         let time = |options: &str| {
@@ -253,10 +307,11 @@ fn a_reduction_is_as_fast_as_the_level_that_holds_its_buffers() {
         };
         time(changed) - time("")
     };
-    // Three passes over 100 kB in L2, at 15 and not 30 bytes in each cycle of 2.5 GHz.
-    assert_near(extra(",l2.bandwidth=15B/cycle", 12_500), 300_000.0 / 30.0 / 2500.0, 0.01);
+    // The operand's copy and the sum make five passes over 100 kB in L2, at 15 and not 30 bytes in
+    // each cycle of 2.5 GHz.
+    assert_near(extra(",l2.bandwidth=15B/cycle", 12_500), 500_000.0 / 30.0 / 2500.0, 0.01);
     assert!(extra(",l2.bandwidth=15B/cycle", 125_000).abs() < 1e-6);
-    assert_near(extra(",l3.bandwidth=11B/cycle", 125_000), 3e6 / 22.0 / 2500.0, 0.01);
+    assert_near(extra(",l3.bandwidth=11B/cycle", 125_000), 5e6 / 22.0 / 2500.0, 0.01);
 }
 
 #[cfg(feature = "cli")]

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::machine::settings::Settings;
 use crate::machine::{Problem, hardware, software};
-use crate::network::cluster::{BarrierConfig, BarrierGates, Cluster};
+use crate::network::cluster::{Acknowledgements, BarrierConfig, BarrierGates, Cluster};
 use crate::network::packet::{Flows, Packets};
 use crate::network::{
     DirectIo, Fabric, Layout, LinkSpeed, Network, NetworkMode, Routing, Setup, SharedIo, Topology,
@@ -52,6 +52,10 @@ pub(super) fn node(settings: &Settings, ranks: u32) -> Node {
         streams,
         operands: Rate::per_second(core.clock / settings.value("software.operand")),
         eager_copies: count("software.eager_copies") as u8,
+        eager_copy: settings.bandwidth("nic.copy_bandwidth"),
+        collective_call: software::cycles(settings, "software.collective_call"),
+        collective_send: software::cycles(settings, "software.collective_send"),
+        collective_receive: software::cycles(settings, "software.collective_receive"),
         local_eager_limit: count("message.eager_limit"),
         inline: count("nic.inline"),
         fetch: settings.duration("nic.fetch"),
@@ -128,12 +132,14 @@ pub(super) fn network(
         let gate = settings.duration("barrier.gate");
         BarrierGates::new(BarrierConfig { nic: fabric.nic_latency, gate, hop }, layout)
     });
+    let acknowledgements = Acknowledgements::new(fabric.clone());
     let model: Box<dyn Network> = match setup.network {
         NetworkMode::Packet => Box::new(Packets::new(fabric, layout, setup)?),
         NetworkMode::Flow => Box::new(Flows::new(fabric, layout, setup)?),
     };
     Ok(Box::new(Cluster {
         model,
+        acknowledgements,
         io: SharedIo::new(links, settings.bandwidth("io.total")),
         barrier,
     }))

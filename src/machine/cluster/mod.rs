@@ -26,8 +26,12 @@ const MOST_RANKS: usize = 1 << 24;
 /// A node's entries in the tables of the job, the file system and the NICs.
 const HOST_BYTES_A_NODE: usize = 256;
 
-const ROUTINGS: [(Routing, &str); 3] =
-    [(Routing::Static, "static"), (Routing::Hashed, "hashed"), (Routing::Adaptive, "adaptive")];
+const ROUTINGS: [(Routing, &str); 4] = [
+    (Routing::Static, "static"),
+    (Routing::Hashed, "hashed"),
+    (Routing::Minimal, "minimal"),
+    (Routing::Adaptive, "adaptive"),
+];
 
 pub(super) const REGISTRATION: Registration = Registration {
     names: &[
@@ -111,7 +115,7 @@ impl Family for Cluster {
     }
 
     fn options(&self) -> &'static str {
-        "ppn=N, groups=N, nodes=0-3+8, routing=static|hashed|adaptive, background=SHARE"
+        "ppn=N, groups=N, nodes=0-3+8, routing=static|hashed|minimal|adaptive, background=SHARE"
     }
 
     fn set_option(&mut self, name: &str, value: Option<&str>) -> Result<bool, Problem> {
@@ -121,8 +125,9 @@ impl Family for Cluster {
             "groups" | "nodes" => self.placement.set(name, text)?,
             "routing" => {
                 let known = ROUTINGS.iter().find(|(_, name)| *name == normal(text));
-                let unknown =
-                    || format!("routing is static, hashed or adaptive, not {}", quoted(text));
+                let unknown = || {
+                    format!("routing is static, hashed, minimal or adaptive, not {}", quoted(text))
+                };
                 self.routing = known.ok_or_else(unknown)?.0;
             }
             "background" => self.background = share(text)?,

@@ -41,7 +41,9 @@ impl Shape {
 
     pub(super) fn usual_routing(self) -> Routing {
         match self {
-            Self::FatTree | Self::Dragonfly | Self::DragonflyPlus => Routing::Adaptive,
+            Self::FatTree | Self::Dragonfly => Routing::Adaptive,
+            // Its switches see only their own queues, and our detours would know far more.
+            Self::DragonflyPlus => Routing::Minimal,
             Self::Torus | Self::Mesh | Self::Tofu | Self::Graph => Routing::Static,
         }
     }

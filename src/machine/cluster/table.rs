@@ -107,7 +107,7 @@ const TOFU: &[Spec] = &[
 const COMMON: &[Spec] = &[
     rate("link.node", 25_000.0, "between a NIC and its switch, each way"),
     rate("link.local", 25_000.0, "within a group, and on a torus"),
-    rate("link.global", 25_000.0, "between groups"),
+    rate("link.global", 25_000.0, "between groups, and to a fat tree's top switches"),
     latency("link.node_latency", 10.0, "the cable of a NIC"),
     latency("link.local_latency", 25.0, "a cable within a group"),
     latency("link.global_latency", 250.0, "a cable between groups"),
@@ -126,6 +126,7 @@ const COMMON: &[Spec] = &[
     delay("nic.gap", 20.0, "between two messages of one NIC"),
     bytes("nic.inline", 128.0, 0.0..=MIB, "the longest transfer that comes with its command"),
     delay("nic.fetch", 400.0, "what a longer one waits to be read from memory"),
+    rate("nic.copy_bandwidth", 10_000.0, "a core's copy of an eager message to or from the NIC"),
     delay("nic.matching", 0.0, "what an envelope adds, where the NIC matches it"),
     delay("nic.rendezvous", 1000.0, "setting up the RDMA of a long message"),
     Spec::new("nic.clock", (1000.0, Megahertz), 1.0..=1e5, Assumed,
@@ -150,6 +151,9 @@ const COMMON: &[Spec] = &[
     software::MOVER_SEND.at(100.0),
     software::MOVER_RECEIVE.at(100.0),
     Spec::software("software.operand", 1.0, Assumed, "combining one operand of a reduction"),
+    Spec::software("software.collective_call", 200.0, Assumed, "entering a collective in software"),
+    Spec::software("software.collective_send", 50.0, Assumed, "what it adds to each of its sends"),
+    Spec::software("software.collective_receive", 50.0, Assumed, "and to each of its receives"),
     Spec { software: true, ..count("software.eager_copies", 2.0, 0.0..=2.0,
         "of an eager message between nodes: 1 is the receiver's, and 2 adds the sender's") },
     software::EAGER_LIMIT.at(16.0 * KIB)

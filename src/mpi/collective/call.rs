@@ -92,6 +92,9 @@ impl<'a> Call<'a> {
         if matches!(arguments, Arguments::Alltoall { .. } | Arguments::Alltoallv { .. }) {
             round.charge(self.comm.costs().alltoall_call.into());
         }
+        if self.comm.costs().data.is_some() && algorithm != Algorithm::Tree {
+            enter_software(&round, arguments);
+        }
         Ok((round, algorithm))
     }
 
@@ -141,6 +144,17 @@ fn complete_now<B: Byte>(
     arguments: &mut Arguments<'_, B>,
 ) -> Result<()> {
     round.comm().block_on(complete(round, algorithm, arguments))
+}
+
+/// What a cluster's library does before the first message of a collective in software. Where every
+/// rank reduces, it works on a copy of the operand, as it must unless the call is in place.
+fn enter_software<B: Byte>(round: &Round<'_>, arguments: &Arguments<'_, B>) {
+    round.charge_library(|costs| costs.collective_call);
+    match arguments {
+        Arguments::Allreduce { data, .. } => round.charge_copy(data.len()),
+        Arguments::ReduceScatter { data, .. } => round.charge_copy(data.len()),
+        _ => {}
+    }
 }
 
 /// What is left of a call after [`Call::begin`].

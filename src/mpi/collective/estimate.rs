@@ -8,7 +8,7 @@ use super::round::Level;
 use super::{Algorithm, Collective, Round, table};
 use crate::mpi::{Comm, Reduction};
 use crate::network::{Arithmetic, Estimate, Number, Team};
-use crate::node::{Costs, TreeLimit};
+use crate::node::{Costs, DataCosts, TreeLimit};
 use crate::sim::Duration;
 
 /// What the choice of algorithm depends on, beside the communicator.
@@ -65,6 +65,8 @@ pub(super) struct Estimator<'a> {
     team: Team,
     costs: &'a Costs,
     size: usize,
+    /// About how many messages share a link when all ranks send at once.
+    link_sharing: f64,
     /// The communicator, unless the job is a phase among only some of its ranks.
     whole: Option<&'a Comm>,
 }
@@ -72,7 +74,9 @@ pub(super) struct Estimator<'a> {
 impl<'a> Estimator<'a> {
     #[inline]
     pub(super) fn new(comm: &'a Comm, job: Job) -> Self {
-        Self { job, team: comm.team, costs: comm.costs(), size: comm.size(), whole: Some(comm) }
+        let (costs, size) = (comm.costs(), comm.size());
+        let link_sharing = costs.collectives.link_sharing;
+        Self { job, team: comm.team, costs, size, link_sharing, whole: Some(comm) }
     }
 
     /// For a job among the ranks of `round`.
@@ -90,7 +94,16 @@ impl<'a> Estimator<'a> {
                 Estimate::new(Duration::from_secs_f64(nanos * 1e-9), self.picos_a_copied_byte())
             }
         };
-        Self { team: Team { point_to_point, ..Team::default() }, size, whole: None, ..self }
+        // A cluster's rate within a node is already each rank's share.
+        let is_shared = level == Level::Node && self.costs.collectives.is_modern;
+        let link_sharing = if is_shared { 1.0 } else { self.link_sharing };
+        Self {
+            team: Team { point_to_point, ..Team::default() },
+            size,
+            link_sharing,
+            whole: None,
+            ..self
+        }
     }
 
     /// For a step of a larger `round` that moves `bytes` as `collective` does.
@@ -217,13 +230,29 @@ impl<'a> Estimator<'a> {
 
     /// Every rank sends `bytes` at every step, so that messages share links.
     pub(super) fn shared_steps(&self, bytes: f64) -> f64 {
-        let sharers = self.costs.collectives.link_sharing * self.crowd();
+        let sharers = self.link_sharing * self.crowd();
         self.steps() * (self.message(sharers * bytes) + self.queueing())
     }
 
     /// Recursive doubling of all the data.
     pub(super) fn doubling(&self) -> f64 {
-        self.shared_steps(self.bytes()) + self.pairing()
+        self.shared_steps(self.bytes()) + self.steps() * self.combining() + self.pairing()
+    }
+
+    /// A rank's combining of all the data with another's. Only a modern library counts it.
+    pub(super) fn combining(&self) -> f64 {
+        let width = match self.job.number {
+            _ if !self.costs.collectives.is_modern => return 0.0,
+            Some(Number::Float(width) | Number::Signed(width) | Number::Unsigned(width)) => width,
+            None => 8,
+        };
+        let bytes = self.job.bytes;
+        self.costs.reduction(1, bytes / usize::from(width), bytes).as_picos() as f64
+    }
+
+    /// A reduction along a binomial tree.
+    pub(super) fn binomial_reduction(&self) -> f64 {
+        self.binomial() + self.steps() * self.combining()
     }
 
     /// Ranks beyond a power of two hand their data to a partner, and get the result back.
@@ -238,10 +267,23 @@ impl<'a> Estimator<'a> {
 
     /// [`Self::halving`] by every rank at once, so that messages share links.
     pub(super) fn shared_halving(&self) -> f64 {
-        let sharers = self.costs.collectives.link_sharing * self.crowd() - 1.0;
+        let sharers = self.link_sharing * self.crowd() - 1.0;
         self.halving()
             + sharers * self.transit(self.block() * self.others())
             + self.steps() * self.queueing()
+    }
+
+    /// [`Self::shared_halving`] that starts with the nearest partner. Where a node's ranks are
+    /// consecutive, its first steps stay within the node, and each rank takes only its own share of
+    /// the data into the network.
+    pub(super) fn halving_outwards(&self) -> f64 {
+        let nodes = if self.costs.collectives.is_modern { self.shared_nodes() } else { None };
+        let Some(nodes) = nodes.filter(|nodes| nodes.are_consecutive) else {
+            return self.shared_halving();
+        };
+        let job = Job { bytes: self.job.bytes / nodes.fullest, ..self.job };
+        let between = Self { job, size: nodes.count(), ..*self };
+        self.at(Level::Node, nodes.fullest).shared_halving() + between.shared_halving()
     }
 
     /// Each block goes once round a ring.
@@ -252,13 +294,16 @@ impl<'a> Estimator<'a> {
     /// One rank sends a block to every other, or receives one from each.
     pub(super) fn one_to_all(&self) -> f64 {
         let overhead = self.costs.progress_send.max(self.costs.progress_receive);
-        self.pipelined(overhead.as_picos() as f64, self.costs.collectives.links_in_use)
+        self.pipelined(
+            overhead.as_picos() as f64 + self.library() / 2.0,
+            self.costs.collectives.links_in_use,
+        )
     }
 
     /// Every rank sends a block to every other, and receives one from each.
     pub(super) fn all_to_all(&self) -> f64 {
         let overhead = (self.costs.progress_send + self.costs.progress_receive).as_picos() as f64;
-        self.pipelined(overhead.max(self.queueing()), 1.0 / self.crowd())
+        self.pipelined((overhead + self.library()).max(self.queueing()), 1.0 / self.crowd())
     }
 
     /// The same, with one exchange at a time.
@@ -304,7 +349,13 @@ impl<'a> Estimator<'a> {
         let Costs { send_call, finish, progress_send, progress_receive, .. } = *self.costs;
         let trip = (progress_send + progress_receive).as_picos() as f64
             + self.team.point_to_point.picos(0);
-        (send_call + finish).as_picos() as f64 + self.trips(bytes) * trip
+        (send_call + finish).as_picos() as f64 + self.library() + self.trips(bytes) * trip
+    }
+
+    /// What a cluster's library adds to each message of a collective, at both ends.
+    fn library(&self) -> f64 {
+        let both = |data: &DataCosts| data.collective_send + data.collective_receive;
+        self.costs.data.as_deref().map_or(0.0, |data| both(data).as_picos() as f64)
     }
 
     /// A message beyond the eager limit takes an RTS and a CTS before its data.

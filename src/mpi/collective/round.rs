@@ -19,8 +19,9 @@ use crate::mpi::{
     CallSignature, Comm, RawRequest, RecvBuffer, Reduction, RequestKind, SendBuffer, SendMode, Work,
 };
 use crate::network::{Join, Offload, Payload, Team};
+use crate::node::DataCosts;
 use crate::protocol::{ElementType, Envelope};
-use crate::sim::{RequestId, WorldRank, hashed_random};
+use crate::sim::{Duration, RequestId, WorldRank, hashed_random};
 
 /// One rank's part in one collective call.
 #[derive(Clone, Copy)]
@@ -206,6 +207,14 @@ impl Round<'_> {
         self.comm.process.endpoint().overhead(work.time(&self.comm.process));
     }
 
+    /// Charges one of the costs that only the clusters' libraries have.
+    #[inline]
+    pub(super) fn charge_library(&self, cost: impl FnOnce(&DataCosts) -> Duration) {
+        if let Some(data) = &self.comm.costs().data {
+            self.comm.process.endpoint().overhead(cost(data));
+        }
+    }
+
     pub(super) fn charge_copy(&self, bytes: usize) {
         self.comm.process.charge_copy(bytes);
     }
@@ -352,6 +361,7 @@ impl<'c> Round<'c> {
     #[inline]
     fn start_send<'a>(&self, buffer: SendBuffer<'a>, to: usize) -> Result<RawRequest<'a>> {
         let envelope = self.envelope(self.comm.rank());
+        self.charge_library(|costs| costs.collective_send);
         self.comm.start_send(envelope, buffer, self.in_comm(to), SendMode::Standard)
     }
 
@@ -401,7 +411,9 @@ impl<'c> Round<'c> {
     #[inline]
     fn finish_exact(&self, request: &mut RawRequest<'_>, length: usize) -> Result<Option<Payload>> {
         match request.finish() {
-            Ok(done) if done.kind != RequestKind::Receive || done.status.bytes() == length => {
+            Ok(done) if done.kind != RequestKind::Receive => Ok(done.data),
+            Ok(done) if done.status.bytes() == length => {
+                self.charge_library(|costs| costs.collective_receive);
                 Ok(done.data)
             }
             Ok(done) => {

@@ -93,20 +93,22 @@ table! { round, cost;
     }
     Reduce { data, op, root } {
         Tree => hardware::reduce(round, data, op, *root), cost.tree();
-        Binomial => binomial::reduce(round, data.to_mut(), op, *root), cost.binomial();
+        Binomial => binomial::reduce(round, data.to_mut(), op, *root), cost.binomial_reduction();
         Rabenseifner => butterfly::reduce(round, data.to_mut(), op, *root),
-            cost.shared_halving() + cost.halving() + cost.pairing();
-        Ring => ring::reduce(round, data.to_mut(), op, *root), cost.ring() + cost.halving();
+            cost.halving_outwards() + cost.combining() + cost.halving() + cost.pairing();
+        Ring => ring::reduce(round, data.to_mut(), op, *root),
+            cost.ring() + cost.combining() + cost.halving();
         Hierarchical => hierarchical::reduce(round, data.to_mut(), op, *root),
             cost.on_both_levels();
     }
     Allreduce { data, op } {
         Tree => hardware::allreduce(round, data, op), cost.tree();
         RecursiveDoubling => butterfly::recursive_doubling(round, data, op), cost.doubling();
-        Binomial => binomial::allreduce(round, data, op), 2.0 * cost.binomial();
+        Binomial => binomial::allreduce(round, data, op),
+            cost.binomial_reduction() + cost.binomial();
         Rabenseifner => butterfly::allreduce(round, data, op),
-            2.0 * (cost.shared_halving() + cost.pairing());
-        Ring => ring::allreduce(round, data, op), 2.0 * cost.ring();
+            2.0 * (cost.halving_outwards() + cost.pairing()) + cost.combining();
+        Ring => ring::allreduce(round, data, op), 2.0 * cost.ring() + cost.combining();
         Hierarchical => hierarchical::allreduce(round, data, op), cost.through_leaders(Reduce);
     }
     Scan { data, op, inclusive } {
@@ -153,11 +155,12 @@ table! { round, cost;
     ReduceScatter { data, blocks, op, recv } {
         Tree => hardware::reduce_scatter(round, &data[..], blocks, op, recv), cost.tree();
         Binomial => binomial::reduce_scatter(round, data.to_mut(), blocks, op),
-            cost.binomial() + cost.halving();
+            cost.binomial_reduction() + cost.halving();
         Rabenseifner => butterfly::reduce_scatter(round, data.to_mut(), blocks, op),
-            cost.shared_halving() + cost.message(cost.block()) + cost.pairing();
-        Ring => ring::reduce_scatter(round, data.to_mut(), blocks, op), cost.ring();
+            cost.shared_halving() + cost.combining() + cost.message(cost.block()) + cost.pairing();
+        Ring => ring::reduce_scatter(round, data.to_mut(), blocks, op),
+            cost.ring() + cost.combining();
         RecursiveHalving => butterfly::recursive_halving(round, data.to_mut(), blocks, op),
-            cost.shared_halving() + cost.pairing();
+            cost.shared_halving() + cost.combining() + cost.pairing();
     }
 }

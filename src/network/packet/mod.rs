@@ -199,14 +199,12 @@ impl Transport for Packets {
 
     /// Two ranks of one node count as neighbours, since only the nodes' memory knows better.
     fn estimate(&mut self, from: NodeId, to: NodeId) -> Estimate {
-        let Fabric { ref topology, payload, header, nic_latency, switch_latency, .. } = self.fabric;
+        let Fabric { ref topology, payload, header, .. } = self.fabric;
         let to = if from == to { (to.get() + 1) % topology.nodes() as u32 } else { to.get() };
         let [from, to] = [from.get(), to].map(|it| Port { node: topology.system_node(it), nic: 0 });
         topology.path(from, to, Way::Minimal, 0, &mut self.router.path);
         let wires = || self.router.path.iter().map(|hop| self.fabric.speed(hop.link as usize));
-        let latency = nic_latency * 2
-            + wires().map(|wire| wire.latency).sum()
-            + switch_latency * (wires().len() as u64).saturating_sub(1);
+        let latency = self.fabric.latency(&self.router.path);
         let efficiency = f64::from(payload) / f64::from(payload + header);
         let wire = wires().map(|wire| wire.bytes_a_second * efficiency).fold(f64::MAX, f64::min);
         // Rails add up only as far as they have links of their own.
@@ -226,6 +224,10 @@ impl Network for Packets {
         if self.totals.handler_cycles > 0 {
             counters.add("handler_cycles", self.totals.handler_cycles);
         }
+    }
+
+    fn start(&mut self, started: &Layout) {
+        (self.rank_nics, self.layout) = (rank_nics(started, self.fabric.nics), started.clone());
     }
 
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {

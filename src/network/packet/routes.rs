@@ -6,8 +6,6 @@ use super::nics::Stream;
 use crate::network::{Fabric, Hop, LinkClass, Port, Routing, Way};
 use crate::sim::{Instant, hashed_random};
 
-/// The candidates of adaptive routing.
-pub(super) const CANDIDATES: [Way; 4] = [Way::Minimal, Way::Minimal, Way::Detour, Way::Detour];
 /// Every path counts as having this many full packets in its backlog. So a detour of twice the hops
 /// is taken only when the minimal path's backlog is longer than that.
 pub(super) const BIAS: u64 = 2;
@@ -51,7 +49,7 @@ impl Router {
         let choice = match view.fabric.routing {
             Routing::Static => 0,
             Routing::Hashed => hashed_random(self.seed, [stream.identity]) | 1,
-            Routing::Adaptive => match self.least_loaded(stream, view) {
+            Routing::Minimal | Routing::Adaptive => match self.least_loaded(stream, view) {
                 Some(way) => return Some(way),
                 None => 0,
             },
@@ -69,7 +67,7 @@ impl Router {
         let ([from, to], Fabric { topology, payload, header, .. }) = (stream.ports, view.fabric);
         let bias = BIAS * u64::from(payload + header);
         let (mut best, mut is_held_up) = (None, true);
-        for (index, way) in (0..).zip(CANDIDATES) {
+        for (index, &way) in (0..).zip(view.fabric.routing.candidates()) {
             // Packets that are only on their way are no reason for a detour.
             if way == Way::Detour && !is_held_up {
                 break;

@@ -5,7 +5,7 @@ use super::links::{Packet, SINK, URGENT};
 use super::nics::{Progress, Stream};
 use super::routes::{Route, View};
 use super::{Event, Message, Packets};
-use crate::network::{Fabric, Hop, Notice, Port, Routing, Transfer, Vertex, Way};
+use crate::network::{Fabric, Hop, Notice, Port, Transfer, Vertex, Way};
 use crate::sim::{Instant, NONE, NodeId, hashed_random};
 
 impl Packets {
@@ -81,7 +81,7 @@ impl Packets {
         self.routes[route].users += u32::from(left > 0);
         self.nics.hold_packet(id);
         self.totals.packets += 1;
-        if self.fabric.routing == Routing::Adaptive {
+        if self.fabric.routing.is_adaptive() {
             for hop in &self.routes[route].hops {
                 self.links[hop.link].backlog += u64::from(bytes);
             }
@@ -120,7 +120,7 @@ impl Packets {
         let Self { fabric, links, faults, router, now, .. } = self;
         let stream = &self.nics.streams[id];
         let (last, sink) = (stream.route, stream.sink);
-        if last != NONE && fabric.routing != Routing::Adaptive && !faults.any_dead(*now) {
+        if last != NONE && !fabric.routing.is_adaptive() && !faults.any_dead(*now) {
             return Some(last);
         }
         let way = router.choose(stream, View { fabric, links, faults, now: *now })?;

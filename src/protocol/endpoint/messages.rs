@@ -54,18 +54,19 @@ impl Endpoint {
         let is_throttled = !(synchronous || is_long || self.buffer(&header)?);
         let is_rendezvous = synchronous || is_long || is_throttled;
         let mut receipt = None;
+        let is_lent = !is_rendezvous && copy.is_none();
         if !is_rendezvous {
-            self.flow.eager_sends += 1;
+            self.flow.eager_sends += u32::from(!is_lent);
             self.flow.uncounted += header.length;
             if self.flow.eager_sends == SEND_BUFFERS {
                 receipt = Some(self.next_receipt(header, to)?);
             }
         }
-        let copy = if is_rendezvous { Duration::ZERO } else { copy };
+        let copy = copy.filter(|_| !is_rendezvous).unwrap_or_default();
         let at = self.spend(self.costs.send_call + copy);
         let state = self.state();
         let mut message = state.spares.message();
-        let request = if is_rendezvous {
+        let mut request = if is_rendezvous {
             let id = state.start((Kind::Send, at), Some(to), header, data);
             state.requests[id].is_throttled = is_throttled;
             Some(id)
@@ -74,20 +75,25 @@ impl Endpoint {
             None
         };
         (message.header, message.to, message.rts, message.receipt) = (header, to, request, receipt);
+        if is_lent {
+            request = Some(state.start((Kind::Send, at), Some(to), header, Buffer::None));
+            message.receipt = request;
+        }
         message.times = Timestamps { sent: at, delayed_by: (state.rank, at) };
         state.observe(|| Observation::SendStarted { to, header: &message.header, request });
         push_with(&mut state.commands, || (at, Command::Send(message)));
         Ok(request)
     }
 
-    /// The eager limit towards a rank, and the sender's copy of an eager message of `length`.
+    /// The eager limit towards a rank, and the sender's copy of an eager message of `length`, unless
+    /// it lends its buffer to the NIC.
     #[inline(always)]
-    fn eager_costs(&mut self, to: WorldRank, length: usize) -> (usize, Duration) {
+    fn eager_costs(&mut self, to: WorldRank, length: usize) -> (usize, Option<Duration>) {
         let rank = self.state().rank;
         match self.costs.data.as_ref().zip(self.layout.as_ref()) {
-            None => (self.costs.eager_limit, Duration::ZERO),
+            None => (self.costs.eager_limit, Some(Duration::ZERO)),
             Some((data, layout)) if layout.node(rank) == layout.node(to) => {
-                (data.local_eager_limit, Duration::ZERO)
+                (data.local_eager_limit, Some(Duration::ZERO))
             }
             Some((data, _)) => (self.costs.eager_limit, data.copy_in(length)),
         }
@@ -185,7 +191,7 @@ impl Endpoint {
     }
 
     /// Tries to cancel a request, which completes either way (MPI 4.1, section 3.8.4). Poll first.
-    /// An eager send is complete from the start, so it is too late to cancel it.
+    /// An eager send has gone with its envelope, so it is too late to cancel it.
     pub(crate) fn cancel(&mut self, id: RequestId) -> Result<()> {
         self.act();
         let state = self.state();

@@ -22,8 +22,6 @@ const WIDTH: [u32; 2] = [32, 4];
 /// Adaptive routing cuts a flow that has its NIC to itself into so many parts, each with a path.
 /// Flows that share a NIC share these too.
 const PARTS: f64 = 16.0;
-/// A part weighs twice as many paths as a packet does, because it stays on the one that it takes.
-const CANDIDATES: usize = 2 * routes::CANDIDATES.len();
 
 /// A [`Fabric`] whose messages are flows.
 pub(crate) struct Flows {
@@ -125,7 +123,7 @@ impl Planner {
         let choice = match self.idle.fabric.routing {
             Routing::Static => 0,
             Routing::Hashed => hashed_random(seed, [stream.identity]) | 1,
-            Routing::Adaptive => match self.least_loaded(stream, part, usage) {
+            Routing::Minimal | Routing::Adaptive => match self.least_loaded(stream, part, usage) {
                 Some(way) => return Some(way),
                 None => 0,
             },
@@ -147,7 +145,9 @@ impl Planner {
     fn least_loaded(&mut self, stream: &Stream, part: u64, usage: Usage<'_>) -> Option<Way> {
         let [from, to] = stream.ports;
         let mut best = None;
-        for (index, way) in (0..).zip(routes::CANDIDATES.into_iter().cycle().take(CANDIDATES)) {
+        // A part weighs twice as many paths as a packet does, since it stays on the one it takes.
+        let ways = self.idle.fabric.routing.candidates();
+        for (index, &way) in (0..).zip(ways.iter().chain(ways)) {
             let topology = &self.idle.fabric.topology;
             let choice = match (part, index) {
                 (0, 0) => 0,
@@ -193,7 +193,7 @@ impl Planner {
         let Stream { ports: [from, to], packets, last, .. } = stream;
         let (on_nic, gap) = self.on_nic(packets, last);
         let (fabric, mut parts) = (&self.idle.fabric, 1);
-        if fabric.routing == Routing::Adaptive {
+        if fabric.routing.is_adaptive() {
             let a_packet = on_nic.full.as_picos() as f64 * share;
             let [near, far] = nics.map(|nic| usage.even_share(nic, a_packet));
             let crowd = 1.0 / (near * a_packet);
@@ -340,6 +340,10 @@ impl Network for Flows {
         self.planner.idle.count(counters);
         self.timeline.count(counters);
         counters.add("detours", self.planner.detours);
+    }
+
+    fn start(&mut self, started: &Layout) {
+        self.planner.idle.start(started);
     }
 
     fn rdma(&mut self) -> Option<&mut dyn Rdma> {

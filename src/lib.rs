@@ -127,6 +127,12 @@ pub mod host {
     pub use crate::sim::Allocator;
 }
 
+/// The command's input files, which are read as the library's own are.
+#[doc(hidden)]
+pub mod text_file {
+    pub use crate::machine::text_file::read;
+}
+
 /// The crate whose `Pod` trait says what an [`Element`] is.
 pub use bytemuck;
 

@@ -161,7 +161,9 @@ pub(super) fn write(machine: &Machine) -> String {
             continue;
         }
         let line = match parameter.unit {
-            unit if parameter.is_changed && STATUSES.contains(&parameter.status) => {
+            unit if (parameter.is_changed || parameter.source == GIVEN)
+                && STATUSES.contains(&parameter.status) =>
+            {
                 let value = format!("{} {unit}", parameter.value);
                 format!("{key} = \"{} {}\"", value.trim(), parameter.status)
             }

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Problem;
 
 /// The text of a file of at most `mib` MiB, whatever byte order mark and line ends it has.
-pub(super) fn read(path: &Path, mib: u64) -> Result<String, Problem> {
+pub fn read(path: &Path, mib: u64) -> Result<String, Problem> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take((mib << 20) + 1).read_to_end(&mut bytes))

@@ -216,3 +216,49 @@ fn every_parameter_names_its_source() {
         }
     }
 }
+
+#[test]
+fn a_table_s_rows_are_those_of_bench_and_are_summed_up_by_system_and_drawn() {
+    let folder = tempfile::tempdir().unwrap();
+    let [table, plot] =
+        ["rows.csv", "errors.svg"].map(|name| folder.path().join(name).display().to_string());
+    let bench =
+        "bench allreduce --machine lumi:12,ppn=2,groups=3 --bytes 4K --algorithm ring --type i32";
+    let time = json(&format!("{bench} --method osu --iters 1 --network flow"))["rows"][0]["max_us"]
+        .as_f64()
+        .unwrap();
+    let text = format!(
+        "\u{feff}Machine;Operation;Algorithm;Nodes;ranks_per_node;groups;bytes;us;over_ranks\r\n\
+         lumi;allreduce;ring;12;2;3;4096;{};max\r\n\
+         lumi;allreduce;default;4;1;1;8;1;max\r\n\
+         lumi;alltoall;pairwise;2000;1;;8;1;max\r\n",
+        time / 2.0
+    );
+    std::fs::write(&table, text).unwrap();
+    let (code, found) = validate(&format!("--measurements {table} --plot {plot}"));
+    assert_eq!((code, &found["rows"][0]["passed"]), (0, &false.into()), "{found}");
+    let system = &found["systems"][0];
+    assert!(
+        (system["named"]["median_error_percent"].as_f64().unwrap() - 100.0).abs() < 1e-6,
+        "{system}"
+    );
+    let counts = [
+        &system["named"]["rows"],
+        &system["default"]["rows"],
+        &system["fitted"]["rows"],
+        &system["not_run"],
+    ];
+    assert_eq!(counts, [1, 0, 1, 1]);
+    let picture = std::fs::read_to_string(&plot).unwrap();
+    assert!(picture.contains("lumi.allreduce.ring.12x2.4096: +100 %"), "{picture}");
+
+    let own = folder.path().join("own.toml").display().to_string();
+    std::fs::write(&own, "format = 1\nmachine = \"fattree:2,ppn=4\"\n").unwrap();
+    std::fs::write(&table, format!("machine,operation,nodes,bytes,us\n{own},bcast,4,8,1\n"))
+        .unwrap();
+    assert_eq!(validate(&format!("--measurements {table}")).1["rows"][0]["machine"], "fattree:4");
+
+    std::fs::write(&table, "machine,operation,nodes,bytes,us\n\nlumi,bcast,9999,8,1\n").unwrap();
+    fails(&format!("validate --measurements {table}"), 2, "rows.csv, line 3: bad machine");
+    fails(&format!("validate bgl.hop --plot {plot}"), 2, "draws the clusters' rows");
+}

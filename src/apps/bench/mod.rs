@@ -30,6 +30,7 @@ pub struct Bench {
     skips_unfit: bool,
     peer: usize,
     method: Method,
+    warms_up: bool,
     summand: Summand,
     timing_only: bool,
     extent: [usize; 3],
@@ -97,7 +98,7 @@ impl Bench {
                 ))
             })?;
         let scratch = scratch.map(tempfile::NamedTempFile::into_temp_path);
-        let Request { method, timing_only, .. } = request;
+        let Request { method, warms_up, timing_only, .. } = request;
         let summand = request.summand.unwrap_or_default();
         Ok(Self {
             pattern,
@@ -105,6 +106,7 @@ impl Bench {
             skips_unfit,
             peer,
             method,
+            warms_up,
             summand,
             timing_only,
             extent,
@@ -125,14 +127,16 @@ impl Bench {
         }
         let progress = (world.rank() == 0).then_some(progress);
         let (method, is_dry) = (self.method, self.timing_only && self.pattern.has_dry_run());
-        let attempt =
-            |case| match self.measure(world, &TimedLoop { case, method, is_dry, progress }) {
-                Err(Error::InvalidArgument { .. }) if self.skips_unfit => Ok(None),
-                Err(refusal @ Error::InvalidArgument { .. }) if case.forced.is_some() => {
-                    Err(Error::Config(refusal.to_string()))
-                }
-                other => other.map(Some),
-            };
+        let warms_up = self.warms_up;
+        let attempt = |case| match self
+            .measure(world, &TimedLoop { case, method, warms_up, is_dry, progress })
+        {
+            Err(Error::InvalidArgument { .. }) if self.skips_unfit => Ok(None),
+            Err(refusal @ Error::InvalidArgument { .. }) if case.forced.is_some() => {
+                Err(Error::Config(refusal.to_string()))
+            }
+            other => other.map(Some),
+        };
         self.cases.iter().map(attempt).collect()
     }
 

@@ -63,7 +63,8 @@ impl Pattern {
         matches!(self, Self::Pingpong | Self::Put | Self::Get | Self::Bandwidth)
     }
 
-    pub(super) fn is_sum(self) -> bool {
+    /// Whether it sums vectors.
+    pub fn is_sum(self) -> bool {
         use Pattern::{Allreduce, Iallreduce, Reduce, ReduceScatter, Scan};
         matches!(self, Reduce | Allreduce | Iallreduce | Scan | ReduceScatter)
     }

@@ -22,6 +22,8 @@ pub struct Request {
     pub peer: Option<usize>,
     pub algorithms: Algorithms,
     pub method: Method,
+    /// Whether [`Method::Osu`] makes a call before those that it times.
+    pub warms_up: bool,
     pub summand: Option<Summand>,
     /// Whether to leave out the data.
     pub timing_only: bool,

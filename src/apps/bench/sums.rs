@@ -13,11 +13,16 @@ pub enum Summand {
     F64,
     F32,
     I32,
+    U8,
 }
 
 impl Summand {
     pub(super) fn bytes(self) -> usize {
-        if self == Self::F64 { 8 } else { 4 }
+        match self {
+            Self::F64 => 8,
+            Self::F32 | Self::I32 => 4,
+            Self::U8 => 1,
+        }
     }
 }
 
@@ -26,11 +31,12 @@ pub fn sum(world: &Comm, timed: &TimedLoop, pattern: Pattern, summand: Summand) 
         Summand::F64 => sum_of::<f64>(world, timed, pattern),
         Summand::F32 => sum_of::<f32>(world, timed, pattern),
         Summand::I32 => sum_of::<i32>(world, timed, pattern),
+        Summand::U8 => sum_of::<u8>(world, timed, pattern),
     }
 }
 
 /// Element k of rank r in step i is (r + i + k) % 7, so its sum depends on (i + k) % 7 alone. Even
-/// an `f32` holds that exactly, up to five million ranks.
+/// an `f32` holds that exactly, up to five million ranks. A sum of bytes wraps.
 fn sum_of<T: Numeric + From<u8> + Into<f64>>(
     world: &Comm,
     timed: &TimedLoop,
@@ -39,7 +45,8 @@ fn sum_of<T: Numeric + From<u8> + Into<f64>>(
     let (rank, size, op) = (world.rank(), world.size(), Op::Sum);
     let summed = if pattern == Pattern::Scan { rank + 1 } else { size };
     let sums: [f64; 7] = std::array::from_fn(|phase| {
-        (21 * (summed / 7) + (0..summed % 7).map(|rank| (rank + phase) % 7).sum::<usize>()) as f64
+        let sum = 21 * (summed / 7) + (0..summed % 7).map(|rank| (rank + phase) % 7).sum::<usize>();
+        (if size_of::<T>() == 1 { sum % 256 } else { sum }) as f64
     });
     let terms: [T; 14] = std::array::from_fn(|at| T::from(at as u8 % 7));
     let scatters = pattern == Pattern::ReduceScatter;

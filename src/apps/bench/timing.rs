@@ -30,6 +30,7 @@ pub(super) enum Barriers {
 pub(super) struct TimedLoop<'a> {
     pub case: &'a Case,
     pub method: Method,
+    pub warms_up: bool,
     /// Whether calls are made as dry runs, with no buffers.
     pub is_dry: bool,
     pub progress: Option<&'a Progress>,
@@ -87,7 +88,9 @@ impl TimedLoop<'_> {
         let is_alone = is_osu && barriers != Barriers::Impossible;
         if is_osu {
             // Emulated times have no noise, and one call warms all that a model keeps.
-            step(0, false)?;
+            if self.warms_up {
+                step(0, false)?;
+            }
             if is_alone {
                 world.barrier()?;
             }

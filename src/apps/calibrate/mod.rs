@@ -1,11 +1,15 @@
 //! Fits a machine's parameters to measurements.
 
+mod descent;
+mod fit;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod host;
 
 use std::time::Duration;
 
 use midplane::{Machine, Result};
+
+pub use self::fit::{Fit, Fitter, Measured, ROUNDS};
 
 /// A parameter's value, and the measurement that it comes from.
 #[derive(Clone, Debug)]

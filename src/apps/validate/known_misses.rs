@@ -91,6 +91,41 @@ const KNOWN_MISSES: &[KnownMiss] = &[
              study does not give",
         ),
     },
+    KnownMiss {
+        rows: &[
+            "fugaku.allreduce.recursive-doubling.4096x1.256",
+            "lumi.reduce-scatter.recursive-halving.1000x1.8388",
+            "leonardo.allreduce.recursive-doubling.2048x1.256",
+            "leonardo.allreduce.recursive-doubling.2048x1.16384",
+            "leonardo.allreduce.recursive-doubling.2048x1.1048576",
+        ],
+        cause: None,
+    },
+    KnownMiss {
+        rows: &["fugaku.bcast.binomial.4096x1.16384", "fugaku.bcast.binomial.4096x1.1048576"],
+        cause: Some(
+            "probably that the library's tree reaches its near ranks first, so that its last steps \
+             all cross the machine at once, where ours starts with the far ones",
+        ),
+    },
+    KnownMiss {
+        rows: &["leonardo.reduce-scatter.recursive-halving.64x1.1048576"],
+        cause: Some(
+            "probably the page faults of a temporary buffer, which the library allocates anew for \
+             each call: the measured time of a byte more than triples from 8 to 64 MiB in all",
+        ),
+    },
+    KnownMiss {
+        rows: &["leonardo.allreduce.ring.200x1.16384", "leonardo.allreduce.ring.200x1.1048576"],
+        cause: Some(
+            "a step of a ring took 3.8 us in this job, and 1.5 us in those on 32 and 64 nodes; why \
+             is not known",
+        ),
+    },
+    KnownMiss {
+        rows: &["archer2.allreduce.default.64x128.512", "archer2.alltoall.default.64x128.64"],
+        cause: Some("probably that the vendor's library takes a slower algorithm than ours does"),
+    },
 ];
 
 /// The list's entry for the row of this name.

@@ -3,6 +3,7 @@
 //! A family of machines is one file of [`Row`]s, and one line of [`rows`].
 
 mod bgl;
+mod clusters;
 #[cfg(feature = "hybrid")]
 mod hybrid;
 mod io;
@@ -13,16 +14,13 @@ mod row;
 mod stand_ins;
 mod transpose;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
-
 use midplane::raw::Network;
-use midplane::{Carrier, Comm, Error, Machine, Options, Result, Run};
-use parking_lot::Mutex;
+use midplane::{Comm, Error, Machine, Options, Result, Run};
 
+pub use self::clusters::rows_of_table;
 pub use self::outcome::{Outcome, THRESHOLD, Verdict, median_error};
-pub use self::row::{Qualifier, Role, Row};
-use super::Progress;
+pub use self::row::{Case, Qualifier, Role, Row};
+use super::{Progress, side_by_side};
 
 /// Every measurement, of every machine.
 pub fn rows() -> Vec<Row> {
@@ -34,6 +32,7 @@ pub fn rows() -> Vec<Row> {
         rhinet::rows,
         #[cfg(feature = "hybrid")]
         hybrid::rows,
+        clusters::rows,
     ];
     families.into_iter().flat_map(|rows| rows()).collect()
 }
@@ -66,33 +65,18 @@ pub fn measure<'a>(
     progress: &Progress,
 ) -> Result<Vec<Outcome<'a>>> {
     let machines = machines(rows, changes)?;
-    let options = options.clone().carrier(Carrier::Fibers).jobs(1).stack_size(256 << 10);
-    let (next, done) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-    let work = || {
-        loop {
-            let index = next.fetch_add(1, Relaxed);
-            let Some(row) = rows.get(index) else { return };
-            let setup = Setup { machine: machines[index].clone(), options: options.clone() };
-            let outcome = (row.measure)(&setup).map(|reading| {
-                let ours = *reading.as_ref().unwrap_or(&f64::NAN);
-                Outcome { row, machine: setup.machine, ours, not_run: reading.err() }
-            });
-            // `Progress` allows one writer at a time, so it advances under this lock.
-            let mut done = done.lock();
-            done.push((index, outcome));
-            progress.advance();
-        }
+    let options = side_by_side::on_one_core(options);
+    let work = |index: usize| {
+        let row = &rows[index];
+        let setup = Setup { machine: machines[index].clone(), options: options.clone() };
+        let reading = (row.measure)(&setup).map_err(|error| match error {
+            Error::Config(problem) => Error::Config(format!("{}: {problem}", row.name)),
+            other => other,
+        })?;
+        let ours = *reading.as_ref().unwrap_or(&f64::NAN);
+        Ok(Outcome { row, machine: setup.machine, ours, not_run: reading.err() })
     };
-    thread::scope(|scope| {
-        for _ in 1..jobs.min(rows.len()) {
-            // If the host has no thread to spare, the others do its share.
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
-    let mut done = done.into_inner();
-    done.sort_by_key(|(index, _)| *index);
-    done.into_iter().map(|(_, outcome)| outcome).collect()
+    side_by_side::map(rows.len(), jobs, &work, &|| progress.advance()).into_iter().collect()
 }
 
 /// The machine of each row, with those of `changes` that apply to it.

@@ -4,6 +4,7 @@ use midplane::Machine;
 
 use super::known_misses::{self, KnownMiss};
 use super::{Qualifier, Role, Row};
+use crate::apps::median;
 
 /// How far, in per cent, a row may lie from its published value, unless it says otherwise.
 ///
@@ -83,10 +84,9 @@ impl Outcome<'_> {
 /// The median size of the predictions' errors among the rows that `select` takes, and their number.
 pub fn median_error(outcomes: &[Outcome<'_>], select: fn(&Row) -> bool) -> Option<(f64, usize)> {
     let counted = outcomes.iter().filter(|it| it.counts_in_median() && select(it.row));
-    let mut errors: Vec<f64> = counted.map(|outcome| outcome.error().abs()).collect();
-    errors.sort_by(f64::total_cmp);
-    let last = errors.len().checked_sub(1)?;
-    Some((errors[last / 2].midpoint(errors[last.div_ceil(2)]), errors.len()))
+    let errors: Vec<f64> = counted.map(|outcome| outcome.error().abs()).collect();
+    let count = errors.len();
+    Some((median(errors)?, count))
 }
 
 #[cfg(test)]

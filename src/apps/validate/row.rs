@@ -31,7 +31,18 @@ pub struct Row {
     /// It was found after the model was made. Such rows have a median of their own, and the output
     /// calls them *further* rows.
     pub is_held_out: bool,
+    /// What it measures, if it is a benchmark on a cluster.
+    pub case: Option<Case>,
     pub(super) measure: Measure,
+}
+
+/// What the errors on the clusters are grouped by. Their rows run with flows.
+pub struct Case {
+    pub system: String,
+    pub nodes: usize,
+    pub bytes: usize,
+    /// Whether the measurement says which messages were sent.
+    pub names_algorithm: bool,
 }
 
 /// How the source qualifies its figure.
@@ -109,6 +120,7 @@ impl Row {
             scaled_from: None,
             stand_in: None,
             is_held_out: false,
+            case: None,
             measure: Box::new(measure),
         }
     }

@@ -125,6 +125,7 @@ impl Args {
             pattern,
             sizes: self.bytes.into_iter().flat_map(|sizes| sizes.0).collect(),
             method: self.method,
+            warms_up: true,
             summand: self.summand,
             timing_only: self.timing_only,
             iterations: self.iters.map(NonZeroU64::get),

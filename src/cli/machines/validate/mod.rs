@@ -1,8 +1,11 @@
 //! `midplane validate`.
 
-use std::num::NonZeroUsize;
+mod systems;
 
-use midplane::{Error, Options, Result, Watch};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use midplane::{Error, NetworkMode, Options, Result, Watch};
 use serde::Serialize;
 
 use crate::apps::Progress;
@@ -14,7 +17,9 @@ const EXAMPLES: &str = "\
 Examples:
   midplane validate
   midplane validate bgl.tree bgl.barrier --json
-  midplane validate fft.raw --set torus.channel_buffer=2K";
+  midplane validate fft.raw --set torus.channel_buffer=2K
+  midplane validate lumi --plot errors.svg
+  midplane validate --measurements collectives.csv";
 
 /// Set the emulation beside published measurements; exits with 1 on a miss that is not listed as known
 #[derive(clap::Args)]
@@ -26,6 +31,15 @@ pub struct Args {
     /// Change a parameter on every machine that has it; may be repeated
     #[arg(long, value_name = "PARAMETER=VALUE")]
     set: Vec<String>,
+    /// Take the rows of this CSV table instead; none of them fails the command
+    #[arg(long, value_name = "FILE")]
+    measurements: Option<PathBuf>,
+    /// Leave out a row of that table whose call has about more messages than this
+    #[arg(long, value_name = "N", default_value_t = 250_000, requires = "measurements")]
+    most_messages: u64,
+    /// Draw the clusters' errors by size and by the number of nodes, as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     /// Host cores to use, a row each [default: all, up to 4]
     #[arg(long, value_name = "N", value_parser = flags::at_least_one::<NonZeroUsize>)]
     jobs: Option<NonZeroUsize>,
@@ -36,7 +50,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<String> {
-        let mut rows = validate::rows();
+        let mut rows = match &self.measurements {
+            Some(file) => validate::rows_of_table(file, self.most_messages)?,
+            None => validate::rows(),
+        };
         let names: Vec<String> = self.names.iter().map(|name| name.to_lowercase()).collect();
         if let Some(name) = names.iter().find(|&name| !rows.iter().any(|it| it.name.contains(name)))
         {
@@ -46,24 +63,43 @@ impl Args {
         }
         rows.retain(|row| names.is_empty() || names.iter().any(|name| row.name.contains(name)));
 
-        // The largest rows take some hundreds of MiB each, and more cores would gain little.
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
+        let plot = self
+            .plot
+            .as_ref()
+            .map(|file| output::picture_file(file, "--plot", "svg"))
+            .transpose()?;
+        if plot.is_some() && rows.iter().all(|row| row.case.is_none()) {
+            return Err(Error::Config(
+                "--plot draws the clusters' rows, and these are none; name one, such as lumi"
+                    .into(),
+            ));
+        }
+
         let (watch, progress) = (Watch::new(), Progress::new(rows.len() as u64));
-        let (options, jobs) =
-            (Options::new().watch(watch.clone()), self.jobs.map_or(cores, Into::into));
+        let (options, jobs) = (Options::new().watch(watch.clone()), super::jobs(self.jobs));
         let outcomes = monitor::with_progress(&watch, &progress, "rows", || {
             validate::measure(&rows, &self.set, &options, jobs, &progress)
         })?;
 
-        let text = if self.json { as_json(&outcomes) } else { as_text(&outcomes) };
+        if let Some(draft) = plot {
+            draft.publish(|out| {
+                out.write_all(systems::plot(&systems::systems(&outcomes)).as_bytes())
+            })?;
+        }
+
         let missed = outcomes.iter().filter(|outcome| outcome.verdict() == Verdict::Miss);
-        let (unlisted, not_finite): (Vec<_>, Vec<_>) = missed.partition(|it| it.ours.is_finite());
+        let (mut unlisted, not_finite): (Vec<_>, Vec<_>) =
+            missed.partition(|it| it.ours.is_finite());
+        // A user's own rows have no list of known misses.
+        unlisted.retain(|_| self.measurements.is_none());
         let faults = [
             fault("the value is not finite", &not_finite),
             fault("missed, and not listed as known", &unlisted),
             nothing_ran(&outcomes),
         ];
         let faults: Vec<String> = faults.into_iter().flatten().collect();
+        let text =
+            if self.json { as_json(&outcomes, faults.is_empty()) } else { as_text(&outcomes) };
         if faults.is_empty() {
             return Ok(text);
         }
@@ -92,6 +128,7 @@ struct Json<'a> {
     /// Of the rows that are not held out.
     median_error_percent: Option<f64>,
     further_median_error_percent: Option<f64>,
+    systems: Vec<systems::SystemJson<'a>>,
     rows: Vec<JsonRow<'a>>,
 }
 
@@ -100,6 +137,7 @@ struct JsonRow<'a> {
     name: &'a str,
     what: &'a str,
     machine: String,
+    network: &'a str,
     scaled_from: Option<&'a str>,
     stand_in: Option<&'a str>,
     /// The reason. The row then has no value and no error.
@@ -131,6 +169,8 @@ impl<'a> JsonRow<'a> {
             name: &row.name,
             what: &row.what,
             machine: outcome.machine.to_string(),
+            network: if row.case.is_some() { NetworkMode::Flow } else { NetworkMode::Packet }
+                .name(),
             scaled_from: row.scaled_from,
             stand_in: row.stand_in,
             not_run: outcome.not_run.as_deref(),
@@ -153,14 +193,14 @@ impl<'a> JsonRow<'a> {
     }
 }
 
-fn as_json(outcomes: &[Outcome<'_>]) -> String {
+fn as_json(outcomes: &[Outcome<'_>], passed: bool) -> String {
     let median = |select| validate::median_error(outcomes, select).map(|(median, _)| median);
     let body = Json {
-        passed: outcomes.iter().all(|outcome| outcome.verdict() != Verdict::Miss)
-            && nothing_ran(outcomes).is_none(),
+        passed,
         overall_median_error_percent: median(|_| true),
         median_error_percent: median(|row| !row.is_held_out),
         further_median_error_percent: median(|row| row.is_held_out),
+        systems: systems::systems(outcomes).iter().map(systems::System::as_json).collect(),
         rows: outcomes.iter().map(JsonRow::new).collect(),
     };
     json::render(&body)
@@ -197,7 +237,11 @@ fn as_text(outcomes: &[Outcome<'_>]) -> String {
             footnotes(outcome).into_iter().map(|text| notes.mark(text)).collect(),
         ]);
     }
-    format!("{}\n{notes}\n{}", output::table(b"<<>><><<<<", &lines), summary(outcomes))
+    let systems = match &systems::systems(outcomes)[..] {
+        [] => String::new(),
+        some => systems::table(some) + "\n",
+    };
+    format!("{}\n{notes}\n{systems}{}", output::table(b"<<>><><<<<", &lines), summary(outcomes))
 }
 
 fn footnotes(outcome: &Outcome<'_>) -> Vec<String> {
@@ -215,6 +259,7 @@ fn footnotes(outcome: &Outcome<'_>) -> Vec<String> {
         role,
         row.is_held_out.then(|| "A further row, found after the model was made.".to_owned()),
         row.scaled_from.map(|real| format!("Run on {}, in place of {real}.", outcome.machine)),
+        row.case.as_ref().map(|_| "Run with --network flow.".to_owned()),
         row.stand_in.map(|note| format!("{note}.")),
         (row.threshold != THRESHOLD).then(|| format!("Its threshold is {} %.", row.threshold)),
         outcome.listing().map(|known| match outcome.verdict() {

@@ -32,6 +32,9 @@ pub(crate) trait Host {
     /// `function` is the address of a C function that accepts these arguments, or the first few.
     unsafe fn call_back(&self, function: usize, arguments: &[usize; 8]) -> i32;
 
+    /// Whether the program has left its rounding as it starts.
+    fn rounds_to_nearest(&self) -> bool;
+
     /// Where an address of the rank's code lies in the program's file.
     fn offset(&self, address: usize) -> Option<u64>;
 

@@ -5,6 +5,7 @@ use super::error::{Class, Outcome};
 use super::handles::{Handle, Kind};
 use super::pointers::{Address, Callback, Ptr, by_reference};
 use crate::mpi::{Basic, CallbackOp, Predefined, Reduction};
+use crate::observe::FindingKind;
 use crate::protocol::Operator;
 
 /// An operation that the program has made.
@@ -22,7 +23,24 @@ impl Call<'_> {
         };
         let basic =
             Basic::from_code(datatype.0).map_or_else(|| self.fortran_kind(op, datatype), Ok)?;
-        Ok(Reduction::predefined(operator(op, basic)?, op.name))
+        let operator = operator(op, basic)?;
+        if !self.rank.host.rounds_to_nearest() && operator.rounds() {
+            self.note_rounding(op);
+        }
+        Ok(Reduction::predefined(operator, op.name))
+    }
+
+    /// A real library would round as the program has asked, so the last bits may differ.
+    #[cold]
+    fn note_rounding(&self, op: &Predefined) {
+        if !self.rank.was_told_of_rounding.replace(true) {
+            let text = format!(
+                "{} rounds to nearest here, though the rank has set another direction; an operation \
+                 from MPI_Op_create follows it",
+                op.name
+            );
+            self.rank.world().process().note(FindingKind::RoundingIgnored, text);
+        }
     }
 
     /// The types of `MPI_Type_create_f90_real` and its like count as predefined.

@@ -46,6 +46,8 @@ pub(crate) struct Rank {
     pub(super) buffer_checker: BufferChecker,
     /// How many calls of `MPIX_Compute_begin` have not been ended.
     pub(super) open_kernels: Cell<u64>,
+    /// Whether it has had the finding [`FindingKind::RoundingIgnored`].
+    pub(super) was_told_of_rounding: Cell<bool>,
     pub(super) long_lists: LongLists,
     pub(super) messages: Table<Message>,
     pub(super) attached: Attached,
@@ -72,6 +74,7 @@ impl Rank {
             is_checked: world.is_checked(),
             buffer_checker: BufferChecker::default(),
             thread_level: Cell::new(0),
+            was_told_of_rounding: Cell::new(false),
             open_kernels: Cell::new(0),
             requests: Table::new(Kind::Request),
             spare_requests: SpareRequests::default(),

@@ -10,6 +10,8 @@ use std::cell::Cell;
 
 /// The flags of the six exceptions, in MXCSR and in the x87's status word.
 const FLAGS: u32 = 0x3f;
+/// The bits of MXCSR that give the direction of rounding; all clear for nearest.
+const ROUNDING: u32 = 0x6000;
 /// The state of a new process: round to nearest, no traps, no flags.
 const DEFAULT_MXCSR: u32 = 0x1f80;
 const DEFAULT_X87: [u16; 2] = [0x37f, 0];
@@ -36,6 +38,12 @@ impl FloatState {
             // SAFETY: this is the environment that Rust assumes.
             unsafe { registers::set_mxcsr(DEFAULT_MXCSR) };
         }
+    }
+
+    /// Whether that MXCSR rounds to nearest.
+    #[inline]
+    pub(super) fn rounds_to_nearest(&self) -> bool {
+        self.mxcsr.get() & ROUNDING == 0
     }
 
     /// Puts that MXCSR back.

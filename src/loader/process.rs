@@ -437,6 +437,10 @@ impl Host for RankProcess {
         self.heap.as_ref().map(|heap| heap as _)
     }
 
+    fn rounds_to_nearest(&self) -> bool {
+        self.float.rounds_to_nearest()
+    }
+
     fn offset(&self, address: usize) -> Option<u64> {
         let offset = address.wrapping_sub(self.base);
         (offset < self.program_size).then_some(offset as u64)

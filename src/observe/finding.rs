@@ -40,6 +40,8 @@ pub enum FindingKind {
     /// In a counted run, a node's ranks have allocated more than its memory. Some of that may never
     /// have been touched, so this is only ever a warning.
     MemoryExceeded,
+    /// A rank has changed its rounding, and MPI's own sums and products still round to nearest.
+    RoundingIgnored,
 }
 
 impl FindingKind {
@@ -60,6 +62,7 @@ impl FindingKind {
             Self::NeverCompleted => "never_completed",
             Self::NeverFreed => "never_freed",
             Self::MemoryExceeded => "memory_exceeded",
+            Self::RoundingIgnored => "rounding_ignored",
         }
     }
 

@@ -187,6 +187,7 @@ fn rounding_traps_and_flags_stay_with_their_rank_and_out_of_mpi() {
     for carrier in CARRIERS {
         for compute in ["counted", "free"] {
             let ran = program.run_with(&format!("-n 4 {carrier} --compute {compute}"), &[]);
+            assert!(ran.stderr.contains("MPI_SUM rounds to nearest here"), "{}", ran.stderr);
             assert_eq!(ran.success(), "ok\n");
         }
     }

@@ -79,6 +79,14 @@ pub(crate) enum Operator {
 }
 
 impl Operator {
+    /// Whether its results depend on the direction of rounding.
+    #[cfg(feature = "cli")]
+    pub(crate) fn rounds(self) -> bool {
+        let (Self::Scalar(op, scalar) | Self::Complex(op, scalar)) = self else { return false };
+        let is_integer = matches!(scalar, Scalar::Number(Number::Signed(_) | Number::Unsigned(_)));
+        matches!(op, Op::Sum | Op::Prod) && !is_integer
+    }
+
     /// The bytes of one packed operand.
     #[inline]
     pub(crate) fn width(self) -> usize {

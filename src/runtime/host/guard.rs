@@ -44,7 +44,8 @@ fn guard(
         let own = own_memory();
         let room = rooms(own).min_by_key(|room| room.spare + room.swap)?;
         let (spare, reserve) = (room.spare + room.swap, reserve(room));
-        // Memory that other processes have taken is no reason to stop a run that has hardly grown.
+        // Memory that other processes have taken is no reason to stop a run that has hardly grown
+        // since there last was room.
         if spare < reserve && own > before.saturating_add(reserve / 8) {
             let text = shortage.get_or_insert_with(|| explain(room, own, options));
             watch.stop();
@@ -53,7 +54,7 @@ fn guard(
                 exit_out_of_memory(format_args!("{text}"));
             }
         }
-        before = before.min(own);
+        before = if spare < reserve { before.min(own) } else { own };
         let seconds = spare.saturating_sub(reserve) as f64 / (FASTEST_GROWTH * jobs as f64);
         wait = Duration::from_secs_f64(seconds).clamp(PERIODS[0], PERIODS[1]);
     }

@@ -15,8 +15,8 @@ const UNLIMITED: usize = 1 << 62;
 struct Names {
     limit: &'static str,
     usage: &'static str,
-    /// In `memory.stat`: the cache of files, which the kernel drops before it kills.
-    cached: [&'static str; 2],
+    /// In `memory.stat`: the caches of files, which the kernel drops before it kills.
+    cached: &'static [&'static str],
     swap_limit: &'static str,
     swap_usage: &'static str,
     /// Whether the last two count memory and swap together.
@@ -27,7 +27,7 @@ const VERSIONS: [Names; 2] = [
     Names {
         limit: "memory.limit_in_bytes",
         usage: "memory.usage_in_bytes",
-        cached: ["total_active_file ", "total_inactive_file "],
+        cached: &["total_active_file ", "total_inactive_file "],
         swap_limit: "memory.memsw.limit_in_bytes",
         swap_usage: "memory.memsw.usage_in_bytes",
         swap_has_memory: true,
@@ -35,7 +35,7 @@ const VERSIONS: [Names; 2] = [
     Names {
         limit: "memory.max",
         usage: "memory.current",
-        cached: ["active_file ", "inactive_file "],
+        cached: &["active_file ", "inactive_file ", "slab_reclaimable "],
         swap_limit: "memory.swap.max",
         swap_usage: "memory.swap.current",
         swap_has_memory: false,
@@ -115,7 +115,11 @@ pub(crate) fn most_threads() -> Option<usize> {
     let in_groups = own_cgroups("pids").into_iter().filter_map(|folder| {
         Some(number(folder.join("pids.max"))?.saturating_sub(number(folder.join("pids.current"))?))
     });
-    tasks.into_iter().flatten().map(|tasks| tasks / 2).chain(mappings).chain(in_groups).min()
+    let of_user =
+        read_to_string("/proc/self/limits").ok().and_then(|it| field(&it, "Max processes"));
+    // Other processes need some too.
+    let tasks = tasks.into_iter().flatten().chain(of_user).map(|tasks| tasks / 2);
+    tasks.chain(mappings).chain(in_groups).min()
 }
 
 fn own_cgroups(controller: &str) -> Vec<PathBuf> {

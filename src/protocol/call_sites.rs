@@ -8,7 +8,8 @@ use super::{Envelope, Header, Observation, Observer, RankState};
 use crate::observe::UserCall;
 use crate::sim::{RequestId, WorldRank};
 
-/// A long run may use a new tag in each step, so only this many sends are kept one by one.
+/// A long run may use a new tag in each step, so only the last this many sends, and up to as
+/// many more, are kept one by one.
 const MOST_SENDS: usize = 896;
 
 #[derive(Debug, Default)]
@@ -16,6 +17,8 @@ pub(crate) struct CallSites {
     requests: FxHashMap<RequestId, UserCall>,
     /// The last send to each rank, by context and tag.
     sends: FxHashMap<(WorldRank, u64, i32), UserCall>,
+    /// What that held when it was last full.
+    earlier_sends: FxHashMap<(WorldRank, u64, i32), UserCall>,
     /// Of the older sends, the tags that each call has used towards each rank.
     tags: FxHashMap<WorldRank, Vec<(UserCall, RangeInclusive<i32>)>>,
 }
@@ -28,7 +31,8 @@ impl CallSites {
 
     /// The call that has sent a message, unless it is old and several could have.
     pub(super) fn of_send(&self, to: WorldRank, envelope: Envelope) -> Option<UserCall> {
-        self.sends.get(&(to, envelope.context, envelope.tag)).copied().or_else(|| {
+        let key = (to, envelope.context, envelope.tag);
+        self.sends.get(&key).or_else(|| self.earlier_sends.get(&key)).copied().or_else(|| {
             let mut calls = self.tags.get(&to)?.iter().filter(|it| it.1.contains(&envelope.tag));
             calls.next().filter(|_| calls.next().is_none()).map(|it| it.0)
         })
@@ -36,6 +40,7 @@ impl CallSites {
 
     fn note_send(&mut self, to: WorldRank, envelope: &Envelope, call: UserCall) {
         if self.sends.len() == MOST_SENDS {
+            std::mem::swap(&mut self.sends, &mut self.earlier_sends);
             for ((to, _, tag), call) in self.sends.drain() {
                 let calls = self.tags.entry(to).or_default();
                 match calls.iter_mut().find(|it| it.0 == call) {
@@ -78,7 +83,8 @@ mod tests {
         for tag in 1..10_000 {
             sites.note_send(to, &envelope(tag), call(["even", "odd"][tag as usize % 2]));
         }
-        let named = [0, 500, 9999].map(|tag| sites.of_send(to, envelope(tag)).map(|it| it.name));
-        assert_eq!(named, [Some("first"), None, Some("odd")]);
+        let named =
+            [0, 500, 9200, 9999].map(|tag| sites.of_send(to, envelope(tag)).map(|it| it.name));
+        assert_eq!(named, [Some("first"), None, Some("even"), Some("odd")]);
     }
 }

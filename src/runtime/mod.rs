@@ -25,9 +25,9 @@ mod traffic;
 
 pub use explore::{Bug, Exploration, Problem, Search, Trial};
 pub use fault::Fault;
-#[cfg(feature = "cli")]
-pub(crate) use host::most_threads;
 pub use host::spare_memory;
+#[cfg(feature = "cli")]
+pub(crate) use host::{most_file_bytes, most_threads};
 pub use launch::{Launched, is_native, launch};
 pub use network::{Delivery, Network};
 pub use options::{Carrier, Options};

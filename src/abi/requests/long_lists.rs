@@ -182,7 +182,8 @@ fn search(
         for Index { queue, stale, .. } in lists.iter_mut().filter_map(|list| list.index.as_mut()) {
             stale.extend(completed.iter().filter_map(|&id| queue.take(id)));
         }
-        let Some(LongList { copy, index: Some(index), .. }) = lists.last_mut() else {
+        let Some((LongList { copy, index: Some(index), .. }, others)) = lists.split_last_mut()
+        else {
             return Ok(None);
         };
         index.update(call, copy)?;
@@ -192,6 +193,11 @@ fn search(
         let now = process.endpoint().clock();
         let mut done: Vec<usize> = index.queue.done_by(now).take(most).collect();
         if done.is_empty() && waits && index.queue.next().is_some() {
+            // The wait would be for their requests too, and a deadlock would say so.
+            let mut indexes = others.iter_mut().filter_map(|list| list.index.as_mut());
+            if indexes.any(|other| other.queue.next().is_some()) {
+                return Ok(None);
+            }
             index.queue.wait(process, call.name)?;
             process.endpoint().catch_up(call.name)?;
             continue;

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use crate::runtime::most_file_bytes;
 use crate::sim::Instant;
 
 /// The most that lines take in memory, each counted with its records.
@@ -85,6 +86,9 @@ impl Backlog {
         for (key, (stream, text)) in &self.lines {
             bytes.extend_from_slice(bytemuck::bytes_of(&heading(key, *stream, text.len())));
             bytes.extend_from_slice(text);
+        }
+        if most_file_bytes().is_some_and(|most| spilled.length as usize + bytes.len() > most) {
+            return Err(io::ErrorKind::FileTooLarge.into());
         }
         spilled.file.write_all_at(&bytes, spilled.length)?;
         let unread = spilled.length..spilled.length + bytes.len() as u64;

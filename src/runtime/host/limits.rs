@@ -103,6 +103,12 @@ pub(super) fn spare_addresses() -> Option<usize> {
     Some(limit.saturating_sub(field(&status, "VmSize:").unwrap_or(0) << 10))
 }
 
+/// The longest file that `ulimit -f` allows. Writing past it would kill the process.
+#[cfg(feature = "cli")]
+pub(crate) fn most_file_bytes() -> Option<usize> {
+    field(&read_to_string("/proc/self/limits").ok()?, "Max file size")
+}
+
 /// How many more bytes this process can have without swapping, if the host says.
 pub fn spare_memory() -> Option<usize> {
     rooms(own_memory()).map(|room| room.spare).chain(spare_addresses()).min()

@@ -5,6 +5,8 @@ mod guard;
 mod limits;
 
 pub(super) use guard::guarded;
+#[cfg(feature = "cli")]
+pub(crate) use limits::most_file_bytes;
 pub(crate) use limits::most_threads;
 pub use limits::spare_memory;
 

@@ -141,6 +141,7 @@ impl Drop for Arena<'_> {
 ///
 /// # Safety
 /// The caller's stack has that many bytes left, to within two pages.
+#[inline(always)]
 pub(super) unsafe fn make_stack_executable(bytes: usize) {
     let top = (&raw const bytes).addr().next_multiple_of(PAGE);
     let length = (bytes / PAGE).saturating_sub(2) * PAGE;

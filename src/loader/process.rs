@@ -112,6 +112,11 @@ impl RunState<'_> {
     /// # Safety
     /// The arena was mapped for this rank, and the rank has not run in it before.
     pub(super) unsafe fn run_rank(&self, world: &Comm) -> Result<i32> {
+        // In a deeper frame this would miss the top of the stack, where `main` will run.
+        if self.arena.image.has_executable_stack {
+            // SAFETY: the carrier has given this rank a stack of that size, and little is in use.
+            unsafe { make_stack_executable(self.stack_size) };
+        }
         // SAFETY: the caller has promised it.
         let (process, mpi_state) = unsafe { self.prepare(world) };
         // A program may write to its arguments, so each rank has a copy.
@@ -153,10 +158,6 @@ impl RunState<'_> {
         let rank = world.rank();
         self.console.lookahead.get_or_init(|| world.lookahead());
         crash::install_handlers();
-        if self.arena.image.has_executable_stack {
-            // SAFETY: the carrier has given this rank a stack of that size, and little is in use.
-            unsafe { make_stack_executable(self.stack_size) };
-        }
         let (base, heap) = (self.arena.base(rank), self.heaps.as_ref().map(|heaps| heaps.of(rank)));
         // SAFETY: the run outlives the rank's code, and only that uses the meter.
         let counting = self.counting.map(|it| unsafe { &*ptr::from_ref(it).cast::<Counting>() });

@@ -1,13 +1,12 @@
 //! `--fold-memory`: ranks share their large allocations.
 
 use std::fs;
-use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use wait4::Wait4;
 
 use crate::foreign::{Built, Ran, build_with, midplane};
+use crate::memory::cgroup;
 
 const WARNING: &str = "the program's numbers are wrong";
 
@@ -46,11 +45,14 @@ fn folded_blocks_are_zeroed_resized_and_freed_like_others() {
 fn a_folded_job_takes_the_memory_of_one_rank() {
     let Some(stencil) = &*STENCIL else { return };
     // 128 ranks have two grids of 8 MiB each, which is 2 GiB.
-    let mut command = Command::new(env!("CARGO_BIN_EXE_midplane"));
-    command.args("run -q --machine bgl:8x4x4 --fold-memory".split(' ')).arg(&stencil.path);
-    command.args(["32", "1024", "1"]).stdout(Stdio::null()).stderr(Stdio::null());
-    let end = command.spawn().unwrap().wait4().unwrap();
-    assert!(end.status.success() && end.rusage.maxrss < 200 << 20, "{}", end.rusage.maxrss);
+    let root = cgroup("memory.max", 200);
+    fs::write(root.path().join("memory.swap.max"), "0").unwrap();
+    let status = |flag| {
+        let mut command =
+            stencil.command(&format!("--machine bgl:8x4x4 {flag}"), &["32", "1024", "1"]);
+        Ran::of(command.env("MIDPLANE_CGROUP_ROOT", root.path())).status
+    };
+    assert_eq!([status("--fold-memory"), status("")], [0, 2]);
 }
 
 #[test]

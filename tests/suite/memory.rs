@@ -9,7 +9,7 @@ use crate::heaps::limited;
 static HOARD: LazyLock<Option<Built>> = LazyLock::new(|| build("process/hoard.c"));
 
 /// A folder that looks like the root of cgroups, with a limit in this file of it.
-fn cgroup(file: &str, mib: usize) -> tempfile::TempDir {
+pub fn cgroup(file: &str, mib: usize) -> tempfile::TempDir {
     let root = tempfile::tempdir().unwrap();
     fs::create_dir(root.path().join("memory")).unwrap();
     fs::write(root.path().join(file), format!("{}\n", mib << 20)).unwrap();

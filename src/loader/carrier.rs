@@ -24,8 +24,9 @@ const STARTS_THREADS: &str = "pthread_create thrd_create _ZNSt6thread15_M_start_
 const USES_THREAD: &str = "pthread_ thrd_ tss_ call_once __pthread_register_cancel gettid tgkill \
                            syscall prctl arch_prctl unshare setns setfsuid setfsgid \
                            sched_setaffinity sched_setscheduler sigprocmask sigaltstack sigwait \
-                           sigtimedwait sigsuspend uselocale setlocale __h_errno_location __res_state \
-                           inet_ntoa dlopen dlmopen";
+                           sigtimedwait sigsuspend uselocale setlocale __h_errno_location \
+                           __res_state inet_ntoa dlopen dlmopen setuid seteuid setreuid setresuid \
+                           setgid setegid setregid setresgid setgroups initgroups";
 /// Those among them that use only the object that they are given.
 const LOCKS: &str = "pthread_mutex_ pthread_cond_ pthread_rwlock_ pthread_spin_";
 /// Shared libraries whose functions are either named above or leave nothing with the thread.

@@ -106,15 +106,12 @@ entries! {
         rank.set(place.map_or(UNDEFINED, |place| place as i32))
     }
 
-    // MPI 4.1, section 8.5.7.
+    // Every rank is in some part: if no axis is kept, alone. MPI 4.1, section 8.5.7.
     fn MPI_Cart_sub(call, comm: Handle, keep: Ptr<i32>, result: Ptr<Handle>) {
         call.parent(comm, result)?;
         call.with_grid(comm, |parent, grid| {
-            match grid.sub(&parent.comm, &flags(grid.dims.len(), keep)?)? {
-                // A grid of no axes is one point, as from `MPI_Cart_create`.
-                (_, point) if point.dims.is_empty() && parent.comm.rank() > 0 => Ok(()),
-                (comm, part) => call.give_topology(parent, (comm, Shape::Cart(part)), result),
-            }
+            let (comm, part) = grid.sub(&parent.comm, &flags(grid.dims.len(), keep)?)?;
+            call.give_topology(parent, (comm, Shape::Cart(part)), result)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use super::call::{Call, entries};
 use super::constants::{ANY_SOURCE, PROC_NULL, constant};
@@ -84,6 +84,8 @@ impl Key {
 pub(super) struct Keys {
     /// The keys that are not freed. A freed one lives on in its attributes. MPI 4.1, section 7.7.2.
     open: RefCell<BTreeMap<i32, Rc<Key>>>,
+    /// The freed keys that attributes may still use.
+    lingering: RefCell<BTreeMap<i32, Weak<Key>>>,
     /// How many keys have been made.
     made: Cell<i32>,
     /// The values of predefined attributes, which C reads through a pointer.
@@ -248,9 +250,18 @@ impl Call<'_> {
         number
     }
 
+    /// A key lasts until its last attribute is deleted, and may be freed again until then. Libraries
+    /// rely on that when they free a key in its own delete function.
     pub(super) fn free_key(&self, kind: Kind, number: Ptr<i32>) -> Outcome {
-        let key = self.key(kind, number.get()?)?;
-        self.rank.keys.open.borrow_mut().remove(&key.number);
+        let (given, mut lingering) = (number.get()?, self.rank.keys.lingering.borrow_mut());
+        if !lingering.get(&given).and_then(Weak::upgrade).is_some_and(|key| key.kind == kind) {
+            let key = Rc::downgrade(&self.key(kind, given)?);
+            self.rank.keys.open.borrow_mut().remove(&given);
+            if lingering.len().is_power_of_two() {
+                lingering.retain(|_, key| key.strong_count() > 0);
+            }
+            lingering.extend((key.strong_count() > 0).then_some((given, key)));
+        }
         number.set(0)
     }
 

@@ -23,7 +23,8 @@ pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
     for function in functions.iter().filter(|f| !f.c_only && f.result.is_none()) {
         let parameters = || function.parameters.iter().filter(|parameter| !parameter.c_only);
         let names: String = parameters().map(|p| format!("{}, &\n      ", p.name)).collect();
-        // With MPI_IN_PLACE, or away from the root, programs pass a scalar for an ignored array.
+        // With MPI_IN_PLACE, or away from the root, programs pass a scalar for an ignored array. Some
+        // pass an array of equal datatypes for one, which modules without these interfaces take.
         let lenient = parameters().any(|parameter| parameter.name == "recvbuf");
         let declarations: String = parameters().map(|p| declaration(p, lenient)).collect();
         for prefix in ["MPI", "PMPI"] {
@@ -67,6 +68,7 @@ fn declaration(parameter: &Parameter, lenient: bool) -> String {
         _ if kind.ends_with("_function") => return format!("    external :: {name}\n"),
         ("void" | "unused", _) | ("char", "*[]" | "**[]") => return unchecked(),
         ("int" | "Datatype", _) if lenient && shape.starts_with('[') => return unchecked(),
+        ("Datatype", "") if lenient && name != "datatype" => return unchecked(),
         ("Status", "*") => "(MPI_STATUS_SIZE)",
         ("Status", _) => "(MPI_STATUS_SIZE, *)",
         (_, "" | "*") => "",

@@ -73,7 +73,8 @@ impl Predefined {
             Signed | Unsigned => true,
             // The standard leaves `char` out, and every implementation takes it as an integer.
             Character => basic != Basic::WideChar,
-            Float | LongDouble => op.takes_floats(),
+            // It leaves out logical operations on floats too, which MPICH has.
+            Float | LongDouble => op.takes_floats() || op.is_logical(),
             Logical => op.is_logical(),
             Byte => matches!(op, BitAnd | BitOr | BitXor),
             Complex | LongDoubleComplex => {

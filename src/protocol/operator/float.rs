@@ -32,6 +32,8 @@ pub(super) trait Real: Copy + PartialOrd + Neg<Output = Self> {
     /// The number as it lies in memory.
     type Bits: Pod;
 
+    /// 1 or 0.
+    fn from_truth(truth: bool) -> Self;
     fn load(bits: Self::Bits) -> Self;
     fn store(self) -> Self::Bits;
     fn plus(self, other: Self) -> Self;
@@ -44,6 +46,10 @@ macro_rules! in_hardware {
     ($($type:ty),*) => {$(
         impl Real for $type {
             type Bits = Self;
+
+            fn from_truth(truth: bool) -> Self {
+                u8::from(truth).into()
+            }
 
             fn load(bits: Self) -> Self {
                 bits
@@ -92,6 +98,10 @@ mod software {
             impl Real for $type {
                 type Bits = $bits;
 
+                fn from_truth(truth: bool) -> Self {
+                    Self::from_u128(truth.into()).value
+                }
+
                 /// The bytes that pad an x87 number to 16 may hold anything.
                 fn load(bits: $bits) -> Self {
                     Self::from_bits(u128::from(bits) & (u128::MAX >> (128 - Self::BITS)))
@@ -132,8 +142,18 @@ pub(super) fn apply<R: Real>(op: Op, left: &mut [u8], right: &[u8]) {
         Op::Prod => each(left, right, R::times),
         Op::Min => each(left, right, |a: R, b| a.extreme(b, Ordering::Less)),
         Op::Max => each(left, right, |a: R, b| a.extreme(b, Ordering::Greater)),
+        Op::And | Op::Or | Op::Xor => each(left, right, |a: R, b| {
+            let trues = [a, b].into_iter().filter(|&it| it != R::from_truth(false)).count();
+            R::from_truth(matches!((op, trues), (Op::And | Op::Or, 2) | (Op::Or | Op::Xor, 1)))
+        }),
         _ => unreachable!("no operator has {op:?} on floats"),
     }
+}
+
+/// Turns every operand that is not zero into 1.
+pub(super) fn normalise<R: Real>(operands: &mut [u8]) {
+    let copy = operands.to_vec();
+    apply::<R>(Op::Or, operands, &copy);
 }
 
 /// The product of complex numbers.

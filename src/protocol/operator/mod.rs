@@ -83,8 +83,7 @@ impl Operator {
     #[cfg(feature = "cli")]
     pub(crate) fn rounds(self) -> bool {
         let (Self::Scalar(op, scalar) | Self::Complex(op, scalar)) = self else { return false };
-        let is_integer = matches!(scalar, Scalar::Number(Number::Signed(_) | Number::Unsigned(_)));
-        matches!(op, Op::Sum | Op::Prod) && !is_integer
+        matches!(op, Op::Sum | Op::Prod) && !scalar.is_integer()
     }
 
     /// The bytes of one packed operand.
@@ -124,7 +123,12 @@ impl Operator {
     /// Turns the operands of a logical operator into 0 and 1, after which it is a bitwise one.
     /// Truth is the integer 1 in C and to gfortran.
     pub(crate) fn normalise(self, operands: &mut [u8]) {
-        if self.is_logical() {
+        if let Self::Scalar(op, real) = self
+            && op.is_logical()
+            && !real.is_integer()
+        {
+            with_real!(real, R => float::normalise::<R>(operands));
+        } else if self.is_logical() {
             let lowest = if cfg!(target_endian = "little") { 0 } else { self.width() - 1 };
             for operand in operands.chunks_exact_mut(self.width()) {
                 let truth = operand.iter().any(|&byte| byte != 0);
@@ -146,6 +150,7 @@ impl Operator {
         let arithmetic = match op {
             Op::Sum => Arithmetic::Sum,
             Op::Prod => return None,
+            Op::And | Op::Or | Op::Xor if matches!(number, Number::Float(_)) => return None,
             Op::Min => Arithmetic::Min,
             Op::Max => Arithmetic::Max,
             Op::BitAnd | Op::And => Arithmetic::And,
@@ -174,6 +179,11 @@ macro_rules! with_integers {
 }
 
 impl Scalar {
+    #[inline]
+    fn is_integer(self) -> bool {
+        matches!(self, Self::Number(Number::Signed(_) | Number::Unsigned(_)))
+    }
+
     #[inline]
     fn size(self) -> usize {
         match self {

@@ -169,10 +169,17 @@ impl Attachments {
         offset: usize,
         length: usize,
     ) -> Option<(&'a mut [u8], u64)> {
-        let (memory, address, offset) = match self.0.range_mut(..=offset).next_back() {
-            Some((start, (store, address))) => (&mut **store, *address, offset - start),
-            None => (memory, address, offset),
+        let end = offset.checked_add(length)?;
+        let Some((&start, &(_, own))) = self.0.range(..=offset).next_back() else {
+            return Some((memory.get_mut(offset..end)?, address + offset as u64));
         };
-        Some((memory.get_mut(offset..offset.checked_add(length)?)?, address + offset as u64))
+        // One access may cross parts that were attached one by one, if no gap lies between them.
+        let mut reach = start + self.0[&start].0.len();
+        while reach < end {
+            reach += self.0.get(&reach).map(|(store, _)| store.len()).filter(|&it| it > 0)?;
+        }
+        let bytes = Lease { start: offset, length, block: None }.slice();
+        // SAFETY: each of the bytes is in a lease that `self` holds, and no rank runs.
+        Some((unsafe { &mut *bytes }, own + (offset - start) as u64))
     }
 }

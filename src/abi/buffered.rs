@@ -7,6 +7,7 @@ use super::constants::constant;
 use super::error::{Class, Outcome};
 use super::handles::Handle;
 use super::pointers::{Address, Ptr, Wide, count};
+use super::requests::Request;
 use crate::mpi::BufferSpace;
 
 /// The address `MPI_BUFFER_AUTOMATIC`, which asks for space without limit.
@@ -25,7 +26,7 @@ impl Attached {
         self.buffer.get().is_some()
     }
 
-    fn attach(&self, start: Address, size: i64) -> Outcome {
+    pub(super) fn attach(&self, start: Address, size: i64) -> Outcome {
         if self.is_present() {
             return Class::Buffer.fail("a buffer is attached already; detach it first");
         }
@@ -38,10 +39,16 @@ impl Attached {
 
     /// Waits until every message has left.
     pub(super) fn flush(&self, call: &Call<'_>) -> Outcome {
-        Ok(self.space.borrow_mut().flush(call.name)?)
+        Ok(self.space.borrow_mut().flush(call.world(), call.name)?)
     }
 
-    fn detach(&self, call: &Call<'_>, start: Ptr<usize>, size: Wide) -> Outcome {
+    /// Gives a request that completes when the messages that wait now have left.
+    pub(super) fn start_flush(&self, call: &Call<'_>, result: Ptr<Handle>) -> Outcome {
+        let started = self.space.borrow().start_flush(call.world(), call.name);
+        call.issue(Request::new(None, started), result)
+    }
+
+    pub(super) fn detach(&self, call: &Call<'_>, start: Ptr<usize>, size: Wide) -> Outcome {
         self.flush(call)?;
         self.space.take();
         let (address, bytes) = self.buffer.take().unwrap_or_default();
@@ -62,6 +69,10 @@ entries! {
         call.rank.attached.flush(call)
     }
 
+    fn MPI_Buffer_iflush(call, result: Ptr<Handle>) {
+        call.rank.attached.start_flush(call, result)
+    }
+
     fn MPI_Comm_attach_buffer(call, comm: Handle, start: Address, size: i64) {
         call.comm(comm)?.attached.attach(start, size)
     }
@@ -72,5 +83,9 @@ entries! {
 
     fn MPI_Comm_flush_buffer(call, comm: Handle) {
         call.comm(comm)?.attached.flush(call)
+    }
+
+    fn MPI_Comm_iflush_buffer(call, comm: Handle, result: Ptr<Handle>) {
+        call.comm(comm)?.attached.start_flush(call, result)
     }
 }

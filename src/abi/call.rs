@@ -118,7 +118,10 @@ impl Frame<'_> {
         let served = catch_unwind(AssertUnwindSafe(|| {
             rank.host.entering(site);
             let _entered = rank.world().enter_at(name, site);
-            if !anytime && rank.init_state.get() != InitState::Initialised {
+            if !anytime
+                && rank.init_state.get() != InitState::Initialised
+                && !rank.sessions.are_open()
+            {
                 return Err(call.not_initialised());
             }
             if rank.is_checked && outermost {
@@ -181,6 +184,9 @@ impl<'a> Call<'a> {
     #[cold]
     fn not_initialised(&self) -> Ending {
         let problem = match self.rank.init_state.get() {
+            InitState::Uninitialised if self.rank.sessions.were_used() => {
+                "it was called after MPI_Session_finalize; call that last"
+            }
             InitState::Uninitialised => "it was called before MPI_Init; call that first",
             _ => "it was called after MPI_Finalize; call that last",
         };

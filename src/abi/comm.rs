@@ -20,6 +20,7 @@ const SHARED: i32 = constant!(COMM_TYPE_SHARED);
 const HARDWARE_UNGUIDED: i32 = constant!(COMM_TYPE_HW_UNGUIDED);
 const HARDWARE_GUIDED: i32 = constant!(COMM_TYPE_HW_GUIDED);
 const RESOURCE_GUIDED: i32 = constant!(COMM_TYPE_RESOURCE_GUIDED);
+const MAX_STRINGTAG_LEN: usize = constant!(MAX_STRINGTAG_LEN) as usize;
 
 impl Communicator {
     pub(super) fn check_intra(&self) -> Outcome {
@@ -34,10 +35,10 @@ impl Communicator {
         }
     }
 
-    /// A communicator that was made from this one, and so has its error handler
+    /// A communicator that was made from this one, and so has its session and its error handler
     /// (MPI 4.1, section 9.3).
     pub(super) fn child(&self, comm: Comm) -> Self {
-        Self::new(comm, self.handler.get())
+        Self { session: self.session, ..Self::new(comm, self.handler.get()) }
     }
 }
 
@@ -48,13 +49,21 @@ impl Call<'_> {
         result.set(Kind::Comm.null()).and(parent)
     }
 
-    fn give_child(
+    pub(super) fn give_child(
         &self,
         parent: &Communicator,
         comm: Option<Comm>,
         result: Ptr<Handle>,
     ) -> Outcome {
         comm.map_or(Ok(()), |comm| result.set(self.adopt(parent.child(comm))?))
+    }
+
+    pub(super) fn free_comm(&self, comm: Ptr<Handle>) -> Outcome {
+        let handle = comm.get()?;
+        self.comm(handle)?;
+        self.rank.comms.get(handle)?.attributes.clear(handle)?;
+        self.rank.comms.remove(handle)?;
+        comm.set(Kind::Comm.null())
     }
 
     /// A group whose members are all ranks of `comm`.
@@ -76,14 +85,19 @@ impl Call<'_> {
     ) -> Outcome {
         let handler = self.handler(handler, Kind::Comm)?;
         self.use_handler(Kind::Comm.null(), handler);
-        result.set(Kind::Comm.null()).and(self.info(info))?;
-        let hash =
-            name.bytes()?.into_iter().fold(0, |hash, byte| hashed_random(hash, [byte.into()]));
+        let (info, name) = (result.set(Kind::Comm.null()).and(self.info(info))?, name.bytes()?);
+        if name.len() >= MAX_STRINGTAG_LEN {
+            return Class::Arg
+                .fail(format!("a string tag has fewer than {MAX_STRINGTAG_LEN} bytes"));
+        }
+        let hash = name.into_iter().fold(0, |hash, byte| hashed_random(hash, [byte.into()]));
         let tag = (hash >> 33) as i32;
         let Some(comm) = self.world().create_group(&self.group(group)?, tag)? else {
             return Ok(());
         };
-        result.set(self.adopt(Communicator::new(then(comm, tag)?, handler))?)
+        let (session, info) = (self.session_of(group), info.into());
+        let made = Communicator { session, info, ..Communicator::new(then(comm, tag)?, handler) };
+        result.set(self.adopt(made)?)
     }
 
     /// Duplicates a communicator, with its topology and its attributes (MPI 4.1, section 7.4.2).
@@ -119,7 +133,8 @@ impl Call<'_> {
 
 entries! {
     fn MPI_Comm_group(call, comm: Handle, result: Ptr<Handle>) {
-        call.give_group(call.comm(comm)?.comm.group(), result)
+        let comm = call.comm(comm)?;
+        call.give_group(comm.comm.group(), comm.session, result)
     }
 
     // MPI 4.1, section 7.4.1.
@@ -194,11 +209,7 @@ entries! {
 
     // MPI 4.1, section 7.4.3.
     fn MPI_Comm_free(call, comm: Ptr<Handle>) {
-        let handle = comm.get()?;
-        call.comm(handle)?;
-        call.rank.comms.get(handle)?.attributes.clear(handle)?;
-        call.rank.comms.remove(handle)?;
-        comm.set(Kind::Comm.null())
+        call.free_comm(comm)
     }
 
     // MPI 4.1, section 7.6.1.
@@ -211,7 +222,8 @@ entries! {
     }
 
     fn MPI_Comm_remote_group(call, comm: Handle, result: Ptr<Handle>) {
-        call.give_group(call.comm(comm)?.remote()?.clone(), result)
+        let comm = call.comm(comm)?;
+        call.give_group(comm.remote()?.clone(), comm.session, result)
     }
 
     // Only the leader's bridge and remote leader are significant. MPI 4.1, section 7.6.2.
@@ -240,6 +252,8 @@ entries! {
         call, group: Handle, leader: i32, others: Handle, other: i32,
         name: Text, info: Handle, handler: Handle, result: Ptr<Handle>,
     ) {
+        // With an empty group the call is local, and gives no communicator. MPI 4.1, section 7.6.2.
+        let group = if call.group(others).is_ok_and(|it| it.is_empty()) { others } else { group };
         call.create_from_group((group, name), [info, handler], result, |side, tag| {
             let (leader, mut remote) = (rank_in(side.size(), leader)?, 0);
             if leader == side.rank() {

@@ -7,13 +7,14 @@ use super::attributes::Attributes;
 use super::buffered::Attached;
 use super::call::{Call, entries};
 use super::constants::MAX_OBJECT_NAME;
-use super::error::Outcome;
+use super::error::{Class, Outcome};
 use super::handlers::Handler;
 use super::handles::{Handle, Kind};
 use super::info::Info;
 use super::pointers::{Ptr, Text};
+use super::rank::InitState;
 use super::topology::Topology;
-use crate::mpi::Comm;
+use crate::mpi::{Comm, Pairings};
 
 /// What every call touches comes first.
 #[repr(C)]
@@ -26,6 +27,9 @@ pub(super) struct Communicator {
     pub attributes: Attributes,
     pub info: RefCell<Info>,
     pub attached: Attached,
+    /// The session that it is derived from, which is null in the world model.
+    pub session: Handle,
+    pub pairings: Pairings,
 }
 
 /// The name that the program has given an object. Trailing spaces do not count
@@ -49,9 +53,21 @@ impl Name {
 
 impl Communicator {
     pub(super) fn new(comm: impl Into<Rc<Comm>>, handler: Handler) -> Self {
-        let (topology, name, attributes, info, attached) = Default::default();
+        let (topology, name, attributes, info, attached, pairings) = Default::default();
         let (handle, handler) = (Cell::new(Kind::Comm.null()), Cell::new(handler));
-        Self { comm: comm.into(), handle, handler, topology, name, attributes, info, attached }
+        let (comm, session) = (comm.into(), Kind::Session.null());
+        Self {
+            comm,
+            handle,
+            handler,
+            topology,
+            name,
+            attributes,
+            info,
+            attached,
+            session,
+            pairings,
+        }
     }
 
     pub(super) fn predefined(comm: Comm, handle: Handle) -> Rc<Self> {
@@ -64,6 +80,15 @@ impl Call<'_> {
     #[inline(always)]
     pub(super) fn comm(&self, handle: Handle) -> Outcome<Rc<Communicator>> {
         let comm = match handle {
+            Handle::WORLD | Handle::SELF
+                if self.rank.init_state.get() != InitState::Initialised =>
+            {
+                // MPI 4.1, section 11.3.
+                return Class::Comm.fail(
+                    "the predefined communicators exist only between MPI_Init and MPI_Finalize; \
+                     in a session, use MPI_Comm_create_from_group",
+                );
+            }
             Handle::WORLD => self.rank.comm_world.clone(),
             Handle::SELF => self.rank.comm_self().clone(),
             _ => self.rank.comms.get(handle)?,

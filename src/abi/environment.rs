@@ -24,6 +24,19 @@ impl Call<'_> {
         self.rank.init_state.set(InitState::Initialised);
         Ok(())
     }
+
+    /// The level of thread support that a program gets if it asks for `required`.
+    pub(super) fn thread_level_for(&self, required: i32) -> i32 {
+        if required > 0 { THREAD_FUNNELED } else { 0 }
+    }
+
+    /// What is left to do once neither the world nor any session is in use.
+    pub(super) fn close_library(&self) -> Outcome {
+        self.rank.attached.flush(self)?;
+        self.rank.note_leaks();
+        self.rank.buffer_checker.close();
+        self.finalize_windows()
+    }
 }
 
 entries! {
@@ -33,21 +46,23 @@ entries! {
 
     fn MPI_Init_thread(call, _argc: usize, _argv: usize, required: i32, provided: Ptr<i32>) anytime {
         call.initialise()?;
-        call.rank.thread_level.set(if required > 0 { THREAD_FUNNELED } else { 0 });
+        call.rank.thread_level.set(call.thread_level_for(required));
         if provided.is_null() { Ok(()) } else { provided.set(call.rank.thread_level.get()) }
     }
 
     fn MPI_Finalize(call) {
         let rank = call.rank;
+        if rank.init_state.get() != InitState::Initialised {
+            return Class::Other.fail("it ends only what MPI_Init has begun; use MPI_Session_finalize");
+        }
         // The attributes of `MPI_COMM_SELF` go first, while MPI still works. MPI 4.1, section 11.2.4.
         for comm in rank.comm_self.get().into_iter().chain([&rank.comm_world]) {
             comm.attributes.clear(comm.handle.get())?;
             comm.attached.flush(call)?;
         }
-        rank.attached.flush(call)?;
-        rank.note_leaks();
-        rank.buffer_checker.close();
-        call.finalize_windows()?;
+        if !rank.sessions.are_open() {
+            call.close_library()?;
+        }
         rank.init_state.set(InitState::Finalised);
         Ok(())
     }

@@ -132,6 +132,11 @@ impl CallError {
         matches!(self.0.1, Error::Exit { .. })
     }
 
+    /// The source and the tag of the message, if the error is that it did not fit its buffer.
+    pub(super) fn truncated_message(&self) -> Option<(usize, i32)> {
+        if let Error::Truncated { from, tag, .. } = self.0.1 { Some((from, tag)) } else { None }
+    }
+
     /// The same cause under another class.
     pub(super) fn with_class(self, class: Class) -> Self {
         Self::new(class as i32, self.0.1)
@@ -175,6 +180,7 @@ impl From<Error> for CallError {
                 ErrorKind::StorageFull => Class::NoSpace,
                 ErrorKind::QuotaExceeded => Class::Quota,
                 ErrorKind::InvalidFilename | ErrorKind::IsADirectory => Class::BadFile,
+                ErrorKind::InvalidData => Class::Conversion,
                 _ => Class::Io,
             },
             _ => Class::Other,

@@ -9,6 +9,13 @@ use crate::mpi::Group;
 
 const EMPTY: Handle = Handle(constant!(GROUP_EMPTY) as usize);
 
+/// What a group's handle stands for.
+pub(super) struct GroupObject {
+    group: Group,
+    /// The session that it is derived from, which is null in the world model.
+    session: Handle,
+}
+
 /// What a comparison of groups or communicators finds, from the most alike to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Comparison {
@@ -32,31 +39,46 @@ impl Call<'_> {
     pub(super) fn group(&self, handle: Handle) -> Outcome<Group> {
         match handle {
             EMPTY => Ok(Group::empty()),
-            _ => Ok(Group::clone(&*self.rank.groups.get(handle)?)),
+            _ => Ok(self.rank.groups.get(handle)?.group.clone()),
         }
     }
 
-    pub(super) fn adopt_group(&self, group: Group) -> Outcome<Handle> {
-        if group.is_empty() { Ok(EMPTY) } else { self.rank.groups.insert(self, group) }
+    /// The session that a group is derived from, or null (MPI 4.1, section 11.3).
+    pub(super) fn session_of(&self, group: Handle) -> Handle {
+        self.rank.groups.get(group).map_or(Kind::Session.null(), |object| object.session)
     }
 
-    /// Gives the program a handle for `group`.
-    pub(super) fn give_group(&self, group: Group, result: Ptr<Handle>) -> Outcome {
+    /// Gives the program a handle for `group`, which is derived from `session`.
+    pub(super) fn give_group(&self, group: Group, session: Handle, result: Ptr<Handle>) -> Outcome {
         result.check()?;
-        result.set(self.adopt_group(group)?)
+        match group.is_empty() {
+            true => result.set(EMPTY),
+            false => result.set(self.rank.groups.insert(self, GroupObject { group, session })?),
+        }
+    }
+
+    /// Gives the group that `combine` makes of two.
+    fn combine(
+        &self,
+        [first, second]: [Handle; 2],
+        combine: fn(&Group, &Group) -> Group,
+        result: Ptr<Handle>,
+    ) -> Outcome {
+        let session = self.session_of(if first == EMPTY { second } else { first });
+        self.give_group(combine(&self.group(first)?, &self.group(second)?), session, result)
     }
 
     /// Gives the group that `choose` makes of some of a group's ranks.
     fn select(
         &self,
-        group: &Group,
+        group: Handle,
         ranks: &[usize],
         choose: fn(&Group, &[usize]) -> crate::Result<Group>,
         result: Ptr<Handle>,
     ) -> Outcome {
-        let chosen =
-            choose(group, ranks).map_err(|error| CallError::from(error).with_class(Class::Rank))?;
-        self.give_group(chosen, result)
+        let chosen = choose(&self.group(group)?, ranks)
+            .map_err(|error| CallError::from(error).with_class(Class::Rank))?;
+        self.give_group(chosen, self.session_of(group), result)
     }
 }
 
@@ -133,43 +155,43 @@ entries! {
 
     // MPI 4.1, section 7.3.2.
     fn MPI_Group_union(call, first: Handle, second: Handle, result: Ptr<Handle>) {
-        call.give_group(call.group(first)?.union(&call.group(second)?), result)
+        call.combine([first, second], Group::union, result)
     }
 
     fn MPI_Group_intersection(call, first: Handle, second: Handle, result: Ptr<Handle>) {
-        call.give_group(call.group(first)?.intersection(&call.group(second)?), result)
+        call.combine([first, second], Group::intersection, result)
     }
 
     fn MPI_Group_difference(call, first: Handle, second: Handle, result: Ptr<Handle>) {
-        call.give_group(call.group(first)?.difference(&call.group(second)?), result)
+        call.combine([first, second], Group::difference, result)
     }
 
     fn MPI_Group_incl(call, group: Handle, count: i32, ranks: Ptr<i32>, result: Ptr<Handle>) {
-        let group = call.group(group)?;
-        call.select(&group, &ranks_in(group.size(), count, ranks)?, Group::include, result)
+        let size = call.group(group)?.size();
+        call.select(group, &ranks_in(size, count, ranks)?, Group::include, result)
     }
 
     fn MPI_Group_excl(call, group: Handle, count: i32, ranks: Ptr<i32>, result: Ptr<Handle>) {
-        let group = call.group(group)?;
-        call.select(&group, &ranks_in(group.size(), count, ranks)?, Group::exclude, result)
+        let size = call.group(group)?.size();
+        call.select(group, &ranks_in(size, count, ranks)?, Group::exclude, result)
     }
 
     fn MPI_Group_range_incl(
         call, group: Handle, count: i32, triples: Ptr<[i32; 3]>, result: Ptr<Handle>,
     ) {
-        let group = call.group(group)?;
+        let whole = call.group(group)?;
         if count == 1 {
-            let (first, stride, size) = range(group.size(), triples.get()?)?;
-            return call.give_group(group.strided(first, stride, size), result);
+            let (first, stride, size) = range(whole.size(), triples.get()?)?;
+            return call.give_group(whole.strided(first, stride, size), call.session_of(group), result);
         }
-        call.select(&group, &ranges(group.size(), count, triples)?, Group::include, result)
+        call.select(group, &ranges(whole.size(), count, triples)?, Group::include, result)
     }
 
     fn MPI_Group_range_excl(
         call, group: Handle, count: i32, triples: Ptr<[i32; 3]>, result: Ptr<Handle>,
     ) {
-        let group = call.group(group)?;
-        call.select(&group, &ranges(group.size(), count, triples)?, Group::exclude, result)
+        let size = call.group(group)?.size();
+        call.select(group, &ranges(size, count, triples)?, Group::exclude, result)
     }
 
     // MPI 4.1, section 7.3.3.

@@ -35,6 +35,7 @@ pub(super) enum Kind {
     Op,
     Request,
     Win,
+    Session,
 }
 
 impl Kind {
@@ -55,6 +56,7 @@ impl Kind {
             Self::Message => row!(MESSAGE_NULL, "message", Class::Request),
             Self::Op => row!(OP_NULL, "operation", Class::Op),
             Self::Request => row!(REQUEST_NULL, "request", Class::Request),
+            Self::Session => row!(SESSION_NULL, "session", Class::Session),
             Self::Win => row!(WIN_NULL, "window", Class::Win),
         }
     }

@@ -36,9 +36,11 @@ mod leaks;
 mod op;
 mod point_to_point;
 mod pointers;
+mod ports;
 mod rank;
 mod regions;
 mod requests;
+mod session;
 mod status;
 mod topology;
 mod window;
@@ -73,10 +75,13 @@ const MODULES: &[&[Entry]] = &[
     info::ENTRIES,
     op::ENTRIES,
     point_to_point::ENTRIES,
+    ports::ENTRIES,
     regions::ENTRIES,
     requests::completion::ENTRIES,
     requests::generalized::ENTRIES,
+    requests::partitioned::ENTRIES,
     requests::ENTRIES,
+    session::ENTRIES,
     status::ENTRIES,
     topology::cart::ENTRIES,
     topology::graph::ENTRIES,

@@ -44,7 +44,7 @@ fn peer(comm: &Comm, rank: i32) -> Outcome<Option<usize>> {
 }
 
 #[inline]
-fn plain_tag(tag: i32) -> Outcome<i32> {
+pub(super) fn plain_tag(tag: i32) -> Outcome<i32> {
     if tag >= 0 { Ok(tag) } else { Class::Tag.fail(format!("the tag is {tag}; use 0 or more")) }
 }
 
@@ -119,12 +119,14 @@ impl Transfer {
         })
     }
 
-    /// A buffered send takes the communicator's buffer if there is one, and else the process's
-    /// (MPI 4.1, section 3.6). For the program it is then complete.
+    /// A buffered send takes the buffer of its communicator, or else of that one's session, or else
+    /// of the process (MPI 4.1, section 3.6). For the program it is then complete.
     #[inline(never)]
     fn buffer(&self, call: &Call<'_>, to: usize, tag: i32) -> Outcome<RawRequest<'static>> {
         call.claim(std::slice::from_ref(&self.memory), false);
-        let attached = Some(&self.comm.attached).filter(|own| own.is_present());
+        let session = call.rank.sessions.find(self.comm.session);
+        let nearer = [Some(&self.comm.attached), session.as_ref().map(|it| &it.attached)];
+        let attached = nearer.into_iter().flatten().find(|it| it.is_present());
         let mut space = attached.unwrap_or(&call.rank.attached).space.borrow_mut();
         if space.send(&self.comm.comm, call.name, &self.memory, to, tag)? {
             return Ok(RawRequest::complete(call.world()));
@@ -193,7 +195,8 @@ impl Call<'_> {
             && let Some((from, tag)) = pattern(&comm.comm, from, tag)?
         {
             let receive = (plain.bytes_mut(), from, tag);
-            return status.report(comm.comm.receive_blocking(self.name, receive, plain.element)?);
+            let done = comm.comm.receive_blocking(self.name, receive, plain.element);
+            return status.report(done.map_err(|error| status.report_failure(error))?);
         }
         self.receive_any(arguments, status)
     }
@@ -202,7 +205,8 @@ impl Call<'_> {
     /// As for [`Self::send`].
     #[inline(never)]
     unsafe fn receive_any(&self, arguments: Arguments, status: Ptr<Status>) -> Outcome {
-        status.report(Transfer::receive(self, arguments)?.block(self)?)
+        let done = Transfer::receive(self, arguments)?.block(self);
+        status.report(done.map_err(|error| status.report_failure(error))?)
     }
 
     /// Sends and receives as one operation (MPI 4.1, section 3.2.7).

@@ -10,6 +10,7 @@ use super::buffered::Attached;
 use super::communicator::Communicator;
 use super::datatype::Types;
 use super::file::Files;
+use super::group::GroupObject;
 use super::handlers::{Codes, Handler, UserHandlers};
 use super::handles::{Handle, Kind, Table};
 use super::host::Host;
@@ -17,8 +18,9 @@ use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
 use super::requests::{LongLists, Request, SpareRequests};
+use super::session::Sessions;
 use super::window::Window;
-use crate::mpi::{Comm, Group};
+use crate::mpi::{Comm, Ports};
 use crate::observe::FindingKind;
 
 /// Whether `MPI_Init` and `MPI_Finalize` have been called. MPI 4.1, section 11.2.3.
@@ -54,7 +56,9 @@ pub(crate) struct Rank {
     /// It is made when it is first used.
     pub(super) comm_self: OnceCell<Rc<Communicator>>,
     pub(super) comms: Table<Communicator>,
-    pub(super) groups: Table<Group>,
+    pub(super) groups: Table<GroupObject>,
+    pub(super) sessions: Sessions,
+    pub(super) ports: Ports,
     pub(super) operations: Table<UserOperation>,
     pub(super) types: Types,
     pub(super) infos: Table<RefCell<Info>>,
@@ -86,6 +90,8 @@ impl Rank {
             comm_self: OnceCell::new(),
             comms: Table::new(Kind::Comm),
             groups: Table::new(Kind::Group),
+            sessions: Sessions::new(),
+            ports: Ports::default(),
             operations: Table::new(Kind::Op),
             types: Types::new(),
             infos: Table::new(Kind::Info),
@@ -107,6 +113,9 @@ impl Rank {
     pub(crate) fn finish(&self) {
         if self.init_state.get() == InitState::Initialised {
             let text = "the program ended without MPI_Finalize";
+            self.world().process().note(FindingKind::NeverCompleted, text);
+        } else if self.sessions.are_open() {
+            let text = "the program ended without MPI_Session_finalize";
             self.world().process().note(FindingKind::NeverCompleted, text);
         }
     }

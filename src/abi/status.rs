@@ -2,7 +2,7 @@
 
 use super::call::entries;
 use super::constants::{ANY_SOURCE, ANY_TAG, PROC_NULL, UNDEFINED};
-use super::error::Outcome;
+use super::error::{CallError, Outcome};
 use super::handles::Handle;
 use super::pointers::{Ptr, Wide, count};
 use crate::mpi::{Completion, RequestKind};
@@ -25,6 +25,11 @@ impl Status {
 
     /// The status of a receive from `MPI_PROC_NULL` (MPI 4.1, section 3.10).
     pub(super) const NULL_PEER: Self = Self { source: PROC_NULL, ..Self::EMPTY };
+
+    /// The same, for a message from `source` with `tag`.
+    pub(super) fn with_envelope(self, source: usize, tag: i32) -> Self {
+        Self { source: source as i32, tag, ..self }
+    }
 
     pub(super) fn with_bytes(bytes: usize) -> Self {
         Self { bytes: bytes as u64, ..Self::EMPTY }
@@ -64,6 +69,17 @@ impl Ptr<Status> {
         } else {
             self.change(|old| Status { error: old.error, ..status.into() })
         }
+    }
+
+    /// Passes on the error of a receive. One that is truncated has matched a message all the same,
+    /// and the status says which (MPI 4.1, section 3.2.5). None of its data has been stored.
+    #[cold]
+    pub(super) fn report_failure(self, error: impl Into<CallError>) -> CallError {
+        let error = error.into();
+        if let Some((source, tag)) = error.truncated_message() {
+            let _ = self.report(Status::EMPTY.with_envelope(source, tag));
+        }
+        error
     }
 
     #[inline]

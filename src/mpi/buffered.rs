@@ -1,6 +1,8 @@
 //! The space that buffered sends take until their messages have left (MPI 4.1, section 3.6).
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::rc::Rc;
 
 use super::{Comm, Memory, RawRequest, SendBuffer, SendMode};
 use crate::error::Result;
@@ -9,8 +11,9 @@ use crate::error::Result;
 #[derive(Default)]
 pub(crate) struct BufferSpace {
     free: usize,
-    /// The sends that may still take space, oldest first, each with its size.
-    sends: VecDeque<(RawRequest<'static>, usize)>,
+    /// The sends that may still take space, oldest first, each with its size. A flush that is
+    /// under way shares them.
+    sends: VecDeque<(Rc<RawRequest<'static>>, usize)>,
 }
 
 impl BufferSpace {
@@ -41,17 +44,29 @@ impl BufferSpace {
         }
         let envelope = comm.envelope(call, to, tag)?;
         let send = comm.start_send(envelope, SendBuffer::memory(data), to, SendMode::Buffered)?;
-        self.sends.push_back((send, size));
+        self.sends.push_back((Rc::new(send), size));
         self.free -= size;
         Ok(true)
     }
 
     /// Waits until every message has left.
-    pub(crate) fn flush(&mut self, call: &'static str) -> Result<()> {
-        while let Some((mut send, size)) = self.sends.pop_front() {
+    pub(crate) fn flush(&mut self, comm: &Comm, call: &'static str) -> Result<()> {
+        while let Some((send, size)) = self.sends.pop_front() {
             self.free += size;
-            send.wait(call)?;
+            comm.process.wait_for_all(call, std::iter::once(send.awaited()))?;
         }
         Ok(())
+    }
+
+    /// Starts a flush of the messages that wait now. Later ones do not delay it.
+    pub(crate) fn start_flush(&self, comm: &Comm, call: &'static str) -> RawRequest<'static> {
+        let sends: Vec<_> = self.sends.iter().map(|(send, _)| send.clone()).collect();
+        let process = comm.process.clone();
+        RawRequest::task(comm, async move {
+            for send in sends {
+                poll_fn(|_| process.poll_all(call, send.id().into_iter())).await?;
+            }
+            Ok(())
+        })
     }
 }

@@ -24,6 +24,12 @@ pub(super) mod salt {
     pub const LOCAL_GROUP: u64 = u64::MAX - 2;
     /// The leaders of two groups, on the communicator that bridges them.
     pub const BRIDGE: u64 = u64::MAX - 3;
+    /// A partitioned send and the receive that it is paired with.
+    #[cfg(feature = "cli")]
+    pub const PARTITIONED: u64 = u64::MAX - 4;
+    /// The two roots that meet at a port.
+    #[cfg(feature = "cli")]
+    pub const PORT: u64 = u64::MAX - 5;
 }
 
 impl Round<'_> {

@@ -26,7 +26,11 @@ mod metering;
 #[cfg(feature = "native")]
 mod native;
 mod op;
+#[cfg(feature = "cli")]
+mod partitioned;
 mod point_to_point;
+#[cfg(feature = "cli")]
+mod ports;
 mod process;
 mod region;
 mod regroup;
@@ -70,7 +74,11 @@ pub(crate) use op::Reduction;
 #[cfg(feature = "cli")]
 pub(crate) use op::{CallbackOp, OpKind, Predefined};
 pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
+#[cfg(feature = "cli")]
+pub(crate) use partitioned::{Pairings, PartitionedReceive, PartitionedSend};
 pub(crate) use point_to_point::SendMode;
+#[cfg(feature = "cli")]
+pub(crate) use ports::Ports;
 pub(crate) use process::{Process, Steps};
 pub(crate) use request::{Awaited, Completion, RawRequest, RequestKind};
 pub use status::Status;

@@ -54,6 +54,8 @@ pub(crate) use endpoint::{Endpoint, Stop};
 pub(crate) use envelope::{ANY_SOURCE, ANY_TAG, ElementType, Envelope, Header, Values};
 pub(crate) use event_loop::{EventLoop, Limits};
 pub use io::Access;
+#[cfg(feature = "cli")]
+pub(crate) use io::NameCall;
 pub(crate) use io::{FileCall, Sink};
 pub(crate) use ledger::BufferLedger;
 pub(crate) use loan::{Loan, Room};

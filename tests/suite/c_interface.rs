@@ -1,6 +1,6 @@
 //! The C interface's messages, datatypes and objects, with a real MPI as the oracle.
 
-use crate::foreign::{self, Ran};
+use crate::foreign::{self, Built, Ran};
 
 /// What a program of `tests/programs/` prints on MPICH.
 fn on_mpich(name: &str, ranks: usize) -> Option<String> {
@@ -48,4 +48,67 @@ fn random_datatypes_have_the_bounds_and_bytes_of_a_real_mpi() {
 fn attributes_info_handlers_and_large_counts_work() {
     let Some(program) = foreign::build("objects.c") else { return };
     assert_eq!(program.run("bgl:2x1x1", 2, &[]).success(), "ok\n");
+}
+
+/// Asserts that a program prints `ok` on both families of networks, and on MPICH.
+fn is_ok_here_and_on_mpich(program: &Built, name: &str, ranks: usize) {
+    for machine in ["bgl:2x2x1", "rhinet2:4"] {
+        assert_eq!(program.run(machine, ranks, &[]).success(), "ok\n");
+    }
+    let Some(real) = on_mpich(name, ranks) else { return };
+    assert_eq!(real, "ok\n");
+}
+
+#[test]
+fn sessions_work_without_mpi_init_and_beside_it() {
+    let Some(program) = foreign::build("sessions.c") else { return };
+    is_ok_here_and_on_mpich(&program, "sessions.c", 4);
+    let checked = |word| program.run_with("--check --machine bgl:2x2x1", &[word]);
+    assert_eq!([checked("").success(), checked("init").success()], ["ok\n"; 2]);
+    for (mistake, words) in [
+        ("world", "exist only between MPI_Init and MPI_Finalize"),
+        ("late", "called after MPI_Session_finalize"),
+        ("open", "ended without MPI_Session_finalize"),
+    ] {
+        let Ran { status, stderr, .. } = checked(mistake);
+        assert!(status != 0 && stderr.contains(words), "{mistake}: {stderr}");
+    }
+}
+
+#[test]
+fn partitions_arrive_however_each_side_divides_its_buffer() {
+    let Some(program) = foreign::build("partitioned.c") else { return };
+    is_ok_here_and_on_mpich(&program, "partitioned.c", 2);
+    assert_eq!(program.run_with("--check --machine bgl:2x1x1", &[]).success(), "ok\n");
+}
+
+#[test]
+fn partitions_travel_while_the_sender_computes_the_next() {
+    let Some(program) = foreign::build("partitioned.c") else { return };
+    let printed = program.run("bgl:2x1x1", 2, &["time"]).success();
+    let delays: Vec<f64> = printed.lines().map(|line| line.parse().unwrap()).collect();
+    let [early, late, plain] = delays[..] else { panic!("{printed}") };
+    // After the computation, only the last of eight partitions is left to travel.
+    assert!((early / plain - 1.0 / 8.0).abs() < 0.02, "{printed}");
+    assert!((late / plain - 1.0).abs() < 0.1, "{printed}");
+}
+
+#[test]
+fn groups_of_one_run_connect_at_a_published_port() {
+    let Some(program) = foreign::build("ports.c") else { return };
+    for (machine, ranks) in [("bgl:3x2x1", 6), ("rhinet2:3", 3)] {
+        assert_eq!(program.run(machine, ranks, &[]).success(), "ok\n");
+    }
+}
+
+#[test]
+fn external32_narrows_longs_and_wide_characters_or_refuses_them() {
+    let Some(program) = foreign::build("external.c") else { return };
+    assert_eq!(program.run("bgl:1x1x1", 1, &[]).success(), "ok\n");
+}
+
+#[test]
+fn what_the_standard_leaves_open_works_as_on_mpich() {
+    let Some(program) = foreign::build("leniency.c") else { return };
+    is_ok_here_and_on_mpich(&program, "leniency.c", 2);
 }

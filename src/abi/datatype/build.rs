@@ -92,7 +92,8 @@ fn blocks(
         let start = if bytes { start as isize } else { old.bytes_in(start as isize)? };
         Ok((start, length(each)?, old.clone()))
     };
-    Ok(Datatype::structure(lengths.zip(starts).map(block).collect::<Outcome<Vec<_>>>()?)?)
+    let new = Datatype::structure(lengths.zip(starts).map(block).collect::<Outcome<Vec<_>>>()?)?;
+    Ok(if bytes { new } else { new.in_extents_of(old) })
 }
 
 /// Puts an array's dimensions in C's order.

@@ -61,7 +61,7 @@ entries! {
     ) {
         let (bytes, data) = (external_size(call, datarep, n, of)?, call.memory(buf, n, of)?);
         let place = packed_range(packed, size, position.get()?, bytes)?;
-        place.unpack(&data.datatype().to_external(data.count(), &data.packed()));
+        place.unpack(&data.datatype().to_external(data.count(), &data.packed())?);
         call.world().process().charge_copy(bytes);
         position.set(position.get()? + bytes as i64)
     }

@@ -54,6 +54,8 @@ impl Files {
 pub(super) struct File {
     inner: ParallelFile,
     mode: i32,
+    /// That of its communicator.
+    session: Handle,
     handler: Cell<Handler>,
     /// Only what the program has asked for: every access is atomic anyway.
     is_atomic: Cell<bool>,
@@ -149,7 +151,7 @@ entries! {
         let byte = call.type_object(Handle(Basic::Byte.code()))?;
         let view = RefCell::new(([byte.clone(), byte], REPRESENTATIONS[0]));
         let (handler, (is_atomic, split)) = (call.rank.files.handler.clone(), Default::default());
-        let file = File { inner, mode, handler, is_atomic, view, split };
+        let file = File { inner, mode, session: comm.session, handler, is_atomic, view, split };
         result.set(call.rank.files.open.insert(call, file)?)
     }
 
@@ -181,7 +183,8 @@ entries! {
     }
 
     fn MPI_File_get_group(call, file: Handle, group: Ptr<Handle>) {
-        group.set(call.adopt_group(call.file(file)?.inner.comm.group())?)
+        let file = call.file(file)?;
+        call.give_group(file.inner.comm.group(), file.session, group)
     }
 
     fn MPI_File_get_amode(call, file: Handle, mode: Ptr<i32>) {
@@ -242,7 +245,7 @@ entries! {
     fn MPI_File_get_type_extent(call, file: Handle, datatype: Handle, extent: Ptr<isize>) {
         let file = call.file(file)?;
         let found = file.inner.raw.view().extent_of(&call.datatype(datatype)?);
-        extent.set(found)
+        extent.set(found?)
     }
 
     fn MPI_File_seek(call, file: Handle, by: i64, whence: i32) {

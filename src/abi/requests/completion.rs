@@ -169,7 +169,9 @@ impl<'a> List<'a> {
         for (position, entry) in self.active.iter().enumerate() {
             match self.end(entry) {
                 Ok(status) => to.at(place(position)).report(status)?,
-                Err(error) => errors.push((place(position), error)),
+                Err(error) => {
+                    errors.push((place(position), to.at(place(position)).report_failure(error)));
+                }
             }
         }
         let Some((_, first)) = errors.first() else { return Ok(()) };
@@ -226,7 +228,7 @@ impl<'a> List<'a> {
         let first = &self.active[first];
         self.wait_for(std::slice::from_ref(first))?;
         say(first.0 as i32, true)?;
-        status.report(self.end(first)?)
+        status.report(self.end(first).map_err(|error| status.report_failure(error))?)
     }
 
     /// Ends those that are complete, and gives their positions.
@@ -251,7 +253,9 @@ impl Drop for List<'_> {
 }
 
 fn never_completed() -> CallError {
-    Class::Request.error("the wait would never end; call MPI_Grequest_complete before it")
+    Class::Request.error(
+        "the wait would never end; first call MPI_Grequest_complete, or MPI_Pready for every partition",
+    )
 }
 
 entries! {

@@ -34,6 +34,10 @@ impl Generalized {
         CallError::from_callback(code, "function for a generalised request")
     }
 
+    pub(super) fn is_complete(self) -> bool {
+        self.complete
+    }
+
     pub(super) fn query(self, call: &Call<'_>) -> Outcome<Status> {
         let mut status = Status::EMPTY;
         // SAFETY: a query function takes a status to fill.
@@ -74,11 +78,6 @@ impl Generalized {
 impl Request {
     pub(super) fn generalized(&self) -> Option<Generalized> {
         if let Origin::Generalized(it) = self.origin.get() { Some(it) } else { None }
-    }
-
-    /// Whether only the program's own call of `MPI_Grequest_complete` can complete it.
-    pub(super) fn awaits_the_program(&self) -> bool {
-        self.generalized().is_some_and(|it| !it.complete)
     }
 }
 

@@ -91,7 +91,7 @@ impl Index {
         if let Some(handle) = handle_at(copy, position).filter(|&it| it != Kind::Request.null()) {
             let request = call.rank.requests.get(handle)?;
             self.positions.insert(handle.0, position);
-            if request.generalized().is_some() {
+            if request.generalized().is_some() || request.partitioned().is_some() {
                 listed = Listed::Generalized;
             } else if request.is_active() {
                 listed = Listed::Active(request.awaited());

@@ -3,6 +3,7 @@
 pub(super) mod completion;
 pub(super) mod generalized;
 mod long_lists;
+pub(super) mod partitioned;
 mod spares;
 
 use std::cell::{Cell, RefCell};
@@ -10,6 +11,7 @@ use std::rc::Rc;
 
 use generalized::Generalized;
 pub(super) use long_lists::LongLists;
+use partitioned::Partitioned;
 pub(super) use spares::SpareRequests;
 
 use super::call::{Call, entries};
@@ -20,14 +22,27 @@ use super::pointers::{Ptr, count};
 use super::status::Status;
 use crate::mpi::{Awaited, RawRequest};
 
-/// Starts a persistent request's operation once more.
-type Starter = Box<dyn Fn(&Call<'_>) -> Outcome<RawRequest<'static>>>;
+/// The operation of a persistent request.
+trait Starter {
+    /// Starts it once more.
+    fn start(&self, call: &Call<'_>) -> Outcome<RawRequest<'static>>;
+
+    fn as_partitioned(&self) -> Option<&Partitioned> {
+        None
+    }
+}
+
+impl<F: Fn(&Call<'_>) -> Outcome<RawRequest<'static>>> Starter for F {
+    fn start(&self, call: &Call<'_>) -> Outcome<RawRequest<'static>> {
+        self(call)
+    }
+}
 
 /// What an `MPI_Request` stands for.
 pub(super) struct Request {
     raw: RefCell<RawRequest<'static>>,
     /// Present if it is persistent.
-    starter: Option<Starter>,
+    starter: Option<Box<dyn Starter>>,
     /// The communicator whose handler gets its errors.
     comm: Option<Rc<Communicator>>,
     origin: Cell<Origin>,
@@ -42,6 +57,7 @@ enum Origin {
         has_null_peer: bool,
     },
     Generalized(Generalized),
+    Partitioned,
     /// A collective, an RMA operation or a file access.
     Other,
 }
@@ -58,8 +74,12 @@ impl Request {
         comm: Rc<Communicator>,
         start: impl Fn(&Call<'_>) -> Outcome<RawRequest<'static>> + 'static,
     ) -> Self {
+        Self::with_starter(comm, Box::new(start))
+    }
+
+    fn with_starter(comm: Rc<Communicator>, starter: Box<dyn Starter>) -> Self {
         let raw = RawRequest::inactive(&comm.comm);
-        Self { starter: Some(Box::new(start)), ..Self::new(Some(comm), raw) }
+        Self { starter: Some(starter), ..Self::new(Some(comm), raw) }
     }
 
     /// Marks it as a send or a receive.
@@ -82,6 +102,16 @@ impl Request {
         self.raw.borrow().awaited()
     }
 
+    /// Whether it cannot complete until the program itself makes some other call for it.
+    #[inline]
+    fn awaits_the_program(&self) -> bool {
+        match self.origin.get() {
+            Origin::Generalized(generalized) => !generalized.is_complete(),
+            Origin::Partitioned => self.partitioned().is_some_and(Partitioned::has_unready),
+            Origin::Message { .. } | Origin::Other => false,
+        }
+    }
+
     /// Whether it is complete by the rank's clock. Poll or catch up first.
     fn is_done(&self) -> bool {
         !self.awaits_the_program() && self.raw.borrow().is_done()
@@ -95,6 +125,7 @@ impl Request {
         match self.origin.get() {
             Origin::Generalized(generalized) => generalized.query(call),
             Origin::Message { has_null_peer: true } => Ok(Status::NULL_PEER),
+            Origin::Partitioned => Ok(self.partitioned_status(done.into())),
             _ => Ok(done.into()),
         }
     }
@@ -119,7 +150,8 @@ impl Call<'_> {
     pub(super) fn conclude(&self, mut request: Request, end: End) -> Outcome {
         match end {
             End::Status(status) => {
-                let done = request.raw.get_mut().wait(self.name)?;
+                let done = request.raw.get_mut().wait(self.name);
+                let done = done.map_err(|error| status.report_failure(error))?;
                 match request.origin.get() {
                     Origin::Message { has_null_peer: true } => status.report(Status::NULL_PEER),
                     _ => status.report(done),
@@ -158,7 +190,7 @@ impl Call<'_> {
             return Class::Request.fail(problem);
         }
         self.rank.long_lists.touch(handle);
-        request.raw.replace(starter(self)?);
+        request.raw.replace(starter.start(self)?);
         self.hand_claims_to(&request);
         Ok(())
     }
@@ -180,6 +212,7 @@ entries! {
         let id = request.raw.borrow().id();
         match request.origin.get() {
             Origin::Generalized(generalized) => generalized.cancel(call),
+            Origin::Partitioned => Class::Request.fail("a partitioned request cannot be cancelled"),
             Origin::Other => Class::Request.fail("only sends and receives can be cancelled"),
             _ if !request.is_active() => Class::Request.fail("the request has not been started"),
             _ => Ok(id.map_or(Ok(()), |id| call.world().cancel(call.name, id))?),
@@ -195,7 +228,8 @@ entries! {
             return generalized.free_early(call, &request, handle);
         }
         if request.is_active() && !request.is_message() && request.comm.is_some() {
-            return Class::Request.fail("a collective's request cannot be freed; wait for it");
+            let what = if request.partitioned().is_some() { "partitioned" } else { "collective's" };
+            return Class::Request.fail(format!("a {what} request cannot be freed; wait for it"));
         }
         call.rank.long_lists.touch(handle.get()?);
         call.rank.requests.remove(handle.get()?)?;

@@ -40,6 +40,8 @@ pub(super) struct Window {
     raw: RawWindow<'static>,
     /// Creation is collective, so these times put windows in the same order on all ranks.
     created: crate::sim::Instant,
+    /// That of its communicator.
+    session: Handle,
     handler: Cell<Handler>,
     name: Name,
     attributes: Attributes,
@@ -124,7 +126,17 @@ impl Call<'_> {
             [base as isize, unit as isize, size as isize, code as isize, UNIFIED].map(Cell::new);
         let (handler, info) = (Cell::new(Handler::Fatal), RefCell::new(info));
         let (name, attributes) = Default::default();
-        let window = Window { raw, created, handler, name, attributes, info, predefined, block };
+        let window = Window {
+            raw,
+            created,
+            session: comm.session,
+            handler,
+            name,
+            attributes,
+            info,
+            predefined,
+            block,
+        };
         result.set(self.rank.windows.insert(self, window)?).map(|()| base)
     }
 
@@ -203,7 +215,8 @@ entries! {
     }
 
     fn MPI_Win_get_group(call, win: Handle, group: Ptr<Handle>) {
-        group.set(call.adopt_group(call.window(win)?.raw.comm().group())?)
+        let window = call.window(win)?;
+        call.give_group(window.raw.comm().group(), window.session, group)
     }
 
     fn MPI_Win_set_name(call, win: Handle, name: Text) {

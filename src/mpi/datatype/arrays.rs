@@ -49,9 +49,9 @@ impl Datatype {
         })
     }
 
-    /// This type, with the extent of `length` of `row`.
+    /// This type, which is made of `row`s, with the extent of `length` of them.
     fn spanning(&self, row: &Self, length: usize) -> Result<Self> {
-        self.resized(0, row.bytes_in(signed(length)?)?)
+        Ok(self.resized(0, row.bytes_in(signed(length)?)?)?.in_extents_of(row))
     }
 }
 

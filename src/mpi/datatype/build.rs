@@ -23,13 +23,14 @@ impl Datatype {
 
     /// `count` blocks of `length` of this type, whose starts are `stride` of it apart.
     pub fn vector(&self, count: usize, length: usize, stride: isize) -> Result<Self> {
-        self.strided(count, length, self.bytes_in(stride)?)
+        Ok(self.strided(count, length, self.bytes_in(stride)?)?.in_extents_of(self))
     }
 
     /// Blocks of this type, each given as its start and its length, both counted in this type.
     pub fn indexed(&self, blocks: impl IntoIterator<Item = (isize, usize)>) -> Result<Self> {
         let place = |(start, length)| Ok((self.bytes_in(start)?, length, self.clone()));
-        Self::structure(blocks.into_iter().map(place).collect::<Result<Vec<_>>>()?)
+        let blocks = blocks.into_iter().map(place).collect::<Result<Vec<_>>>()?;
+        Ok(Self::structure(blocks)?.in_extents_of(self))
     }
 
     /// Fields, each given as its offset in bytes, its count and its type.
@@ -43,7 +44,8 @@ impl Datatype {
         let block = Block { offset: 0, count: 1, of: self.clone() };
         let upper_bound = narrow(lower_bound as i128 + extent as i128)?;
         let (bounds, marked) = ([narrow(lower_bound as i128)?, upper_bound], [true; 2]);
-        Ok(Node { bounds, marked, ..Node::new(Shape::Listed(vec![block]))? }.into())
+        Ok(Node { bounds, marked, is_resized: true, ..Node::new(Shape::Listed(vec![block]))? }
+            .into())
     }
 
     /// A vector whose stride is in bytes.
@@ -64,6 +66,16 @@ impl Datatype {
             node.bounds[1] = node.bounds[0] + extent.next_multiple_of(node.alignment) as isize;
         }
         Self(NodeRef::Derived(node))
+    }
+
+    /// This new type, with a note that its offsets and bounds were given in extents of `unit`.
+    pub(crate) fn in_extents_of(mut self, unit: &Self) -> Self {
+        if let NodeRef::Derived(node) = &mut self.0
+            && let Some(node) = Arc::get_mut(node)
+        {
+            node.unit = Some(unit.clone());
+        }
+        self
     }
 
     /// The extent of `count` of it.
@@ -102,6 +114,8 @@ impl Node {
             alignment: basic.alignment(),
             dense: true,
             basic: (size > 0).then_some(basic),
+            is_resized: false,
+            unit: None,
             element: OnceLock::new(),
         };
         if let Family::Pair(value, index) = basic.family() {
@@ -115,7 +129,7 @@ impl Node {
         node
     }
 
-    fn new(shape: Shape) -> Result<Self> {
+    pub(super) fn new(shape: Shape) -> Result<Self> {
         let (copies, stride, blocks) = shape.parts();
         let reach = narrow((narrow(copies as i128)? - 1) as i128 * stride as i128)? as i128;
         let [mut low, mut high, mut true_low, mut true_high] = [Bound::default(); 4];
@@ -156,6 +170,8 @@ impl Node {
             alignment,
             dense: dense && (copies == 1 || stride as i128 == size),
             basic,
+            is_resized: false,
+            unit: None,
             element: OnceLock::new(),
             shape,
         })

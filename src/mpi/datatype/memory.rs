@@ -44,6 +44,14 @@ impl Memory {
         Some(Self { address: address.unwrap_or(0), count, datatype })
     }
 
+    /// Some of its `count` values.
+    #[cfg(feature = "cli")]
+    pub(crate) fn part(&self, first: usize, count: usize) -> Self {
+        assert!(first + count <= self.count, "a part lies inside its buffer");
+        let offset = (first as isize).wrapping_mul(self.datatype.extent());
+        Self { address: self.address.wrapping_add_signed(offset), count, ..self.clone() }
+    }
+
     pub(crate) fn address(&self) -> usize {
         self.address
     }

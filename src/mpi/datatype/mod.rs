@@ -83,6 +83,11 @@ struct Node {
     dense: bool,
     /// The type of all its values, if they have only one.
     basic: Option<Basic>,
+    /// Its bounds were given, and do not follow from its parts.
+    is_resized: bool,
+    /// The type in whose extents its offsets and bounds were given, unless they were in bytes. They
+    /// change with that extent in a file (MPI 4.1, section 14.5.1).
+    unit: Option<Datatype>,
     /// Its type signature, which is worked out when a message first needs it.
     element: OnceLock<&'static ElementType>,
 }
@@ -126,7 +131,6 @@ impl Datatype {
     }
 
     /// Whether the two are copies of one datatype.
-    #[cfg(feature = "cli")]
     pub(crate) fn is_same(&self, other: &Self) -> bool {
         std::ptr::eq(&*self.0, &*other.0)
     }

@@ -43,7 +43,12 @@ impl ParallelFile {
             );
             return Err(Error::InvalidCount { call, problem });
         }
-        let start = self.reserve(position, length as u64)?;
+        let converted = (writes && is_external32)
+            .then(|| datatype.to_external(memory.count(), &memory.packed()))
+            .transpose();
+        // A write that fails moves no pointer, but the other ranks of an ordered one wait for it.
+        let start = self.reserve(position, if converted.is_ok() { length as u64 } else { 0 })?;
+        let converted = converted?;
         let extents = view.extents(start, length)?;
         if extents.is_empty() {
             return Ok(RawRequest::complete(&self.comm));
@@ -52,10 +57,7 @@ impl ParallelFile {
         if is_external32 || !datatype.is_contiguous(memory.count()) {
             process.charge_copy(length);
         }
-        let data = writes.then(|| match is_external32 {
-            true => Bytes::from(datatype.to_external(memory.count(), &memory.packed())),
-            false => memory.pack().into(),
-        });
+        let data = writes.then(|| Bytes::from(converted.unwrap_or_else(|| memory.pack())));
         let (listed, path) = (FileCall::listed(self.raw.id, extents, data), self.raw.path.clone());
         Ok(RawRequest::counting_task(&self.comm, async move {
             let id = process.endpoint().start_file_call(listed);
@@ -66,7 +68,7 @@ impl ParallelFile {
                 return Ok(memory.size());
             }
             let converted =
-                is_external32.then(|| datatype.out_of_external(data.len() / each, &data));
+                is_external32.then(|| datatype.out_of_external(data.len().div_ceil(each), &data));
             let packed = converted.as_deref().unwrap_or(&data);
             memory.unpack(packed);
             Ok(packed.len())

@@ -92,14 +92,16 @@ impl ParallelFile {
         let refuse = |problem: &str| Err(Error::InvalidArgument { call, problem: problem.into() });
         let view = if etype.size() == 0 || !filetype.size().is_multiple_of(etype.size()) {
             refuse("the file's datatype must be made of whole elementary ones, which have a size")
-        } else if is_external32 && filetype.external_size() != filetype.size() {
-            refuse("\"external32\" stores this datatype in another size; use one of a fixed width")
         } else {
-            let writes = self.mode.writes;
-            View::new(0, etype, writes).and(View::new(displacement.unwrap_or(0), filetype, writes))
+            let view = |displacement, datatype: &Datatype| match is_external32 {
+                true => View::new(displacement, &datatype.external_layout()?, self.mode.writes),
+                false => View::new(displacement, datatype, self.mode.writes),
+            };
+            view(0, etype).and(view(displacement.unwrap_or(0), filetype))
         };
         let mut view = self.comm.agree_on(view)?;
-        (view.etype_size, view.is_external32) = (etype.size() as u64, is_external32);
+        let etype_size = if is_external32 { etype.external_size() } else { etype.size() };
+        (view.etype_size, view.is_external32) = (etype_size as u64, is_external32);
         if displacement.is_none() {
             let shared = self.advance_shared_pointer(0)?;
             view.displacement = self.raw.view().locate(shared)?;

@@ -75,10 +75,10 @@ impl View {
     }
 
     /// The extent that a datatype has in the file (MPI 4.1, section 14.5.1).
-    pub(crate) fn extent_of(&self, datatype: &Datatype) -> isize {
-        match self.is_external32 && datatype.external_size() != datatype.size() {
-            true => datatype.external_size() as isize,
-            false => datatype.extent(),
+    pub(crate) fn extent_of(&self, datatype: &Datatype) -> Result<isize> {
+        match self.is_external32 {
+            true => Ok(datatype.external_layout()?.extent()),
+            false => Ok(datatype.extent()),
         }
     }
 

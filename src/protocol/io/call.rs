@@ -49,6 +49,19 @@ pub(crate) enum FileCall {
         data: Bytes,
         is_error: bool,
     },
+    /// A call to the job's name service (MPI 4.1, section 11.9.4), which has the same path.
+    #[cfg(feature = "cli")]
+    Name(Box<NameCall>),
+}
+
+/// Reads a name's value, and replaces it with `new` if it is `old`. The answer is the value that it
+/// had. An empty value stands for a name that is not published.
+#[cfg(feature = "cli")]
+#[derive(Debug)]
+pub(crate) struct NameCall {
+    pub name: Vec<u8>,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
 }
 
 /// List I/O: a read or a write of several runs of a file. It is atomic: the server carries it out in one
@@ -65,6 +78,17 @@ pub(crate) struct ListIo {
 }
 
 impl FileCall {
+    /// Whether a machine with no path to a file server serves it at no cost, so that programs run
+    /// on every machine.
+    pub(super) fn needs_no_path(&self) -> bool {
+        match self {
+            Self::Print { .. } => true,
+            #[cfg(feature = "cli")]
+            Self::Name(_) => true,
+            _ => false,
+        }
+    }
+
     pub(crate) fn listed(file: u64, extents: Vec<Range<u64>>, data: Option<Bytes>) -> Self {
         // The header has room for the first run.
         let outward =
@@ -100,6 +124,8 @@ impl IoCall {
             FileCall::Open(path, _) | FileCall::Make(path, _) | FileCall::Rename(path, _) => {
                 name(path)
             }
+            #[cfg(feature = "cli")]
+            FileCall::Name(call) => call.name.len() + call.old.len() + call.new.len(),
             _ => 0,
         }
     }

@@ -11,6 +11,8 @@ use std::io;
 
 pub(crate) use call::FileCall;
 pub(super) use call::IoCall;
+#[cfg(feature = "cli")]
+pub(crate) use call::NameCall;
 pub use descriptors::Access;
 pub(crate) use descriptors::Sink;
 pub(super) use server::FileServer;
@@ -34,8 +36,7 @@ pub(super) fn advance(cx: &mut Context<'_>, now: Instant, mut call: Box<IoCall>)
     if !std::mem::replace(&mut call.at_server, true) {
         match carry(cx, now, IoDirection::ToServer, call.outward(piece)) {
             Some(at) => return resume_at(cx, at, call),
-            // Printing is free where it has no path, so that programs run on every machine.
-            None if matches!(call.call, FileCall::Print { .. }) => {}
+            None if call.call.needs_no_path() => {}
             None => {
                 let problem = "this machine has no I/O nodes; run on one that has, or use \
                                `std::fs`, which takes no virtual time";

@@ -12,6 +12,9 @@ pub(in crate::protocol) struct FileServer {
     files: Descriptors,
     /// Shared file pointers (MPI 4.1, section 14.4.4).
     pointers: BTreeMap<u64, u64>,
+    /// Published names, with their values.
+    #[cfg(feature = "cli")]
+    names: BTreeMap<Vec<u8>, Vec<u8>>,
     calls: u64,
     read: u64,
     written: u64,
@@ -62,6 +65,16 @@ impl FileServer {
             }
             FileCall::Point { pointer, to } => {
                 (self.pointers.insert(*pointer, *to).unwrap_or(0), true)
+            }
+            #[cfg(feature = "cli")]
+            FileCall::Name(asked) => {
+                call.answer = self.names.get(&asked.name).cloned().unwrap_or_default();
+                if call.answer == asked.old && asked.new.is_empty() {
+                    self.names.remove(&asked.name);
+                } else if call.answer == asked.old {
+                    self.names.insert(asked.name.clone(), asked.new.clone());
+                }
+                return Ok((call.answer.len(), true));
             }
             FileCall::Length(file) => (files.descriptor(*file)?.metadata()?.len(), true),
             FileCall::SetLength(file, length) => {

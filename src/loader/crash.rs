@@ -132,6 +132,17 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
             // this handler holds nothing with a destructor.
             unsafe { process.crash(crash) }
         }
+        (Some(process), Some(rank))
+            if !process.is_in_call() && signal == libc::SIGSEGV && address == instruction =>
+        {
+            // Unlike GNU ld, lld and mold do not make the stack executable for a trampoline.
+            let message = format_args!(
+                "rank {rank} {crash}, by a jump to memory that is not code; look for a bad \
+                 pointer, or if it passes an inner procedure as an argument, link with \
+                 -Wl,-z,execstack"
+            );
+            exit_process(Some(process.console()), 1, message)
+        }
         (Some(process), Some(rank)) if !process.is_in_call() => {
             // A counter's trap also runs on the rank's stack, and may be the first to overflow it.
             let place = if overflow.is_some() { "" } else { "in a shared library, " };

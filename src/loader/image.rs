@@ -100,7 +100,6 @@ impl Image {
             layouts.iter().zip(objects).map(|(at, it)| (at.start..at.end, name(it))).collect();
         let tls_modules = objects.iter().zip(&starts).map(|(it, &at)| image.add_tls_module(it, at));
         let tls_modules = tls_modules.collect();
-        image.size = image.size.next_multiple_of(image.alignment);
         image.objects = libraries.init_order().iter().map(|&index| layouts[index]).collect();
 
         let mut exports = FxHashMap::default();
@@ -116,6 +115,7 @@ impl Image {
                 _ => format!("{}: {problem}", object.path.display()).into(),
             })?;
         }
+        image.size = image.size.next_multiple_of(image.alignment);
         image.relocations.sort_by_key(|&(at, target)| (matches!(target, Target::Ifunc(_)), at));
         Ok(image)
     }
@@ -177,6 +177,29 @@ impl Image {
         module
     }
 
+    /// Fills the two words of a TLS descriptor: the function of start/descriptor.c, and the address
+    /// of a `struct variable`, which holds what the two relocations of the older dialect would.
+    fn add_tls_descriptor(
+        &mut self,
+        linker: &Linker,
+        user: usize,
+        descriptor: &Relocation,
+    ) -> Result<(), LoadError> {
+        let objects = &linker.libraries.private;
+        objects[user].word_in_file(descriptor.at + 8)?;
+        let function = objects[0].definition("midplane_tls_descriptor");
+        let function = function.ok_or("it has TLS descriptors; link the program again")?;
+        let (at, variable) = (linker.starts[user] + descriptor.at, self.reserve(16, 8));
+        let part = |kind| linker.resolve(user, &Relocation { kind, ..*descriptor });
+        self.relocations.extend([
+            (at, Target::Relative(linker.starts[0] + function)),
+            (at + 8, Target::Relative(variable)),
+            (variable, part(abi::R_X86_64_DTPMOD64)?),
+            (variable + 8, part(abi::R_X86_64_DTPOFF64)?),
+        ]);
+        Ok(())
+    }
+
     /// Copies in an object's segments, and applies the relocations that are the same for all ranks.
     fn fill(&mut self, linker: &Linker, index: usize) -> Result<(), LoadError> {
         let (object, start) = (&linker.libraries.private[index], linker.starts[index]);
@@ -203,6 +226,10 @@ impl Image {
                 continue;
             }
             let place = object.word_in_file(relocation.at)?;
+            if relocation.kind == abi::R_X86_64_TLSDESC {
+                self.add_tls_descriptor(linker, index, relocation)?;
+                continue;
+            }
             match linker.resolve(index, relocation)? {
                 Target::Absolute(value) => {
                     bytes[place].copy_from_slice(&value.to_le_bytes());

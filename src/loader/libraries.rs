@@ -9,7 +9,8 @@ use super::system::Library;
 
 /// Each rank gets a copy of the languages' run-time libraries, since they hold the streams, units
 /// and exceptions of a process.
-const PRIVATE: [&str; 3] = ["libstdc++.", "libgfortran.", "libgcc_s."];
+const PRIVATE: [&str; 6] =
+    ["libstdc++.", "libgfortran.", "libgcc_s.", "libc++.", "libc++abi.", "libunwind.so.1"];
 /// These stay shared wherever they are installed.
 const SHARED: [&str; 16] = [
     "libc.",

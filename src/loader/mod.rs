@@ -24,6 +24,7 @@ mod image;
 mod instrument;
 mod jump;
 mod libraries;
+mod linker_kind;
 mod object;
 mod prices;
 mod process;

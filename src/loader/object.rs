@@ -198,10 +198,10 @@ impl Object {
         })
     }
 
-    /// Whether it has thread-locals at fixed offsets from the thread pointer, or TLS descriptors.
-    /// Only the system's dynamic linker can provide those.
+    /// Whether it has thread-locals at fixed offsets from the thread pointer. Only the system's
+    /// dynamic linker can provide those.
     pub(super) fn has_static_tls(&self) -> bool {
-        let kinds = [abi::R_X86_64_TPOFF64, abi::R_X86_64_TPOFF32, abi::R_X86_64_TLSDESC];
+        let kinds = [abi::R_X86_64_TPOFF64, abi::R_X86_64_TPOFF32];
         let has = |kind| self.segments(kind).next().is_some();
         has(abi::PT_INTERP) && has(abi::PT_TLS)
             || self.relocations.iter().any(|relocation| kinds.contains(&relocation.kind))

@@ -10,14 +10,16 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::cache::cached;
+use super::linker_kind::LinkerKind;
 use super::system::check_host;
 use crate::abi::bindings::files;
 use crate::error::{Error, Result};
 
 /// The start-up code, which is linked into every program.
-const START: [(&str, &str); 8] = [
+const START: [(&str, &str); 9] = [
     ("start.h", include_str!("start/start.h")),
     ("clocks.c", include_str!("start/clocks.c")),
+    ("descriptor.c", include_str!("start/descriptor.c")),
     ("direct.c", include_str!("start/direct.c")),
     ("getopt.c", include_str!("start/getopt.c")),
     ("linker.c", include_str!("start/linker.c")),
@@ -38,10 +40,14 @@ const LIBRARY_FLAGS: [&str; 7] = [
 const START_FLAGS: [&str; 3] =
     ["-fno-builtin", "-fno-asynchronous-unwind-tables", "-fno-stack-clash-protection"];
 
-/// A shared object needs no static TLS. The last three flags lower the number of pages that each
-/// rank maps and writes.
-const AS_SHARED_OBJECT: &str =
-    "-shared -Bsymbolic -z,defs --gc-sections -z,norelro -z,noseparate-code";
+/// A shared object needs no static TLS. Without `-pie`, a compiler that does not have it as its
+/// default would add start-up code for a fixed address. The last three flags lower the number of
+/// pages that each rank maps and writes.
+const AS_SHARED_OBJECT: &str = "-pie -Wl,-shared -Wl,-Bsymbolic -Wl,-z,defs -Wl,--gc-sections \
+                                -Wl,-z,norelro -Wl,-z,noseparate-code";
+/// With mpif.h, one routine gets buffers of many types. gfortran allows that by itself before
+/// version 10, and does not know this flag.
+const ALLOW_MISMATCH: &str = "-fallow-argument-mismatch";
 
 /// A language that midplane wraps a compiler for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,8 +105,9 @@ impl Language {
         let mut flags = vec![joined("-I", include.join("include")), "-fPIC".into()];
         flags.push("-fstack-clash-protection".into());
         if self == Self::Fortran {
-            // With mpif.h, one routine gets buffers of many types.
-            flags.extend([joined("-I", module(&files)?), "-fallow-argument-mismatch".into()]);
+            let module = module(&files)?;
+            flags.push(joined("-I", &module));
+            flags.extend(module.join(ALLOW_MISMATCH).exists().then(|| ALLOW_MISMATCH.into()));
         }
         Ok(flags)
     }
@@ -181,7 +188,21 @@ impl Language {
     /// # Errors
     /// As [`compile_flags`](Self::compile_flags).
     pub fn executable_flags(self, midplane: &Path) -> Result<Vec<OsString>> {
-        self.start_flags(midplane, "--export-dynamic", "-DMIDPLANE_EXECUTABLE")
+        self.start_flags(midplane, "-Wl,--export-dynamic", "-DMIDPLANE_EXECUTABLE")
+    }
+
+    /// The `flags` for linking a program, as the linker needs them that the compiler runs with `args`.
+    ///
+    /// # Errors
+    /// As [`compiler`](Self::compiler).
+    #[doc(hidden)]
+    pub fn for_linker(self, flags: Vec<OsString>, args: &[OsString]) -> Result<Vec<OsString>> {
+        let linker = LinkerKind::of(&self.compiler()?, args);
+        let adapt = |flag: OsString| match flag.to_str().and_then(|it| linker.instead_of(it)) {
+            Some(others) => others.iter().map(OsString::from).collect(),
+            None => vec![flag],
+        };
+        Ok(flags.into_iter().flat_map(adapt).collect())
     }
 
     fn start_flags(self, midplane: &Path, linker: &str, kind: &str) -> Result<Vec<OsString>> {
@@ -205,8 +226,7 @@ impl Language {
             let archive = start_archive(&fs::read(folder.join("all"))?);
             Ok(fs::write(folder.join("libmidplane_start.a"), archive)?)
         })?;
-        let mut flags: Vec<OsString> =
-            linker.split(' ').map(|flag| format!("-Wl,{flag}").into()).collect();
+        let mut flags: Vec<OsString> = linker.split(' ').map(OsString::from).collect();
         flags.extend(self.library_flags()?);
         flags.extend([joined("-L", start), "-lmidplane_start".into()]);
         Ok(flags)
@@ -232,8 +252,13 @@ fn start_archive(object: &[u8]) -> Vec<u8> {
 fn module(files: &[(String, String)]) -> Result<PathBuf> {
     let compiler = Language::Fortran.compiler()?;
     let file = fs::metadata(&compiler)?;
-    cached("module", (files, &compiler, file.len(), file.modified().ok()), |folder| {
+    let inputs = (files, &compiler, file.len(), file.modified().ok(), ALLOW_MISMATCH);
+    cached("module", inputs, |folder| {
         write_files(folder, files)?;
+        let probe = [ALLOW_MISMATCH, "-fsyntax-only", "-ffree-form", "-xf95", "/dev/null"];
+        if run(Command::new(&compiler).args(probe)).is_ok() {
+            fs::write(folder.join(ALLOW_MISMATCH), "")?;
+        }
         let mut command = Command::new(&compiler);
         run(command.current_dir(folder).args(["-c", "-fPIC", "-Iinclude", "src/mpi.f90"]))?;
         archive(folder, "libmidplane_module.a")

@@ -84,6 +84,7 @@ mod shared;
 mod stencil;
 mod support;
 #[cfg(feature = "cli")]
+mod toolchains;
 mod tools;
 mod topologies;
 mod trace;

@@ -24,6 +24,10 @@ const DROPPED: [&str; 10] = [
     "-fno-pic",
     "-fno-PIC",
 ];
+const FOR_GPROF: [&str; 3] = ["-pg", "-p", "--profile"];
+const NO_GPROF: &str = "gprof needs a program that the system starts, and would time the host, not \
+                        the machine; build with -g in place of -pg, and `midplane run --report \
+                        FILE` gives the time of each function";
 
 #[derive(clap::Args)]
 #[command(
@@ -88,9 +92,9 @@ impl Args {
             _ if has("-shared") => language.library_flags(),
             Some(Query::LinkFlags | Query::Values(_)) => language.executable_flags(&current_exe()?),
             _ if is_closed && language == Language::C => {
-                language.closed_program_flags(&current_exe()?)
+                language.for_linker(language.closed_program_flags(&current_exe()?)?, &args)
             }
-            _ => language.program_flags(&current_exe()?),
+            _ => language.for_linker(language.program_flags(&current_exe()?)?, &args),
         };
 
         let compile_flags = || -> Result<Vec<OsString>> {
@@ -120,6 +124,9 @@ impl Args {
                     && !NO_LINK.into_iter().any(has)
                     && !has("-r")
                 {
+                    if query.is_none() && !has("-shared") && FOR_GPROF.into_iter().any(has) {
+                        return Err(Error::Config(NO_GPROF.into()));
+                    }
                     words.extend(link_flags()?);
                     words.extend(last_flags(&args).filter(|_| has_input && !has("-shared")));
                 }

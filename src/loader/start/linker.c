@@ -61,8 +61,14 @@ struct variable {
   size_t offset;
 };
 
-/* Some compilers call this without aligning the stack. */
-__attribute__((force_align_arg_pointer)) void *__tls_get_addr(const struct variable *variable) {
+/* Its address, or NULL before the thread's first use of its module. For descriptor.c, which counts
+ * on it to touch no vector register. */
+HIDDEN void *midplane_tls_find(const struct variable *variable) {
+  char *block = get(&variable->module->slot);
+  return block ? block + variable->offset : NULL;
+}
+
+HIDDEN void *midplane_tls_address(const struct variable *variable) {
   struct module *module = variable->module;
   char *block = get(&module->slot);
   if (!block) {
@@ -76,6 +82,11 @@ __attribute__((force_align_arg_pointer)) void *__tls_get_addr(const struct varia
     if (set(&module->slot, block, free)) abort();
   }
   return block + variable->offset;
+}
+
+/* Some compilers call this without aligning the stack. */
+__attribute__((force_align_arg_pointer, flatten)) void *__tls_get_addr(const struct variable *variable) {
+  return midplane_tls_address(variable);
 }
 
 static const ElfW(Phdr) *headers(const struct object *object) {

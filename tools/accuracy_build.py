@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from accuracy_packages import OWN, Package
+from debian_source import Unavailable, apt_with_sources
 
 NEEDED = "mpich libmpich-dev g++ gfortran make libopenblas-serial-dev zlib1g-dev xz-utils bzip2"
 WRAPPERS = {".c": "mpicc", ".cc": "mpicxx", ".f": "mpif90", ".f90": "mpif90"}
@@ -41,27 +42,6 @@ def call(command: list[str], folder: Path) -> str:
     return done.stdout
 
 
-def apt_with_sources(folder: Path) -> list[str]:
-    """An apt-get with lists of its own: the sources of the system's Debian archives."""
-    apt = ["apt-get", "-qq"]
-    for option, value in {
-        "Dir::Etc::SourceList": folder / "sources.list",
-        "Dir::Etc::SourceParts": "-",
-        "Dir::State::Lists": folder / "lists",
-        "Dir::Cache": folder,
-    }.items():
-        apt += ["-o", f"{option}={value}"]
-    if not any(folder.glob("lists/*Sources*")):
-        (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
-        query = ["--format", "deb-src $(REPO_URI) $(RELEASE) main", "Label: Debian"]
-        lines = sorted(set(call(["apt-get", "indextargets", *query], folder).splitlines()))
-        if not lines:
-            raise Failure("apt knows no Debian archive: this needs Debian, and `apt-get update`")
-        (folder / "sources.list").write_text("\n".join(lines) + "\n")
-        call([*apt, "update"], folder)
-    return apt
-
-
 def source(package: Package, work: Path) -> Path:
     """The folder of a package's source, as its authors released it, and configured."""
     folder = work / "sources" / package.name
@@ -71,7 +51,10 @@ def source(package: Package, work: Path) -> Path:
     draft = folder.with_name(f"{package.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    apt = apt_with_sources(work / "apt")
+    try:
+        apt = apt_with_sources(work / "apt")
+    except Unavailable as error:
+        raise Failure(error) from error
     call([*apt, "source", "--download-only", "--tar-only", package.name], draft)
     archives = [file for file in draft.glob("*.orig.tar.*") if file.suffix != ".asc"]
     if len(archives) != 1:

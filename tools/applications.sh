@@ -11,7 +11,8 @@
 # BLAS       the linker's flags for a BLAS with the C interface (-lopenblas)
 set -euo pipefail
 
-midplane=$(realpath "${MIDPLANE:-$(dirname "$0")/../target/release/midplane}")
+tools=$(realpath "$(dirname "$0")")
+midplane=$(realpath "${MIDPLANE:-$tools/../target/release/midplane}")
 work=${WORK:-${XDG_CACHE_HOME:-$HOME/.cache}/midplane-applications}
 mkdir -p "$work"
 work=$(realpath "$work")
@@ -32,8 +33,8 @@ enter() {
   if [[ $sources ]]; then
     cp -r "$sources/$2"-*/. "$1"
   else
-    apt-get source --download-only "$1" || fail "give apt a deb-src line, or set SOURCES"
-    tar xf "$1"_*.orig.tar.gz --strip-components=1 -C "$1"
+    archive=$("$tools/debian_source.py" "$1" .) || fail "cannot fetch $1; set SOURCES"
+    tar xf "$archive" --strip-components=1 -C "$1"
   fi
   cd "$1"
 }

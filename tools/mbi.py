@@ -20,6 +20,9 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+sys.dont_write_bytecode = True
+from debian_source import Unavailable, download
+
 GENERATORS = "teshsuite/smpi/MBI"
 LEAST_F1 = 0.90
 CORRECT = "correct"
@@ -68,8 +71,7 @@ def call(command: list[str | Path], folder: Path) -> str:
 def fetch(work: Path) -> Path:
     """Unpacks the generators from Debian's source package in `work`."""
     if not any(work.glob(f"*/{GENERATORS}")):
-        call(["apt-get", "source", "--download-only", "simgrid"], work)
-        archive = max(work.glob("simgrid_*.orig.tar.*[zZ2]"))
+        archive = download("simgrid", work)
         call(["tar", "xf", archive, "--wildcards", f"*/{GENERATORS}"], work)
     return max(work.glob(f"*/{GENERATORS}"))
 
@@ -235,5 +237,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except Failure as error:
+    except (Failure, Unavailable) as error:
         sys.exit(f"mbi: {error}")

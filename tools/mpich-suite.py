@@ -12,19 +12,31 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 sys.dont_write_bytecode = True
+from debian_source import Unavailable, download
 from mpich_lists import Line, Program, configure, programs
 
 CORE = ["pt2pt", "coll", "comm", "group", "datatype", "topo"]
-FOLDERS = [*CORE, "rma", "attr", "errhan", "io", "info", "init", "f77", "f90"]
+MAIN = [*CORE, "rma", "attr", "errhan", "io", "info", "init", "f77", "f90"]
+FOLDERS = [*MAIN, "f08", "part", "threads"]
 TOOLS = Path(__file__).resolve().parent
-UTILITIES = ["mtest.c", "mtest_common.c", "mtest_single.c", "dtypes.c"]
+UTILITIES = ["mtest.c", "mtest_common.c", "dtypes.c"]
+# What the programs of a folder link beside those. The other folders have the first.
+OWN_UTILITIES = {
+    "c": ["mtest_single.c"],
+    "f77": ["mtest_single.c", "mtest_f77.f"],
+    "f90": ["mtest_single.c", "mtest_f90.f90"],
+    "f08": ["mtest_single.c", "mtest_f08.f90"],
+    "threads": ["mtest_thread.c"],
+}
 
 
 class Failure(Exception):
@@ -43,8 +55,7 @@ def call(command: list[str | Path], folder: Path, text: str = "") -> str:
 def fetch(work: Path) -> Path:
     """Unpacks Debian's source package in `work`."""
     if not any(work.glob("mpich-*/test/mpi")):
-        call(["apt-get", "source", "--download-only", "mpich"], work)
-        call(["tar", "xf", max(work.glob("mpich_*.orig.tar.*[zZ2]"))], work)
+        call(["tar", "xf", download("mpich", work)], work)
     return max(work.glob("mpich-*/test/mpi")).parent.parent
 
 
@@ -73,9 +84,8 @@ class Builder:
                 stamp.touch()
         shared = [self.tree / "util" / name for name in UTILITIES]
         shared += sorted(self.tree.glob("dtpools/src/*.c"))
-        own = {".c": [], ".f": ["mtest_f77.f"], ".f90": ["mtest_f90.f90"]}
-        for suffix, names in own.items():
-            library = self.libraries[suffix] = self.objects / f"util{suffix}.a"
+        for kind, names in OWN_UTILITIES.items():
+            library = self.libraries[kind] = self.objects / f"util-{kind}.a"
             if not library.exists():
                 sources = shared + [self.tree / "util" / name for name in names]
                 call(["ar", "rcs", library, *self.compile("util", sources, [])], self.work)
@@ -101,9 +111,8 @@ class Builder:
         objects = self.compile(program.name, program.sources, program.flags)
         suffix = max(source.suffix for source in program.sources)
         tool, partial = "cc" if suffix == ".c" else "fortran", target.with_suffix(".partial")
-        call(
-            [self.midplane, tool, *objects, self.libraries[suffix], "-lm", "-o", partial], self.work
-        )
+        library = self.libraries.get(program.folder, self.libraries["c"])
+        call([self.midplane, tool, *objects, library, "-lm", "-o", partial], self.work)
         partial.rename(target)
 
 
@@ -130,6 +139,8 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
     for line in lines:
         machine = options.machine or ("bgl:4x4x4" if line.ranks <= 64 else "bgl:8x8x8")
         command = [str(options.midplane), "run", "-q", "--machine", machine, "--jobs", "1"]
+        # MPICH's runner gives the limit to its launcher too. Ours counts the machine's time.
+        command += [f"--time-limit={line.seconds}s"] if line.seconds else []
         command += [*options.flag, "-n", str(line.ranks), str(executable), *line.arguments]
         environment = os.environ | dict(pair.split("=", 1) for pair in line.environment)
         environment["MIDPLANE_CARRIER"] = options.carrier
@@ -151,7 +162,7 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         if not passes(line, done.returncode, out):
             said = f"{out}{err}status {done.returncode}\n{' '.join(command)}"
             return Outcome(program, "failed", said, time.monotonic() - start)
-    if "/spawn/" in program.name:
+    if any(b"mpi_comm_spawn" in source.read_bytes().lower() for source in program.sources):
         return Outcome(program, "not run", "it finds no room to spawn, and tests nothing")
     return Outcome(program, "passed", "", time.monotonic() - start)
 
@@ -178,7 +189,7 @@ def report(outcomes: list[Outcome], shown_lines: int) -> int:
             for line in lines[:-1][:shown_lines] + lines[-1:]:
                 print(f"    {line[:400]}")
     print("\n| folder | programs | passed | failed | not run | share |\n" + "| --- " * 6 + "|")
-    groups = {folder: [folder] for folder in FOLDERS} | {"first six": CORE, "all": FOLDERS}
+    groups = {folder: [folder] for folder in FOLDERS} | {"first six": CORE, "up to f90": MAIN}
     for title, folders in groups.items():
         verdicts = [outcome.verdict for outcome in outcomes if outcome.program.folder in folders]
         if total := len(verdicts):
@@ -191,6 +202,10 @@ def report(outcomes: list[Outcome], shown_lines: int) -> int:
     return unexplained
 
 
+def half_of_memory() -> float:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2e9
+
+
 def arguments() -> argparse.Namespace:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser(description=__doc__)
@@ -200,11 +215,11 @@ def arguments() -> argparse.Namespace:
     add("--source", type=Path, help="MPICH 4.0's unpacked source; else apt-get fetches it")
     add("--work", type=Path, default=cache / "midplane-mpich-suite", help="where to build")
     add("--machine", help="by default bgl:4x4x4, or bgl:8x8x8 for more than 64 ranks")
-    add("--carrier", default="fibers", choices=["fibers", "threads"])
+    add("--carrier", default="auto", choices=["auto", "fibers", "threads", "processes"])
     add("--flag", action="append", default=[], help="for `midplane run`: --flag=--seed=2")
     add("--jobs", type=int, default=os.cpu_count(), help="programs at once")
     add("--timeout", type=float, default=120, help="seconds for one run (120)")
-    add("--memory", type=float, default=4, help="skip runs that ask for more GB than this (4)")
+    add("--memory", type=float, default=half_of_memory(), help="skip runs that need more GB")
     add("--all-lines", action="store_true", help="every size of the random-datatype tests")
     add("--show", type=int, default=4, help="lines of output for an unexplained failure (4)")
     add("--build-only", action="store_true")
@@ -222,8 +237,10 @@ def main() -> int:
     options = arguments()
     options.work.mkdir(parents=True, exist_ok=True)
     builder = Builder(options.midplane, options.work)
-    if not builder.tree.exists():
+    if not all((builder.tree / folder / "Makefile.am").exists() for folder in FOLDERS):
         partial = options.work / "tree.partial"
+        for stale in (builder.tree, builder.objects, builder.programs):
+            shutil.rmtree(stale, ignore_errors=True)
         configure((options.source or fetch(options.work)) / "test/mpi", partial, FOLDERS)
         partial.rename(builder.tree)
     every = [p for folder in FOLDERS for p in programs(builder.tree, folder, options.all_lines)]
@@ -236,6 +253,8 @@ def main() -> int:
         chosen |= found
     if not options.no_build:
         builder.prepare()
+
+    one_large_run = threading.Lock()
 
     def attempt(program: Program) -> Outcome:
         executable = builder.programs / program.name
@@ -251,7 +270,9 @@ def main() -> int:
             return Outcome(program, "not built", said)
         if options.build_only:
             return Outcome(program, "not run", "built only")
-        return run(program, executable, options)
+        is_large = any(1 < line.gigabytes <= options.memory for line in program.lines)
+        with one_large_run if is_large else nullcontext():
+            return run(program, executable, options)
 
     with ThreadPoolExecutor(options.jobs) as pool:
         outcomes = list(pool.map(attempt, [p for p in every if p.name in chosen]))
@@ -264,5 +285,5 @@ def main() -> int:
 if __name__ == "__main__":
     try:
         sys.exit(main())
-    except Failure as error:
+    except (Failure, Unavailable) as error:
         sys.exit(f"mpich-suite: {error}")

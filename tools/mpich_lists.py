@@ -14,13 +14,14 @@ HAVE_STDARG_H HAVE_STDINT_H HAVE_STDLIB_H HAVE_STRDUP HAVE_STRINGS_H HAVE_STRING
 HAVE_SYS_RESOURCE_H HAVE_SYS_STAT_H HAVE_SYS_TIME_H HAVE_SYS_TYPES_H HAVE_UNISTD_H HAVE_USLEEP
 HAVE__BOOL MPIO_USES_MPI_REQUEST STDC_HEADERS USE_LONG_DOUBLE_COMPLEX POINTERINT_t=long SIZEOF_INT=4
 SIZEOF_LONG=8 SIZEOF_LONG_LONG=8 SIZEOF_MPI_OFFSET=8 SIZEOF_SHORT=2 SIZEOF_VOID_P=8
-THREAD_PACKAGE_NAME=THREAD_PACKAGE_NONE"""
+HAVE_PTHREAD_BARRIER_INIT HAVE_PTHREAD_H THREAD_PACKAGE_NAME=THREAD_PACKAGE_POSIX"""
 SETTINGS = {
     "ALLOCMEMF": "allocmemf 1",
     "ALLOCMEMFC": "allocmemf90 1",
     "F77_MPI_ADDRESS": "integer*8",
     "F77_MPI_OFFSET": "integer*8",
     "iodir": "io",
+    "partdir": "part",
     "rmadir": "rma",
     "spawndir": "spawn",
 }
@@ -37,6 +38,7 @@ class Line:
     environment: tuple[str, ...]
     gigabytes: float = field(compare=False)
     must_fail: bool
+    seconds: int = field(compare=False)
 
 
 @dataclass
@@ -64,7 +66,7 @@ def configure(suite: Path, tree: Path, folders: list[str]) -> None:
     for template in [*tree.glob("**/testlist.in"), *tree.glob("f77/*/*.h.in")]:
         text = re.sub(r"@(\w+)@", lambda m: SETTINGS.get(m[1], ""), template.read_text())
         template.with_suffix("").write_text(text)
-    for folder in ("cxx/attr", "cxx/datatype", "part"):
+    for folder in ("cxx/attr", "cxx/datatype"):
         (tree / folder).mkdir(parents=True, exist_ok=True)
     pools = ["bash", "maint/gentests_dtp.sh", f"--with-dtpools-datatypes={POOLS}"]
     subprocess.run(pools, cwd=tree, check=True, capture_output=True)
@@ -72,9 +74,12 @@ def configure(suite: Path, tree: Path, folders: list[str]) -> None:
     merge.write_text(merge.with_suffix(".in").read_text().replace("@PERL@", "/usr/bin/perl"))
     make = ["make", "-f", "Makefile.ap", "srcdir=.", *harness]
     subprocess.run(make, cwd=tree / "f90/io", check=True, capture_output=True)
-    for folder in ("f77/io", "f90/io"):
+    for folder in ("f77/io", "f90/io", "f08/io"):
         perl = ["perl", str(merge), "-defn=../../maint/common.defn", *harness]
         subprocess.run(perl, cwd=tree / folder, check=True, capture_output=True)
+    for makefile_path in tree.glob("f08/*/Makefile.am"):
+        for source in re.findall(r"^\tcp \$\(srcdir\)/(\S+)", makefile_path.read_text(), re.MULTILINE):
+            shutil.copy(makefile_path.parent / source, makefile_path.parent)
 
 
 def makefile(folder: Path) -> dict[str, list[str]]:
@@ -91,7 +96,9 @@ def parse(words: list[str]) -> Line:
     environment = [value for value in values("env=") if not value.startswith("MPIR_CVAR_")]
     gigabytes = max(map(float, values("mem=")), default=0.0)
     must_fail = bool(values("resultTest="))
-    return Line(int(words[1]), tuple(values("arg=")), tuple(environment), gigabytes, must_fail)
+    seconds = max(map(int, values("timeLimit=")), default=0)
+    arguments = tuple(values("arg="))
+    return Line(int(words[1]), arguments, tuple(environment), gigabytes, must_fail, seconds)
 
 
 def programs(tree: Path, path: str, all_lines: bool) -> list[Program]:

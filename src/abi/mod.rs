@@ -40,6 +40,7 @@ mod ports;
 mod rank;
 mod regions;
 mod requests;
+mod sections;
 mod session;
 mod status;
 mod topology;
@@ -81,6 +82,7 @@ const MODULES: &[&[Entry]] = &[
     requests::generalized::ENTRIES,
     requests::partitioned::ENTRIES,
     requests::ENTRIES,
+    sections::ENTRIES,
     session::ENTRIES,
     status::ENTRIES,
     topology::cart::ENTRIES,

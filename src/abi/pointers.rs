@@ -215,12 +215,12 @@ impl Address {
     /// Whether a buffer of `count` values of `datatype` can start here. Gives its size.
     #[inline(always)]
     fn check(self, count: usize, datatype: &Datatype) -> Outcome<usize> {
-        /// No program has data in the first page.
-        const FIRST_PAGE: usize = 4096;
+        /// No program has data in the first page, or at a negative address such as a section's.
+        const FIRST_PAGE: isize = 4096;
         let Some(size) = count.checked_mul(datatype.size()).filter(|&size| size < 1 << 62) else {
             return Class::Count.fail("the count is more than memory can hold");
         };
-        if size > 0 && self.0.wrapping_add_signed(datatype.true_bounds()[0]) < FIRST_PAGE {
+        if size > 0 && (self.0 as isize).wrapping_add(datatype.true_bounds()[0]) < FIRST_PAGE {
             return Class::Buffer.fail(match self.is_in_place() {
                 true => "this buffer cannot be MPI_IN_PLACE; pass the address of the data",
                 false => "a buffer is NULL and its count is not 0; pass the address of the data",
@@ -296,7 +296,7 @@ impl Call<'_> {
         datatype: Handle,
     ) -> Outcome<Memory> {
         // SAFETY: the caller has promised it.
-        unsafe { start.memory(count(length, "the count")?, self.committed(datatype)?) }
+        unsafe { self.buffer(start, count(length, "the count")?, self.committed(datatype)?) }
     }
 }
 

@@ -18,6 +18,7 @@ use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
 use super::requests::{LongLists, Request, SpareRequests};
+use super::sections::Sections;
 use super::session::Sessions;
 use super::window::Window;
 use crate::mpi::{Comm, Ports};
@@ -59,6 +60,7 @@ pub(crate) struct Rank {
     pub(super) groups: Table<GroupObject>,
     pub(super) sessions: Sessions,
     pub(super) ports: Ports,
+    pub(super) sections: Sections,
     pub(super) operations: Table<UserOperation>,
     pub(super) types: Types,
     pub(super) infos: Table<RefCell<Info>>,
@@ -92,6 +94,7 @@ impl Rank {
             groups: Table::new(Kind::Group),
             sessions: Sessions::new(),
             ports: Ports::default(),
+            sections: Sections::default(),
             operations: Table::new(Kind::Op),
             types: Types::new(),
             infos: Table::new(Kind::Info),

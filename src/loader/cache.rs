@@ -16,10 +16,8 @@ pub(super) fn cached(
     inputs: impl Hash,
     build: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    inputs.hash(&mut hasher);
     let root = root()?;
-    let folder = root.join(format!("{name}-{:016x}", hasher.finish()));
+    let folder = root.join(key(name, inputs));
     if folder.is_dir() {
         return Ok(folder);
     }
@@ -37,6 +35,17 @@ pub(super) fn cached(
         }
     }
     Ok(folder)
+}
+
+/// The folder of an artifact, if it has been built.
+pub(super) fn existing(name: &str, inputs: impl Hash) -> Result<Option<PathBuf>> {
+    Ok(Some(root()?.join(key(name, inputs))).filter(|folder| folder.is_dir()))
+}
+
+fn key(name: &str, inputs: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    inputs.hash(&mut hasher);
+    format!("{name}-{:016x}", hasher.finish())
 }
 
 fn root() -> Result<PathBuf> {

@@ -17,6 +17,7 @@ mod carrier;
 mod console;
 mod counting;
 mod crash;
+mod f08;
 mod float;
 mod glibc;
 mod heap;

@@ -27,7 +27,7 @@ const START: [(&str, &str); 9] = [
     ("state.c", include_str!("start/state.c")),
     ("streams.c", include_str!("start/streams.c")),
 ];
-const LIBRARY_FLAGS: [&str; 7] = [
+pub(super) const LIBRARY_FLAGS: [&str; 7] = [
     "-c",
     "-O1",
     "-fPIC",
@@ -265,13 +265,13 @@ fn module(files: &[(String, String)]) -> Result<PathBuf> {
     })
 }
 
-fn library_compiler(folder: &Path) -> Result<Command> {
+pub(super) fn library_compiler(folder: &Path) -> Result<Command> {
     let mut command = Command::new(Language::C.compiler()?);
     command.current_dir(folder).args(LIBRARY_FLAGS);
     Ok(command)
 }
 
-fn write_files<'a, T: AsRef<str> + 'a>(
+pub(super) fn write_files<'a, T: AsRef<str> + 'a>(
     folder: &Path,
     files: impl IntoIterator<Item = &'a (T, T)>,
 ) -> Result<()> {
@@ -290,11 +290,11 @@ fn objects(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(objects)
 }
 
-fn archive(folder: &Path, name: &str) -> Result<()> {
+pub(super) fn archive(folder: &Path, name: &str) -> Result<()> {
     run(Command::new("ar").current_dir(folder).args(["rcs", name]).args(objects(folder)?))
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub(super) fn run(command: &mut Command) -> Result<()> {
     let problem = match command.output() {
         Ok(output) if output.status.success() => return Ok(()),
         Ok(output) => String::from_utf8_lossy(&output.stderr).into_owned(),

@@ -60,6 +60,8 @@ pub use comm::Comm;
 #[cfg(feature = "cli")]
 pub(crate) use completion_queue::{CompletionQueue, Listed};
 pub use datatype::Datatype;
+#[cfg(feature = "cli")]
+pub(crate) use datatype::Section;
 pub(crate) use datatype::{Basic, Distribution, Family, Memory};
 pub(crate) use diagnosis::{
     BlockType, BlockTypes, CallSignature, CollectiveCall, CollectiveChecker, Moment, RankChecks,
@@ -75,7 +77,7 @@ pub(crate) use op::Reduction;
 pub(crate) use op::{CallbackOp, OpKind, Predefined};
 pub use op::{MaxLoc, MinLoc, Numeric, Op, Operation, UserOp};
 #[cfg(feature = "cli")]
-pub(crate) use partitioned::{Pairings, PartitionedReceive, PartitionedSend};
+pub(crate) use partitioned::{Pairings, PartitionedReceive, PartitionedSend, Partitions};
 pub(crate) use point_to_point::SendMode;
 #[cfg(feature = "cli")]
 pub(crate) use ports::Ports;

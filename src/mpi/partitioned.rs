@@ -26,6 +26,23 @@ use crate::sim::hashed_random;
 #[derive(Default)]
 pub(crate) struct Pairings(RefCell<FxHashMap<(bool, usize, i32), u64>>);
 
+/// A buffer of `count` partitions of one size.
+pub(crate) struct Partitions {
+    pub whole: Memory,
+    pub count: usize,
+    /// Each of them, unless they are equal parts of the whole's count.
+    pub listed: Option<Vec<Memory>>,
+}
+
+impl Partitions {
+    fn get(&self, index: usize) -> Memory {
+        let each = self.whole.count() / self.count;
+        self.listed
+            .as_ref()
+            .map_or_else(|| self.whole.part(index * each, each), |all| all[index].clone())
+    }
+}
+
 /// The messages between one send and its receive, which nothing else can match.
 struct Channel {
     comm: Rc<Comm>,
@@ -62,7 +79,7 @@ impl Channel {
 /// The sender's side. MPI 4.1, section 4.2.
 pub(crate) struct PartitionedSend {
     channel: Channel,
-    memory: Memory,
+    buffer: Partitions,
     has_sent_layout: Cell<bool>,
     /// For each partition, whether it has been sent since the last start.
     is_ready: RefCell<Vec<bool>>,
@@ -71,27 +88,26 @@ pub(crate) struct PartitionedSend {
 }
 
 impl PartitionedSend {
-    /// The count of `memory` is a multiple of `partitions`.
     pub(crate) fn new(
         comm: &Rc<Comm>,
         pairings: &Pairings,
         (to, tag): (usize, i32),
-        memory: Memory,
-        partitions: usize,
+        buffer: Partitions,
     ) -> Self {
         let (has_sent_layout, unready, sends) = Default::default();
         let channel = Channel::new(comm, pairings, (true, to, tag));
-        let is_ready = vec![false; partitions].into();
-        Self { channel, memory, has_sent_layout, is_ready, unready, sends }
+        let is_ready = vec![false; buffer.count].into();
+        Self { channel, buffer, has_sent_layout, is_ready, unready, sends }
     }
 
     /// Begins a round, in which no partition is ready yet.
     pub(crate) fn start(&self) -> Result<()> {
-        let partitions = self.is_ready.borrow().len();
+        let partitions = self.buffer.count;
         self.is_ready.borrow_mut().fill(false);
         self.unready.set(partitions);
         if !self.has_sent_layout.replace(true) {
-            let layout = Layout { partitions, bytes_each: self.memory.size() / partitions.max(1) };
+            let layout =
+                Layout { partitions, bytes_each: self.buffer.whole.size() / partitions.max(1) };
             let data = Payload::copy(bytemuck::bytes_of(&layout));
             self.send(self.channel.envelope, SendBuffer::shared(data, ElementType::of::<u8>()))?;
         }
@@ -105,8 +121,7 @@ impl PartitionedSend {
             return Err(Error::InvalidArgument { call, problem });
         }
         self.unready.set(self.unready.get() - 1);
-        let each = self.memory.count() / self.is_ready.borrow().len();
-        let part = self.memory.part(partition * each, each);
+        let part = self.buffer.get(partition);
         self.send(self.channel.envelope_of(partition), SendBuffer::memory(&part))?;
         Ok(part)
     }
@@ -137,8 +152,7 @@ impl PartitionedSend {
 /// The receiver's side. MPI 4.1, section 4.2.
 pub(crate) struct PartitionedReceive {
     channel: Channel,
-    memory: Memory,
-    partitions: usize,
+    buffer: Partitions,
     /// The sender's, once its message has come.
     layout: Cell<Option<Layout>>,
     /// This round's receive for each of the sender's partitions.
@@ -155,21 +169,19 @@ struct Staged {
 }
 
 impl PartitionedReceive {
-    /// The count of `memory` is a multiple of `partitions`.
     pub(crate) fn new(
         comm: &Rc<Comm>,
         pairings: &Pairings,
         (from, tag): (usize, i32),
-        memory: Memory,
-        partitions: usize,
+        buffer: Partitions,
     ) -> Self {
         let (layout, receives, staged) = Default::default();
         let channel = Channel::new(comm, pairings, (false, from, tag));
-        Self { channel, memory, partitions, layout, receives, staged }
+        Self { channel, buffer, layout, receives, staged }
     }
 
     pub(crate) fn memory(&self) -> &Memory {
-        &self.memory
+        &self.buffer.whole
     }
 
     /// The source and the tag.
@@ -201,9 +213,9 @@ impl PartitionedReceive {
             poll_fn(|_| comm.process.poll_all(call, open().into_iter())).await?;
             self.finish(layout, index)?;
         }
-        (0..self.partitions).for_each(|partition| self.unpack(partition));
+        (0..self.buffer.count).for_each(|partition| self.unpack(partition));
         self.staged.take();
-        let (sent, capacity) = (layout.partitions * layout.bytes_each, self.memory.size());
+        let (sent, capacity) = (layout.partitions * layout.bytes_each, self.buffer.whole.size());
         let (from, tag) = self.envelope();
         if sent > capacity { Err(Error::Truncated { from, tag, sent, capacity }) } else { Ok(sent) }
     }
@@ -211,18 +223,20 @@ impl PartitionedReceive {
     /// Posts the receives of a round. They take all messages, even if those do not fit the buffer,
     /// so that the sender is not left waiting.
     fn post(&self, Layout { partitions, bytes_each }: Layout) {
-        let (datatype, sent) = (self.memory.datatype(), partitions * bytes_each);
-        let is_in_place = sent <= self.memory.size() && bytes_each.is_multiple_of(datatype.size());
+        let (datatype, sent) = (self.buffer.whole.datatype(), partitions * bytes_each);
+        let is_in_place =
+            sent <= self.buffer.whole.size() && bytes_each.is_multiple_of(datatype.size());
         let each = bytes_each.checked_div(datatype.size()).unwrap_or(0);
         let receive = |index| {
             let room = match is_in_place {
-                true => RecvBuffer::memory(self.memory.part(index * each, each)),
+                true => RecvBuffer::memory(self.buffer.whole.part(index * each, each)),
                 false => RecvBuffer::unbounded(datatype.element()),
             };
             self.channel.comm.post_receive(self.channel.envelope_of(index), room)
         };
         self.receives.replace((0..partitions).map(receive).collect());
-        let staged = || Staged { bytes: vec![0; sent], is_unpacked: vec![false; self.partitions] };
+        let staged =
+            || Staged { bytes: vec![0; sent], is_unpacked: vec![false; self.buffer.count] };
         self.staged.replace((!is_in_place).then(staged));
     }
 
@@ -237,7 +251,7 @@ impl PartitionedReceive {
 
     /// Where one of the receiver's partitions lies among the packed bytes, of which `sent` come.
     fn bytes_of(&self, partition: usize, sent: usize) -> Range<usize> {
-        let each = self.memory.size() / self.partitions;
+        let each = self.buffer.whole.size() / self.buffer.count;
         (partition * each).min(sent)..((partition + 1) * each).min(sent)
     }
 
@@ -246,10 +260,9 @@ impl PartitionedReceive {
         if let Some(Staged { bytes, is_unpacked }) = &mut *self.staged.borrow_mut()
             && !std::mem::replace(&mut is_unpacked[partition], true)
         {
-            let each = self.memory.count() / self.partitions;
             let packed = &bytes[self.bytes_of(partition, bytes.len())];
             self.channel.comm.process.charge_copy(packed.len());
-            self.memory.part(partition * each, each).unpack(packed);
+            self.buffer.get(partition).unpack(packed);
         }
     }
 

@@ -2,8 +2,17 @@
 //! MPI 4.1, section 19.1.
 
 use super::c;
+use super::f08::{self, Specific};
 use super::table::{Function, Parameter, c_type, is_handle};
-use crate::abi::call::{FORTRAN, MPI1_ATTRIBUTES};
+use crate::abi::call::{FORTRAN, LARGE_COUNT, MPI1_ATTRIBUTES};
+
+/// Which of a function's Fortran forms a stub serves. A handle of the module `mpi_f08` is a type
+/// with one `INTEGER`, so most arguments come in the same way in all.
+#[derive(Clone, Copy, Default)]
+struct Form {
+    is_f08: bool,
+    is_large: bool,
+}
 
 /// The pieces of one stub.
 #[derive(Default)]
@@ -17,6 +26,27 @@ struct Stub {
 }
 
 impl Stub {
+    /// Adds a parameter of the module `mpi_f08`.
+    fn add_f08(&mut self, function: &Function, parameter: &Parameter) {
+        let name = parameter.name;
+        if parameter.is_buffer() {
+            // The other calls only want an address, and the windows must refuse a section.
+            let takes_sections =
+                function.takes("Datatype") || matches!(function.name, "Win_create" | "Win_attach");
+            let address = match takes_sections {
+                true => format!("as_section({name}_array, __builtin_return_address(0))"),
+                false => format!("as_buffer({name}_array->base)"),
+            };
+            self.before += &format!("void* {name} = {address}; ");
+            self.parameters.push(format!("struct array* {name}_array"));
+        } else if parameter.kind == "unused" {
+            self.parameters.push(format!("void* {name}"));
+        } else {
+            return self.add(parameter);
+        }
+        self.passed.push(name.into());
+    }
+
     fn add(&mut self, parameter: &Parameter) {
         let Parameter { name, kind, shape, constant, .. } = *parameter;
         if parameter.c_only {
@@ -73,7 +103,7 @@ impl Stub {
             ("void", _) => ("void", format!("as_buffer({name})")),
             ("Status", _) => ("int", format!("as_status({name})")),
             ("weight", _) => ("int", format!("as_weights({name})")),
-            _ if kind.ends_with("_function") => ("void", format!("as_callback({name})")),
+            _ if kind.contains("_function") => ("void", format!("as_callback({name})")),
             (_, "") => (&*c, format!("*{name}")),
             ("int", "*") => ("int", name.into()),
             _ => ("void", name.into()),
@@ -83,19 +113,35 @@ impl Stub {
     }
 }
 
+/// The stubs of `mpif.h` and of the module `mpi`.
 pub(super) fn stubs(functions: &[Function]) -> String {
-    let mut text = c::prelude(functions) + include_str!("fortran.c");
+    let mut text = c::prelude(functions) + include_str!("fortran.h") + include_str!("fortran.c");
     for function in functions.iter().filter(|function| !function.c_only) {
-        let name = function.name.to_lowercase();
-        if function.name.starts_with("Comm_spawn") {
-            text +=
-                &format!("LEFT_OUT(pmpi_{name}_, MPI_{}, {})\n", function.name, unused(function));
-        } else if function.name != "Grequest_start" {
-            text += &stub(function, &name);
-        }
-        text += &format!("WEAK(mpi_{name}_, pmpi_{name}_);\n");
+        text += &with_alias(function, function.name, Form::default());
     }
     text
+}
+
+/// The stubs of the module `mpi_f08`.
+pub(super) fn f08_stubs(functions: &[Function]) -> String {
+    let mut text = c::prelude(functions) + include_str!("fortran.h") + include_str!("f08.c");
+    for Specific { function, name, is_large, .. } in functions.iter().flat_map(f08::specifics) {
+        text += &with_alias(function, &name, Form { is_f08: true, is_large });
+    }
+    text
+}
+
+/// The stub that Fortran calls by `name`, unless it is written by hand, and its weak alias.
+fn with_alias(function: &Function, name: &str, form: Form) -> String {
+    let name = name.to_lowercase();
+    let body = if function.name.starts_with("Comm_spawn") {
+        format!("LEFT_OUT(pmpi_{name}_, MPI_{}, {})\n", function.name, unused(function))
+    } else if function.name == "Grequest_start" {
+        String::new()
+    } else {
+        stub(function, &name, form)
+    };
+    format!("{body}WEAK(mpi_{name}_, pmpi_{name}_);\n")
 }
 
 /// The parameters of a stub that converts nothing, since no entry could take its lists of strings.
@@ -104,14 +150,16 @@ fn unused(function: &Function) -> String {
     list.join(", ")
 }
 
-fn stub(function: &Function, name: &str) -> String {
+fn stub(function: &Function, name: &str, form: Form) -> String {
     let mut stub = Stub::default();
-    function.parameters.iter().for_each(|parameter| stub.add(parameter));
+    for parameter in function.parameters.iter().map(|it| it.in_form(form.is_large)) {
+        if form.is_f08 { stub.add_f08(function, &parameter) } else { stub.add(&parameter) }
+    }
     let Stub { mut parameters, lengths, before, mut passed, after } = stub;
     let call = match function.entry() {
         Some((entry, flags)) => {
-            let old = function.parameters.iter().any(|parameter| parameter.kind == "attr1");
-            let flags = flags | FORTRAN | if old { MPI1_ATTRIBUTES } else { 0 };
+            let old = if function.takes("attr1") { MPI1_ATTRIBUTES } else { 0 };
+            let flags = flags | FORTRAN | old | if form.is_large { LARGE_COUNT } else { 0 };
             passed.insert(0, format!("MPI_{entry}, {flags}"));
             format!("CALL({})", passed.join(", "))
         }
@@ -123,5 +171,6 @@ fn stub(function: &Function, name: &str) -> String {
     }
     parameters.push("int* ierror".into());
     let list = [parameters, lengths].concat().join(", ");
-    format!("void pmpi_{name}_({list}) {{ {before}int code = {call}; {after}*ierror = code; }}\n")
+    let report = if form.is_f08 { "report(ierror, code)" } else { "*ierror = code" };
+    format!("void pmpi_{name}_({list}) {{ {before}int code = {call}; {after}{report}; }}\n")
 }

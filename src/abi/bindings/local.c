@@ -4,6 +4,8 @@
 struct marks mpi_marks_ __attribute__((aligned(64)));
 MPI_Fint* MPI_F_STATUS_IGNORE = mpi_marks_.status;
 MPI_Fint* MPI_F_STATUSES_IGNORE = mpi_marks_.statuses;
+MPI_F08_status* MPI_F08_STATUS_IGNORE = (MPI_F08_status*)mpi_marks_.status;
+MPI_F08_status* MPI_F08_STATUSES_IGNORE = (MPI_F08_status*)mpi_marks_.statuses;
 
 MPI_Aint PMPI_Aint_add(MPI_Aint base, MPI_Aint disp) {
     return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
@@ -42,6 +44,22 @@ int PMPI_Status_c2f(const MPI_Status* c_status, int* f_status) {
 
 int PMPI_Status_f2c(const int* f_status, MPI_Status* c_status) {
     return copy_status(c_status, f_status);
+}
+
+int PMPI_Status_c2f08(const MPI_Status* c_status, MPI_F08_status* f08_status) {
+    return copy_status(f08_status, c_status);
+}
+
+int PMPI_Status_f082c(const MPI_F08_status* f08_status, MPI_Status* c_status) {
+    return copy_status(c_status, f08_status);
+}
+
+int PMPI_Status_f082f(const MPI_F08_status* f08_status, int* f_status) {
+    return copy_status(f_status, f08_status);
+}
+
+int PMPI_Status_f2f08(const int* f_status, MPI_F08_status* f08_status) {
+    return copy_status(f08_status, f_status);
 }
 
 int PMPI_Type_extent(MPI_Datatype datatype, MPI_Aint* extent) {

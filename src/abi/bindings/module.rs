@@ -42,22 +42,30 @@ pub(super) fn module(functions: &[Function], constants: &[Constant]) -> String {
              integer :: ierror\n  end subroutine\n"
         );
     }
+    let (generic, sizes) = size_of_any("");
+    format!(
+        "module mpi\nimplicit none\n{}interface\n{interfaces}end interface\n\
+         {generic}contains\n{sizes}end module\n",
+        header(constants)
+    )
+}
+
+/// The interface and the procedures of `MPI_Sizeof`, whose `ierror` has these `attributes`.
+pub(super) fn size_of_any(attributes: &str) -> (String, String) {
     let (mut names, mut sizes) = (String::new(), String::new());
+    let report = if attributes.is_empty() { "" } else { "if (present(ierror)) " };
     let types = ["integer(1)", "integer(2)", "integer(4)", "integer(8)", "logical", "character"];
     let reals = ["(4)", "(8)", "(max(selected_real_kind(30), 8))"];
     let reals = ["real", "complex"].into_iter().flat_map(|t| reals.map(|kind| t.to_owned() + kind));
     for (index, kind) in types.map(String::from).into_iter().chain(reals).enumerate() {
         names += &format!("  module procedure mpi_sizeof_{index}\n");
         sizes += &format!(
-            "subroutine mpi_sizeof_{index}(x, size, ierror)\n  {kind} :: x(..)\n  \
-             integer :: size, ierror\n  size = storage_size(x) / 8\n  ierror = 0\nend subroutine\n"
+            "subroutine mpi_sizeof_{index}(x, size, ierror)\n  {kind} :: x(..)\n  integer :: size\n  \
+             integer{attributes} :: ierror\n  size = storage_size(x) / 8\n  {report}ierror = 0\n\
+             end subroutine\n"
         );
     }
-    format!(
-        "module mpi\nimplicit none\n{}interface\n{interfaces}end interface\n\
-         interface MPI_Sizeof\n{names}end interface\ncontains\n{sizes}end module\n",
-        header(constants)
-    )
+    (format!("interface MPI_Sizeof\n{names}end interface\n"), sizes)
 }
 
 fn declaration(parameter: &Parameter, lenient: bool) -> String {
@@ -78,7 +86,8 @@ fn declaration(parameter: &Parameter, lenient: bool) -> String {
     format!("    {} :: {name}{bounds}\n", scalar(kind))
 }
 
-fn scalar(kind: &str) -> &'static str {
+/// The Fortran type of one of the tables' kinds.
+pub(super) fn scalar(kind: &str) -> &'static str {
     match kind {
         "bool" => "logical",
         "char" | "word" => "character(len=*)",

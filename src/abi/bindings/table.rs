@@ -3,7 +3,7 @@
 
 use crate::abi::call::LARGE_COUNT;
 
-const HANDLES: [&str; 11] = [
+pub(super) const HANDLES: [&str; 11] = [
     "Comm",
     "Datatype",
     "Errhandler",
@@ -34,6 +34,7 @@ pub(super) fn c_type(kind: &str) -> String {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Parameter {
     pub name: &'static str,
     pub kind: &'static str,
@@ -55,6 +56,19 @@ impl Parameter {
         Self { name, kind, large, shape, constant, c_only }
     }
 
+    /// The parameter as the `_c` form has it, if that is the form in question.
+    pub fn in_form(self, large: bool) -> Self {
+        Self { kind: self.large.filter(|_| large).unwrap_or(self.kind), ..self }
+    }
+
+    /// Whether it is a choice buffer, which may have any type. The other `void*`s have one in
+    /// Fortran.
+    pub fn is_buffer(&self) -> bool {
+        let is_typed =
+            matches!(self.name, "baseptr" | "extra_state") || self.name.starts_with("logical_");
+        self.kind == "void" && !is_typed
+    }
+
     /// The C expression for the number of elements, where the table gives one.
     pub fn length(&self) -> &'static str {
         self.shape.trim_matches(['[', ']'])
@@ -62,7 +76,7 @@ impl Parameter {
 
     /// The parameter as C declares it under `name`, which may be empty.
     pub fn declared(&self, large: bool, name: &str) -> String {
-        let kind = c_type(self.large.filter(|_| large).unwrap_or(self.kind));
+        let kind = c_type(self.in_form(large).kind);
         let constant = if self.constant { "const " } else { "" };
         let (stars, brackets) = match split_at_first(self.shape, "[") {
             // The standard declares the place for an attribute's value as a plain `void*`.
@@ -117,6 +131,11 @@ impl Function {
         Self { name, parameters, variadic: dots.is_some(), result, body, c_only }
     }
 
+    /// Whether one of its parameters is of that kind.
+    pub fn takes(&self, kind: &str) -> bool {
+        self.parameters.iter().any(|parameter| parameter.kind == kind)
+    }
+
     pub fn has_large_form(&self) -> bool {
         self.parameters.iter().any(|parameter| parameter.large.is_some())
     }
@@ -142,6 +161,11 @@ pub(super) struct Constant {
 
 pub(super) fn functions() -> Vec<Function> {
     lines(include_str!("functions.txt")).map(Function::parse).collect()
+}
+
+/// The callbacks and procedures that only the module `mpi_f08` declares.
+pub(super) fn f08_extras() -> Vec<Function> {
+    lines(include_str!("f08.txt")).map(Function::parse).collect()
 }
 
 pub(super) fn constants() -> Vec<Constant> {

@@ -18,7 +18,7 @@ fn skip(what: &str) {
 
 fn written() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    for (path, text) in super::files() {
+    for (path, text) in [super::files(), super::f08_files()].concat() {
         let path = folder.path().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
@@ -108,8 +108,9 @@ fn the_headers_and_stubs_compile_without_warnings_in_every_dialect() {
     for dialect in ["c -std=c89", "c -std=c17", "c++ -std=c++98", "c++ -std=c++20"] {
         check(&format!("gcc -x {dialect} -Wextra -pedantic plain.h"));
     }
-    check("gcc -Wextra src/stubs.c src/fortran.c");
+    check("gcc -Wextra src/stubs.c src/fortran.c src/f08.c");
     check("gfortran src/mpi.f90");
+    check("gfortran src/mpi_f08.f90");
     let program = "      program p\n      implicit none\n      include 'mpif.h'\n      end\n";
     fs::write(folder.path().join("p.f"), program).unwrap();
     for form in ["-ffixed-form", "-ffixed-line-length-132", "-ffree-form -std=f2003"] {
@@ -127,6 +128,7 @@ fn every_entry_takes_the_parameters_that_its_stubs_pass() {
         abi::entries().filter(|&(name, arity)| table.get(name) != Some(&arity)).collect();
     let by_hand = [
         ("missing", 1),
+        ("MPIX_Array_section", 5),
         ("MPIX_Region_begin", 1),
         ("MPIX_Region_end", 0),
         ("MPIX_Charge_work", 2),
@@ -144,13 +146,9 @@ fn every_entry_takes_the_parameters_that_its_stubs_pass() {
 
 /// The part of the standard that a function belongs to, as far as the page needs to tell.
 fn subject(name: &str) -> &'static str {
-    const SUBJECTS: [(&str, &str); 8] = [
+    const SUBJECTS: [(&str, &str); 4] = [
         ("The tool interface", "^T_"),
-        ("Sessions", "Session_ _session_ _from_group"),
-        ("Spawning, ports and names", "_spawn _parent _port _accept connect _join ublish Lookup"),
-        ("Partitioned communication", "Parrived Pready Precv Psend"),
-        ("Persistent collectives", "_init"),
-        ("Buffers", "_buffer Buffer_"),
+        ("Processes outside the run", "_spawn _join"),
         ("Files", "File_ datarep"),
         ("Queries about the ABI", "Abi_"),
     ];
@@ -174,8 +172,7 @@ fn coverage() -> String {
          `mpi.h` declares {all} functions: those of MPI 5.0, and those that MPI 3.0 removed.\n\
          {} are implemented. The other {left} are below. A program that names one still links, and a\n\
          call to it fails with an error that gives the function's name. A `_c` form, a `PMPI_` name\n\
-         and a Fortran name count with their function. The module `mpi_f08`, with its four\n\
-         conversions of a status, and the removed C++ classes do not exist.\n\n\
+         and a Fortran name count with their function. The removed C++ classes do not exist.\n\n\
          This page is generated: `MIDPLANE_REWRITE=1 cargo test --lib coverage`.\n\n\
          | subject | left out |\n| --- | --- |\n",
         all - left

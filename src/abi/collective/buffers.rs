@@ -51,10 +51,10 @@ impl Buffer {
             Layout::Addressed(_, offsets, _) => offsets.at(index).get()?,
         };
         // A displacement must not hide that the buffer is missing, unless it is an address.
-        if self.0.is_in_place() || matches!(self.1, Layout::Displaced(..)) {
+        if self.0.is_in_place() || matches!(self.1, Layout::Displaced(..)) && !self.0.is_section() {
             self.0.memory(length, datatype.clone())?;
         }
-        self.0.offset(offset as isize).memory(length, datatype)
+        call.buffer(self.0.offset(offset as isize), length, datatype)
     }
 
     /// Its first `blocks`.
@@ -65,7 +65,7 @@ impl Buffer {
         if let Layout::Even(each, datatype) = self.1 {
             let total = count(each, "the count")?.saturating_mul(blocks);
             return Ok(BlockBuffer::even(
-                self.0.memory(total, on.call.committed(datatype)?)?,
+                on.call.buffer(self.0, total, on.call.committed(datatype)?)?,
                 blocks,
             ));
         }
@@ -110,7 +110,7 @@ impl OnComm<'_> {
         datatype: &Datatype,
     ) -> Outcome<Memory> {
         let operand = if self.is_in_place(send) { recv } else { send };
-        match operand.memory(length, datatype.clone())? {
+        match self.call.buffer(operand, length, datatype.clone())? {
             data if send == recv && send.value() != 0 && data.size() > 0 => aliased(),
             data => Ok(data),
         }

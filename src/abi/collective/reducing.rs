@@ -24,11 +24,13 @@ impl OnComm<'_> {
         let (length, datatype, op) = self.checked(arguments)?;
         let send = match (role.has_block, role.is_root) {
             (true, true) => BlockBuffer::single(self.operand([send, recv], length, &datatype)?),
-            (true, false) => BlockBuffer::single(send.memory(length, datatype.clone())?),
+            (true, false) => {
+                BlockBuffer::single(self.call.buffer(send, length, datatype.clone())?)
+            }
             (false, _) => BlockBuffer::unused(),
         };
         let recv = match role.is_root {
-            true => BlockBuffer::single(recv.memory(length, datatype)?),
+            true => BlockBuffer::single(self.call.buffer(recv, length, datatype)?),
             false => BlockBuffer::unused(),
         };
         Ok(Plan { kind: PlanKind::Reduce { op, root: role.root }, send, recv })
@@ -40,7 +42,7 @@ impl OnComm<'_> {
     unsafe fn allreduce(&self, arguments: Arguments) -> Outcome<Plan> {
         let (length, datatype, op) = self.checked(arguments)?;
         let send = BlockBuffer::single(self.operand(arguments.0, length, &datatype)?);
-        let recv = BlockBuffer::single(arguments.0[1].memory(length, datatype)?);
+        let recv = BlockBuffer::single(self.call.buffer(arguments.0[1], length, datatype)?);
         Ok(Plan { kind: PlanKind::Allreduce { op }, send, recv })
     }
 
@@ -75,7 +77,7 @@ impl OnComm<'_> {
         // Rank 0's receive buffer is not significant in an exclusive scan (MPI 4.1, section
         // 6.11.2).
         let recv = match inclusive || self.rank() > 0 {
-            true => BlockBuffer::single(arguments.0[1].memory(length, datatype)?),
+            true => BlockBuffer::single(self.call.buffer(arguments.0[1], length, datatype)?),
             false => BlockBuffer::unused(),
         };
         Ok(Plan { kind: PlanKind::Scan { op, inclusive }, send, recv })
@@ -95,10 +97,10 @@ impl OnComm<'_> {
                     (0..size).map(|rank| count(counts.get_at(self.call, rank)?, "a count"));
                 let counts = counts.collect::<Outcome<Vec<_>>>()?;
                 let total = counts.iter().copied().fold(0, usize::saturating_add);
-                (BlockBuffer::divided(all(total)?, &counts), counts[self.rank()])
+                (BlockBuffer::divided(all(total)?, &counts, datatype.size()), counts[self.rank()])
             }
         };
-        let recv = BlockBuffer::single(arguments.0[1].memory(own, datatype)?);
+        let recv = BlockBuffer::single(self.call.buffer(arguments.0[1], own, datatype)?);
         Ok(Plan { kind: PlanKind::ReduceScatter { op }, send, recv })
     }
 }

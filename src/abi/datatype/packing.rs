@@ -10,13 +10,19 @@ use crate::mpi::{Basic, Datatype, Memory};
 ///
 /// # Safety
 /// The buffer at `start` has `size` bytes.
-unsafe fn packed_range(start: Address, size: i64, position: i64, bytes: usize) -> Outcome<Memory> {
+unsafe fn packed_range(
+    call: &Call<'_>,
+    start: Address,
+    size: i64,
+    position: i64,
+    bytes: usize,
+) -> Outcome<Memory> {
     let (size, position) = (count(size, "the buffer's size")?, count(position, "the position")?);
     if position.saturating_add(bytes) > size {
         return Class::Truncate
             .fail(format!("{bytes} bytes from position {position} do not fit a buffer of {size}"));
     }
-    start.offset(position as isize).memory(bytes, Datatype::predefined(Basic::Byte))
+    call.buffer(start.offset(position as isize), bytes, Datatype::predefined(Basic::Byte))
 }
 
 fn external_size(call: &Call<'_>, datarep: Text, n: i64, datatype: Handle) -> Outcome<usize> {
@@ -33,7 +39,7 @@ entries! {
     ) {
         let (comm, data, at) =
             (call.comm(comm)?, call.memory(buf, n, of)?, position.get_at(call, 0)?);
-        packed_range(packed, size, at, data.size())?.unpack(&data.packed());
+        packed_range(call, packed, size, at, data.size())?.unpack(&data.packed());
         comm.comm.process().charge_copy(data.size());
         position.set(call, at + data.size() as i64)
     }
@@ -44,7 +50,7 @@ entries! {
     ) {
         let (comm, data, at) =
             (call.comm(comm)?, call.memory(buf, n, of)?, position.get_at(call, 0)?);
-        data.unpack(&packed_range(packed, size, at, data.size())?.packed());
+        data.unpack(&packed_range(call, packed, size, at, data.size())?.packed());
         comm.comm.process().charge_copy(data.size());
         position.set(call, at + data.size() as i64)
     }
@@ -60,7 +66,7 @@ entries! {
         position: Ptr<i64>,
     ) {
         let (bytes, data) = (external_size(call, datarep, n, of)?, call.memory(buf, n, of)?);
-        let place = packed_range(packed, size, position.get()?, bytes)?;
+        let place = packed_range(call, packed, size, position.get()?, bytes)?;
         place.unpack(&data.datatype().to_external(data.count(), &data.packed())?);
         call.world().process().charge_copy(bytes);
         position.set(position.get()? + bytes as i64)
@@ -71,7 +77,7 @@ entries! {
         of: Handle,
     ) {
         let (bytes, data) = (external_size(call, datarep, n, of)?, call.memory(buf, n, of)?);
-        let place = packed_range(packed, size, position.get()?, bytes)?;
+        let place = packed_range(call, packed, size, position.get()?, bytes)?;
         data.unpack(&data.datatype().out_of_external(data.count(), &place.packed()));
         call.world().process().charge_copy(bytes);
         position.set(position.get()? + bytes as i64)

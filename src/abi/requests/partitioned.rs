@@ -9,7 +9,7 @@ use crate::abi::handles::{Handle, Kind};
 use crate::abi::point_to_point::{plain_tag, rank_or_null};
 use crate::abi::pointers::{Address, Ptr, count};
 use crate::abi::status::Status;
-use crate::mpi::{PartitionedReceive, PartitionedSend, RawRequest};
+use crate::mpi::{PartitionedReceive, PartitionedSend, Partitions, RawRequest};
 
 pub(super) struct Partitioned {
     partitions: usize,
@@ -88,19 +88,24 @@ impl Call<'_> {
         let (comm, _hints) = (self.comm(comm)?, self.info(info)?);
         let partitions = count(partitions, "the number of partitions")?;
         let total = (count(each, "the count")? as i64).saturating_mul(partitions as i64);
-        let memory = self.memory(start, total, datatype)?;
+        let whole = self.memory(start, total, datatype)?;
+        let step = (each as isize).wrapping_mul(self.committed(datatype)?.extent());
+        let part = |index| self.memory(start.offset(step.wrapping_mul(index)), each, datatype);
+        let listed = start.is_section().then(|| (0..partitions as isize).map(part).collect());
+        let buffer = Partitions { whole, count: partitions, listed: listed.transpose()? };
         let (peer, tag) =
             (rank_or_null(peer, comm.comm.peers().size(), Kind::Comm)?, plain_tag(tag)?);
         result.check()?;
         let (on, pairings) = (&comm.comm, &comm.pairings);
-        let side = match sends {
-            true => Side::Send(
-                peer.map(|to| PartitionedSend::new(on, pairings, (to, tag), memory, partitions)),
-            ),
-            false => Side::Receive(peer.map(|from| {
-                Rc::new(PartitionedReceive::new(on, pairings, (from, tag), memory, partitions))
-            })),
-        };
+        let side =
+            match sends {
+                true => {
+                    Side::Send(peer.map(|to| PartitionedSend::new(on, pairings, (to, tag), buffer)))
+                }
+                false => Side::Receive(peer.map(|from| {
+                    Rc::new(PartitionedReceive::new(on, pairings, (from, tag), buffer))
+                })),
+            };
         let request = Request::with_starter(comm, Box::new(Partitioned { partitions, side }));
         request.origin.set(Origin::Partitioned);
         self.issue(request, result)

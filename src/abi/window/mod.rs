@@ -76,6 +76,14 @@ fn checked_size(memory: Flavor, size: isize) -> Outcome<usize> {
     Ok(size as usize)
 }
 
+/// The memory of a window, or of a part that is attached to one. MPI 4.1, section 12.2.1.
+fn contiguous(base: Address) -> Outcome<Flavor> {
+    match base.is_section() {
+        true => Class::Base.fail("the array section has gaps; pass a contiguous array"),
+        false => Ok(Flavor::Created(base.value())),
+    }
+}
+
 impl Call<'_> {
     /// Looks up a window, which gets the call's errors.
     fn window(&self, handle: Handle) -> Outcome<Rc<Window>> {
@@ -161,7 +169,8 @@ entries! {
     fn MPI_Win_create(
         call, base: Address, size: isize, unit: i64, info: Handle, comm: Handle, win: Ptr<Handle>,
     ) {
-        call.make_window(Flavor::Created(base.value()), size, unit, [info, comm], win).map(drop)
+        call.comm(comm)?;
+        call.make_window(contiguous(base)?, size, unit, [info, comm], win).map(drop)
     }
 
     fn MPI_Win_allocate(
@@ -192,7 +201,7 @@ entries! {
 
     fn MPI_Win_attach(call, win: Handle, base: Address, size: isize) {
         let window = call.dynamic_window(win)?;
-        let size = checked_size(Flavor::Created(base.value()), size)?;
+        let size = checked_size(contiguous(base)?, size)?;
         // SAFETY: MPI obliges the program to keep the memory until it detaches it.
         let attached = unsafe { window.raw.attach(call.name, base.value(), size) };
         attached.map_err(|error| CallError::from(error).with_class(Class::RmaAttach))

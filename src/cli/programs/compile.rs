@@ -88,7 +88,11 @@ impl Args {
         // A command that is only shown may get more libraries later.
         let is_closed =
             has_input && query.is_none() && !args.iter().any(|it| may_name_a_library(it));
-        let link_flags = || match query {
+        let f08 = |flag: &str| -> Result<Option<OsString>> {
+            let folder = language.f08_folder(query.is_none().then_some(&args))?;
+            Ok(folder.map(|folder| [flag.as_ref(), folder.as_os_str()].into_iter().collect()))
+        };
+        let mpi_flags = || match query {
             _ if has("-shared") => language.library_flags(),
             Some(Query::LinkFlags | Query::Values(_)) => language.executable_flags(&current_exe()?),
             _ if is_closed && language == Language::C => {
@@ -96,12 +100,18 @@ impl Args {
             }
             _ => language.for_linker(language.program_flags(&current_exe()?)?, &args),
         };
+        let link_flags = || -> Result<Vec<OsString>> {
+            let f08 = f08("-L")?.map(|folder| vec![folder, "-lmidplane_f08".into()]);
+            Ok([f08.unwrap_or_default(), mpi_flags()?].concat())
+        };
 
         let compile_flags = || -> Result<Vec<OsString>> {
             let is_counted = env::var_os("MIDPLANE_COUNTERS").is_none_or(|it| it != "0");
             let counting =
                 is_counted.then(|| language.counting_flags(&current_exe()?)).transpose()?;
-            Ok([language.compile_flags()?, counting.unwrap_or_default()].concat())
+            let f08 =
+                if language == Language::Fortran { Vec::from_iter(f08("-I")?) } else { vec![] };
+            Ok([language.compile_flags()?, f08, counting.unwrap_or_default()].concat())
         };
 
         let mut words = vec![language.compiler()?.into_os_string()];
@@ -110,7 +120,7 @@ impl Args {
             Some(Query::CompileFlags) => return Ok(line(&compile_flags()?)),
             Some(Query::LinkFlags) => return Ok(line(&link_flags()?)),
             Some(Query::Values(flag)) => {
-                let flags = [language.compile_flags()?, link_flags()?].concat();
+                let flags = [compile_flags()?, link_flags()?].concat();
                 let values =
                     flags.iter().filter_map(|it| Some(it.to_str()?.strip_prefix(flag)?.into()));
                 return Ok(line(&values.collect::<Vec<_>>()));
@@ -146,7 +156,7 @@ fn last_flags(args: &[OsString]) -> impl Iterator<Item = OsString> {
     let start = "-Wl,-u,midplane_start_1";
     // If no library of the user's can call them, unused stubs are left out.
     let is_closed = !args.iter().any(|word| may_name_a_library(word));
-    let hide = is_closed.then_some("-Wl,--exclude-libs,libmidplane_mpi.a");
+    let hide = is_closed.then_some("-Wl,--exclude-libs,libmidplane_mpi.a:libmidplane_f08.a");
     [start].into_iter().chain(hide).map(OsString::from)
 }
 

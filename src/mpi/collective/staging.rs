@@ -53,9 +53,9 @@ impl BlockBuffer {
         Self { blocks: Blocks::equal(all.size() / blocks.max(1)), parts: Parts::One(all) }
     }
 
-    /// `all`, as blocks with these `counts` of its datatype.
-    pub(crate) fn divided(all: Memory, counts: &[usize]) -> Self {
-        let blocks = Blocks::listed(counts.iter().map(|count| count * all.datatype().size()));
+    /// `all`, as blocks with these `counts` of values of that `size`.
+    pub(crate) fn divided(all: Memory, counts: &[usize], size: usize) -> Self {
+        let blocks = Blocks::listed(counts.iter().map(|count| count * size));
         Self { parts: Parts::One(all), blocks }
     }
 

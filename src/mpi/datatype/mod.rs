@@ -8,6 +8,8 @@ mod build;
 mod cost;
 mod external;
 mod memory;
+#[cfg(feature = "cli")]
+mod section;
 mod signature;
 mod typed;
 mod walk;
@@ -21,6 +23,8 @@ pub(crate) use basic::{Basic, Family};
 pub(crate) use memory::Memory;
 #[cfg(feature = "cli")]
 pub(super) use memory::MemoryList;
+#[cfg(feature = "cli")]
+pub(crate) use section::Section;
 
 use crate::protocol::ElementType;
 

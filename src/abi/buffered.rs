@@ -26,12 +26,13 @@ impl Attached {
         self.buffer.get().is_some()
     }
 
-    pub(super) fn attach(&self, start: Address, size: i64) -> Outcome {
+    pub(super) fn attach(&self, call: &Call<'_>, start: Address, size: i64) -> Outcome {
         if self.is_present() {
             return Class::Buffer.fail("a buffer is attached already; detach it first");
         }
         let automatic = start.value() == AUTOMATIC;
         let size = if automatic { 0 } else { count(size, "the size")? };
+        call.lease_bytes((start.value(), size), "buffer")?;
         self.buffer.set(Some((start.value(), size)));
         self.space.replace(BufferSpace::new(if automatic { usize::MAX } else { size }));
         Ok(())
@@ -58,7 +59,7 @@ impl Attached {
 
 entries! {
     fn MPI_Buffer_attach(call, start: Address, size: i64) {
-        call.rank.attached.attach(start, size)
+        call.rank.attached.attach(call, start, size)
     }
 
     fn MPI_Buffer_detach(call, start: Ptr<usize>, size: Wide) {
@@ -74,7 +75,7 @@ entries! {
     }
 
     fn MPI_Comm_attach_buffer(call, comm: Handle, start: Address, size: i64) {
-        call.comm(comm)?.attached.attach(start, size)
+        call.comm(comm)?.attached.attach(call, start, size)
     }
 
     fn MPI_Comm_detach_buffer(call, comm: Handle, start: Ptr<usize>, size: Wide) {

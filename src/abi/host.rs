@@ -2,6 +2,7 @@
 
 use std::any::Any;
 
+use super::MemoryMap;
 use crate::error::Error;
 use crate::observe::Site;
 
@@ -40,6 +41,12 @@ pub(crate) trait Host {
 
     /// The rank's own heap, unless it shares the C library's.
     fn heap(&self) -> Option<&dyn RankHeap>;
+
+    /// What is known of the rank's variables and blocks. Without it, a checked run does not compare
+    /// buffers with them.
+    fn memory_map(&self) -> Option<&dyn MemoryMap> {
+        None
+    }
 }
 
 /// Where a rank's `malloc` gets its memory.

@@ -33,6 +33,7 @@ mod handles;
 mod host;
 mod info;
 mod leaks;
+mod memory_map;
 mod op;
 mod point_to_point;
 mod pointers;
@@ -53,6 +54,9 @@ use rustc_hash::FxHashMap;
 
 use call::Entry;
 pub(crate) use host::{Ending, Host, RankHeap};
+pub(crate) use memory_map::{
+    Class, Declaration, Form, Lifetime, MemoryMap, Object, ObjectKind, Type,
+};
 pub(crate) use rank::Rank;
 
 const MODULES: &[&[Entry]] = &[

@@ -107,6 +107,7 @@ entries! {
         if operand == result && first.size() > 0 {
             return Class::Buffer.fail("the two buffers are the same memory; copy one first");
         }
+        call.inspect_copy(&first, &second)?;
         call.reduction(op, of)?.apply(&first, &second);
         Ok(())
     }

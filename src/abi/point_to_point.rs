@@ -105,13 +105,13 @@ impl Transfer {
             Direction::Send(Some(to), tag, SendMode::Buffered) => self.buffer(call, to, tag)?,
             Direction::Send(Some(to), tag, mode) => {
                 if mode != SendMode::Replace {
-                    call.claim(std::slice::from_ref(memory), false);
+                    call.claim(memory, false)?;
                 }
                 let envelope = comm.envelope(call.name, to, tag)?;
                 comm.start_send(envelope, SendBuffer::memory(memory), to, mode)?
             }
             Direction::Receive(Some((from, tag))) => {
-                call.claim(std::slice::from_ref(memory), true);
+                call.claim(memory, true)?;
                 let pattern = comm.pattern(call.name, from, tag)?;
                 comm.post_receive(pattern, RecvBuffer::memory(memory.clone()))
             }
@@ -123,7 +123,7 @@ impl Transfer {
     /// of the process (MPI 4.1, section 3.6). For the program it is then complete.
     #[inline(never)]
     fn buffer(&self, call: &Call<'_>, to: usize, tag: i32) -> Outcome<RawRequest<'static>> {
-        call.claim(std::slice::from_ref(&self.memory), false);
+        call.claim(&self.memory, false)?;
         let session = call.rank.sessions.find(self.comm.session);
         let nearer = [Some(&self.comm.attached), session.as_ref().map(|it| &it.attached)];
         let attached = nearer.into_iter().flatten().find(|it| it.is_present());
@@ -271,7 +271,7 @@ impl Call<'_> {
             return self.conclude(request.of_message(true), end);
         };
         self.use_handler(comm.handle.get(), comm.handler.get());
-        self.claim(std::slice::from_ref(&buffer), true);
+        self.claim(&buffer, true)?;
         receive.set_buffer(buffer);
         self.conclude(Request::new(Some(comm), receive).of_message(false), end)
     }

@@ -174,7 +174,7 @@ entries! {
 
     // MPI 4.1, section 3.6.
     fn MPI_Session_attach_buffer(call, session: Handle, start: Address, size: i64) {
-        call.session(session)?.attached.attach(start, size)
+        call.session(session)?.attached.attach(call, start, size)
     }
 
     fn MPI_Session_detach_buffer(call, session: Handle, start: Ptr<usize>, size: Wide) {

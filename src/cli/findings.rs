@@ -15,7 +15,7 @@ pub fn show(findings: &[midplane::Finding], failure: Option<&Error>) {
     if matches!(failure, Some(Error::Deadlock { .. })) {
         return;
     }
-    for finding in findings {
+    for finding in findings.iter().filter(|it| it.is_shown()) {
         output::note(format_args!("{}: {finding}", severity(finding)));
     }
     if let (None, Ok(mut errors)) = (failure, ERRORS.lock()) {

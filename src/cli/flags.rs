@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::FalseyValueParser;
 use midplane::profile::Ranks;
 use midplane::{
-    Carrier, Comm, Duration, Fault, Findings, Machine, Map, NetworkMode, Options, Result, Run,
-    Schedule, parse_bytes,
+    Carrier, Comm, Duration, Fault, FindingKind, Findings, Machine, Map, NetworkMode, Options,
+    Result, Run, Schedule, parse_bytes,
 };
 use serde::Serialize;
 
@@ -62,6 +62,10 @@ pub struct Flags {
     /// Make every check of the program, and fail if one finds an error
     #[arg(long, env = "MIDPLANE_CHECK", hide_env_values = true, value_parser = FalseyValueParser::new())]
     pub check: bool,
+    /// Leave these kinds of finding out, such as never_freed,buffer_type; may be repeated
+    #[arg(long, value_name = "KINDS", env = "MIDPLANE_IGNORE", hide_env_values = true)]
+    #[arg(value_parser = FindingKind::parse_ignored)]
+    ignore: Vec<Kinds>,
     /// Write a trace that Perfetto opens: calls, messages and the load on links
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
@@ -77,6 +81,9 @@ pub struct Flags {
     #[arg(skip)]
     pub outer: Outer,
 }
+
+/// The value of one `--ignore`. Without a name of its own, clap would take it for a list of values.
+type Kinds = Vec<FindingKind>;
 
 /// What a checked run prints with `--json` if it fails.
 #[derive(Serialize)]
@@ -183,6 +190,7 @@ impl Flags {
             value.map(|value| value.to_string())
         }
         let faults: Vec<String> = self.fault.iter().map(Fault::to_string).collect();
+        let ignored: Vec<&str> = self.ignore.iter().flatten().map(|kind| kind.name()).collect();
         let variables = [
             ("MIDPLANE_MACHINE", self.machine.clone()),
             ("MIDPLANE_MAP", text(self.map.as_ref())),
@@ -200,6 +208,7 @@ impl Flags {
             ("MIDPLANE_TRACE_RANKS", text(self.trace_ranks.as_ref())),
             ("MIDPLANE_REPORT", text(self.report.as_deref().map(Path::display))),
             ("MIDPLANE_CHECK", text(self.check.then_some(1))),
+            ("MIDPLANE_IGNORE", (!ignored.is_empty()).then(|| ignored.join(","))),
         ];
         variables.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
@@ -222,6 +231,7 @@ impl Flags {
         options = set(options, self.trace.clone(), Options::trace);
         options = set(options, self.trace_ranks.clone(), Options::trace_ranks);
         options = set(options, self.report.clone(), Options::report);
+        options = self.ignore.iter().flatten().copied().fold(options, Options::ignore);
         self.fault.iter().cloned().fold(options, Options::fault)
     }
 }

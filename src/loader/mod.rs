@@ -9,7 +9,7 @@
 //!
 //! [`instrument`] leaves places for counters in the program as it is compiled. In a counted run,
 //! [`counting`] uses them to give computation its time, with [`prices`] for library functions, and a
-//! [`heap`] for each rank.
+//! [`heap`] for each rank. In a checked run, a [`memory_map`] says what its buffers lie in.
 
 mod arena;
 mod cache;
@@ -26,6 +26,7 @@ mod instrument;
 mod jump;
 mod libraries;
 mod linker_kind;
+mod memory_map;
 mod object;
 mod prices;
 mod process;

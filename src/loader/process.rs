@@ -8,6 +8,7 @@ use std::mem;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::{self, with_exposed_provenance_mut as pointer};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,8 +21,9 @@ use super::crash::{self, Crash};
 use super::float::FloatState;
 use super::heap::{Heap, Heaps};
 use super::jump::{Callbacks, JmpBuf, LongJump};
+use super::memory_map::{RankMemory, Symbols};
 use super::services::Services;
-use crate::abi::{Ending, Host, Rank, RankHeap};
+use crate::abi::{Ending, Host, MemoryMap, Rank, RankHeap};
 use crate::error::{Error, Result};
 use crate::mpi::Comm;
 use crate::observe::Site;
@@ -44,9 +46,11 @@ pub(super) struct EntryPoints {
 /// What the ranks of one run share.
 pub(super) struct RunState<'a> {
     pub arena: Arena<'a>,
-    /// Only a counted or a folded run has them. In others the ranks share the C library's heap.
+    /// Only a counted, folded or checked run has them. In others the ranks share the C library's heap.
     pub heaps: Option<Heaps>,
     pub counting: Option<&'a Counting<'a>>,
+    /// Only a checked run has them.
+    pub symbols: Option<Arc<Symbols>>,
     pub console: &'a Console<'a>,
     pub entry_points: EntryPoints,
     pub argv: &'a [CString],
@@ -104,6 +108,8 @@ pub(super) struct RankProcess {
     picos: AtomicU64,
     ending: Cell<Option<Ending>>,
     crash: Cell<Option<Crash>>,
+    /// Only a checked run has it.
+    memory: Option<Box<RankMemory>>,
 }
 
 impl RunState<'_> {
@@ -118,7 +124,7 @@ impl RunState<'_> {
             unsafe { make_stack_executable(self.stack_size) };
         }
         // SAFETY: the caller has promised it.
-        let (process, mpi_state) = unsafe { self.prepare(world) };
+        let (process, mpi_state) = unsafe { self.prepare(world, (&raw const world).addr()) };
         // A program may write to its arguments, so each rank has a copy.
         let mut arguments: Vec<Vec<u8>> =
             self.argv.iter().map(|argument| argument.to_bytes_with_nul().into()).collect();
@@ -152,9 +158,9 @@ impl RunState<'_> {
     /// as the rank lives, so this and [`Self::conclude`] have their own.
     ///
     /// # Safety
-    /// As for [`Self::run_rank`].
+    /// As for [`Self::run_rank`], whose frame `top` is in.
     #[inline(never)]
-    unsafe fn prepare(&self, world: &Comm) -> (Rc<RankProcess>, Box<Rank>) {
+    unsafe fn prepare(&self, world: &Comm, top: usize) -> (Rc<RankProcess>, Box<Rank>) {
         let rank = world.rank();
         self.console.lookahead.get_or_init(|| world.lookahead());
         crash::install_handlers();
@@ -163,6 +169,12 @@ impl RunState<'_> {
         let counting = self.counting.map(|it| unsafe { &*ptr::from_ref(it).cast::<Counting>() });
         let meter =
             counting.zip(heap.clone()).map(|it| RankMeter::new(it.0, world, base, it.1).into());
+        let memory = self.symbols.clone().map(|symbols| {
+            // The frames above `top` have taken a little of the stack.
+            let stack = top - self.stack_size + (self.stack_size / 2).min(64 << 10)..top;
+            // SAFETY: both are this rank's, and only its own calls use the result.
+            Box::new(unsafe { RankMemory::new(symbols, base, stack, heap.clone()) })
+        });
         let process = Rc::new(RankProcess {
             run: ptr::from_ref(self).cast(),
             world,
@@ -181,6 +193,7 @@ impl RunState<'_> {
             picos: AtomicU64::new(0),
             ending: Cell::new(None),
             crash: Cell::new(None),
+            memory,
         });
         let mpi_state = Rank::new(world, process.clone());
         process.meter.iter().for_each(|meter| meter.keep_warm(world));
@@ -436,6 +449,10 @@ impl Host for RankProcess {
 
     fn heap(&self) -> Option<&dyn RankHeap> {
         self.heap.as_ref().map(|heap| heap as _)
+    }
+
+    fn memory_map(&self) -> Option<&dyn MemoryMap> {
+        self.memory.as_deref().map(|memory| memory as _)
     }
 
     fn rounds_to_nearest(&self) -> bool {

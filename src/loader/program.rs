@@ -17,6 +17,7 @@ use super::crash::ConsoleRegistration;
 use super::heap::{self, Heaps};
 use super::image::Image;
 use super::libraries::Libraries;
+use super::memory_map::Symbols;
 use super::object::{LoadError, Object};
 use super::process::{EntryPoints, RunState};
 use super::system::{StdoutRedirect, check_host, raise_file_limit};
@@ -65,6 +66,8 @@ const REBUILD: &str = "rebuild it with `midplane cc`, `midplane c++` or `midplan
 pub struct Program {
     path: PathBuf,
     image: Arc<Image>,
+    /// Those of the image's files.
+    paths: Vec<PathBuf>,
     sites: Arc<Sites>,
     entry_points: EntryPoints,
     thread_need: Option<ThreadNeed>,
@@ -105,6 +108,7 @@ impl Program {
         Ok(Self {
             argv: vec![c_string(path.as_os_str())],
             path: file,
+            paths: libraries.private.iter().map(|object| object.path.clone()).collect(),
             sites: Arc::new(Sites::of(&image)),
             thread_need: ThreadNeed::of(&libraries, &image),
             image,
@@ -187,7 +191,7 @@ impl Program {
         let count = || Counting::new(&self.image, &self.sites, machine.core());
         let counting = (compute == Compute::Counted).then(count).transpose()?;
         let has_openmp = counting.as_ref().is_some_and(Counting::has_openmp);
-        let has_heaps = counting.is_some() || options.folds_from.is_some();
+        let has_heaps = counting.is_some() || options.folds_from.is_some() || options.is_checked;
         let heaps = has_heaps.then(|| Heaps::new(ranks, has_openmp, options.folds_from));
         let heaps = heaps.transpose()?;
         let patches = match &counting {
@@ -215,6 +219,7 @@ impl Program {
             arena,
             heaps,
             counting: counting.as_ref(),
+            symbols: options.is_checked.then(|| Symbols::read(&self.image, &self.paths).into()),
             console,
             entry_points: self.entry_points,
             argv: &self.argv,

@@ -128,6 +128,12 @@ impl Process {
         self.is_checked
     }
 
+    /// Whether the user has left a kind of finding out.
+    #[cfg(feature = "cli")]
+    pub(crate) fn ignores(&self, kind: FindingKind) -> bool {
+        self.checks.notebook.ignores(kind)
+    }
+
     /// Records a finding about the call that the rank is in.
     pub(crate) fn note(&self, kind: FindingKind, text: impl Into<Text>) {
         let (call, at) = self.moment();

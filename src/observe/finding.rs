@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::error::{Error, Result};
 use crate::sim::Instant;
 
 /// What a [`Finding`] is about.
@@ -42,9 +43,52 @@ pub enum FindingKind {
     MemoryExceeded,
     /// A rank has changed its rounding, and MPI's own sums and products still round to nearest.
     RoundingIgnored,
+    /// A buffer or a window reaches beyond its variable or its block of the heap.
+    BufferOverrun,
+    /// A buffer's variable does not have the type that its datatype gives it.
+    BufferType,
+    /// The memory of a buffer or a window has been freed, or has gone out of scope.
+    BufferFreed,
+    /// A lock's epoch, or that of a start, lies within the epoch between two fences.
+    EpochsOverlap,
 }
 
 impl FindingKind {
+    /// The kinds that do not end a run, and so can be left out.
+    const IGNORABLE: [Self; 15] = [
+        Self::CollectiveMismatch,
+        Self::TypeMismatch,
+        Self::BufferChanged,
+        Self::BuffersOverlap,
+        Self::BufferOverrun,
+        Self::BufferType,
+        Self::BufferFreed,
+        Self::AccessConflict,
+        Self::OutsideEpoch,
+        Self::EpochsOverlap,
+        Self::NeverReceived,
+        Self::NeverCompleted,
+        Self::NeverFreed,
+        Self::MemoryExceeded,
+        Self::RoundingIgnored,
+    ];
+
+    /// Reads the [names](Self::name) of kinds to [ignore](crate::Options::ignore), with commas
+    /// between them.
+    ///
+    /// # Errors
+    /// If one is unknown, or is that of a failure.
+    pub fn parse_ignored(names: &str) -> Result<Vec<Self>> {
+        let parse = |name: &str| {
+            let known = Self::IGNORABLE.into_iter().find(|it| it.name() == name.replace('-', "_"));
+            known.ok_or_else(|| {
+                let all = Self::IGNORABLE.map(Self::name).join(", ");
+                Error::Config(format!("{name:?} is no finding that can be ignored; use {all}"))
+            })
+        };
+        names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(parse).collect()
+    }
+
     /// Its name in JSON, such as `never_freed`.
     pub fn name(self) -> &'static str {
         match self {
@@ -63,6 +107,10 @@ impl FindingKind {
             Self::NeverFreed => "never_freed",
             Self::MemoryExceeded => "memory_exceeded",
             Self::RoundingIgnored => "rounding_ignored",
+            Self::BufferOverrun => "buffer_overrun",
+            Self::BufferType => "buffer_type",
+            Self::BufferFreed => "buffer_freed",
+            Self::EpochsOverlap => "epochs_overlap",
         }
     }
 
@@ -91,6 +139,15 @@ pub struct Finding {
     pub at: Instant,
     /// What is wrong. A peer that goes with the rank reads like `rank+1`.
     pub text: String,
+}
+
+impl Finding {
+    /// Whether it is worth a line on the terminal. MPI allows a program to leave its handles, and
+    /// most do, so only a checked run shows those.
+    #[doc(hidden)]
+    pub fn is_shown(&self) -> bool {
+        self.is_error || self.kind != FindingKind::NeverFreed
+    }
 }
 
 impl fmt::Display for Finding {

@@ -68,15 +68,30 @@ pub(crate) struct Note {
 
 /// The notes of a run. Any thread may add one, and what is kept does not depend on their order.
 #[derive(Debug, Default)]
-pub(crate) struct Notebook(Mutex<BTreeMap<(WorldRank, FindingKind), OfOneKind>>);
+pub(crate) struct Notebook {
+    notes: Mutex<BTreeMap<(WorldRank, FindingKind), OfOneKind>>,
+    ignored: Vec<FindingKind>,
+}
 
 type OfOneKind = BTreeMap<(UserCall, Text), Instant>;
 
 impl Notebook {
+    /// It keeps no note of the `ignored` kinds.
+    pub(crate) fn new(ignored: &[FindingKind]) -> Self {
+        Self { notes: Mutex::default(), ignored: ignored.into() }
+    }
+
+    pub(crate) fn ignores(&self, kind: FindingKind) -> bool {
+        self.ignored.contains(&kind)
+    }
+
     /// A note that is there already keeps its earliest time.
     #[cold]
     pub(crate) fn add(&self, Note { kind, rank, call, at, text }: Note) {
-        let mut all = self.0.lock();
+        if self.ignores(kind) {
+            return;
+        }
+        let mut all = self.notes.lock();
         let notes = all.entry((rank, kind)).or_default();
         notes.entry((call, text)).and_modify(|first| *first = at.min(*first)).or_insert(at);
         if notes.len() > MOST_OF_A_KIND {
@@ -88,6 +103,6 @@ impl Notebook {
         let flatten = |((rank, kind), notes): (_, OfOneKind)| {
             notes.into_iter().map(move |((call, text), at)| Note { kind, rank, call, at, text })
         };
-        std::mem::take(&mut *self.0.lock()).into_iter().flat_map(flatten).collect()
+        std::mem::take(&mut *self.notes.lock()).into_iter().flat_map(flatten).collect()
     }
 }

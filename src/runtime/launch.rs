@@ -7,7 +7,7 @@ use super::{Options, Run};
 use crate::error::{Error, Result};
 use crate::machine::{Machine, parse_bytes};
 use crate::mpi::Comm;
-use crate::observe::{Compute, Findings};
+use crate::observe::{Compute, FindingKind, Findings};
 use crate::sim::Duration;
 
 /// What [`launch`] gives: the results of this process's ranks.
@@ -74,6 +74,7 @@ pub fn is_native() -> bool {
 /// | `MIDPLANE_BUFFER_LIMIT` | [`Options::buffer_limit`] | `1G` |
 /// | `MIDPLANE_FOLD_MEMORY` | [`Options::fold_memory`], which a Rust program refuses | off |
 /// | `MIDPLANE_CHECK` | [`Options::check`], `1` or `0` | `0` |
+/// | `MIDPLANE_IGNORE` | [`Options::ignore`], such as `never_freed,buffer_type` | none |
 /// | `MIDPLANE_PROGRESS` | [`Options::progress`], `1` or `0` | `0` |
 /// | `MIDPLANE_TRACE` | [`Options::trace`] | none |
 /// | `MIDPLANE_TRACE_RANKS` | [`Options::trace_ranks`], such as `0-7,64` | all |
@@ -111,7 +112,7 @@ pub fn launch<T: Send>(program: impl Fn(&Comm) -> Result<T> + Sync) -> Result<La
 fn report<T>(run: Result<T>, findings: &Findings) -> Result<T> {
     // A deadlock's message has them already.
     let mut findings = findings.take();
-    findings.retain(|_| !matches!(run, Err(Error::Deadlock { .. })));
+    findings.retain(|it| it.is_shown() && !matches!(run, Err(Error::Deadlock { .. })));
     for finding in &findings {
         let severity = if finding.is_error { "error" } else { "warning" };
         let _ = writeln!(std::io::stderr(), "{severity}: {finding}");
@@ -148,6 +149,9 @@ fn from_variables(defaults: Options) -> Result<Options> {
         ("MIDPLANE_COMPUTE", |options, text| Ok(options.compute(compute(text)?))),
         ("MIDPLANE_NETWORK", |options, text| Ok(options.network(text.parse()?))),
         ("MIDPLANE_CHECK", |options, text| Ok(options.check(switch(text)?))),
+        ("MIDPLANE_IGNORE", |options, text| {
+            Ok(FindingKind::parse_ignored(text)?.into_iter().fold(options, Options::ignore))
+        }),
         ("MIDPLANE_PROGRESS", |options, text| Ok(options.progress(switch(text)?))),
         ("MIDPLANE_SCHEDULE", |options, text| Ok(options.schedule(text.parse()?))),
         ("MIDPLANE_JOURNAL", |options, text| Ok(options.journal(text))),

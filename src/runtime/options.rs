@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::machine::{Machine, Map};
 use crate::mpi::{Algorithm, Collective, Presets, UserAlgorithm};
 use crate::network::{Layout, NetworkMode};
-use crate::observe::{Compute, Findings, Watch};
+use crate::observe::{Compute, FindingKind, Findings, Watch};
 use crate::protocol::{Journal, Schedule, Sink};
 use crate::sim::{Duration, Instant};
 use crate::tools::profile::{OutputFiles, Ranks};
@@ -100,6 +100,7 @@ pub struct Options {
     pub(super) map: Option<Map>,
     pub(super) record_traffic: bool,
     pub(crate) is_checked: bool,
+    pub(super) ignored: Vec<FindingKind>,
     pub(super) findings: Option<Findings>,
     /// The file of a C or Fortran program, whose debug information has the lines of its calls.
     pub(crate) program_file: Option<PathBuf>,
@@ -135,6 +136,7 @@ impl Default for Options {
             map: None,
             record_traffic: false,
             is_checked: false,
+            ignored: Vec::new(),
             findings: None,
             program_file: None,
             schedule: Schedule::default(),
@@ -279,6 +281,13 @@ impl Options {
     /// see [`Run::findings`](crate::Run::findings). It changes no time and no digest. Default: off.
     pub fn check(self, is_checked: bool) -> Self {
         Self { is_checked, ..self }
+    }
+
+    /// Leaves a kind of finding out, such as [`FindingKind::NeverFreed`]. Those that explain a
+    /// deadlock or a failed call always stay. Default: none is left out.
+    pub fn ignore(mut self, kind: FindingKind) -> Self {
+        self.ignored.extend((!kind.is_failure()).then_some(kind));
+        self
     }
 
     /// Where to put the run's findings, so that those of a failed run can be read too.

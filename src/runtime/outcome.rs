@@ -88,6 +88,9 @@ impl<T> Run<T> {
     /// Adds a finding that was made after the run, which had these options.
     #[cfg(feature = "cli")]
     pub(crate) fn add_finding(&mut self, finding: Finding, options: &super::Options) {
+        if options.ignored.contains(&finding.kind) {
+            return;
+        }
         options.findings.iter().for_each(|findings| findings.add(std::slice::from_ref(&finding)));
         self.summary.findings.push(finding);
     }

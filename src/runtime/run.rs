@@ -95,7 +95,7 @@ impl Machine {
         if options.record_traffic {
             event_loop.observe(|_| TrafficCounter::default());
         }
-        let diagnosis = Diagnosis::new(options.is_checked);
+        let diagnosis = Diagnosis::new(options.is_checked, &options.ignored);
         if options.is_checked {
             event_loop.observe(|_| CallSites::default());
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::foreign::{self, Built};
 
-/// Each mistake of `mistakes.c`: its kind, whether an unchecked run finds it, and what is said.
+/// Each mistake of `mistakes.c`: its kind, whether an unchecked run shows it, and what is said.
 const MISTAKES: [(&str, &str, bool, &str); 11] = [
     ("tag", "near_miss", true, "a message from rank 0 waits with tag 7, not 8"),
     ("argument", "failed_call", true, "the root cannot be 2"),
@@ -16,7 +16,7 @@ const MISTAKES: [(&str, &str, bool, &str); 11] = [
     ("overlap", "buffers_overlap", false, "overlaps the receive buffer of MPI_Irecv"),
     ("waiting", "never_completed", true, "its request was never completed"),
     ("stray", "never_received", true, "rank 1 never received its message with tag 3"),
-    ("leaks", "never_freed", true, "was never freed"),
+    ("leaks", "never_freed", false, "was never freed"),
 ];
 
 fn checked(program: &Built, args: &[&str]) -> (i32, Value) {
@@ -52,6 +52,26 @@ fn each_mistake_is_an_error_at_its_line_and_its_correction_is_none() {
         let (status, report) = checked(&program, &[name, "corrected"]);
         assert_eq!((status, &report["findings"]), (0, &Value::Array(Vec::new())), "{name}");
     }
+}
+
+#[test]
+fn a_kind_of_finding_can_be_left_out_and_the_others_stay() {
+    let Some(program) = foreign::build("mistakes.c") else { return };
+    let run =
+        |flags: &str, name| program.run_with(&format!("--machine bgl:2x1x1 {flags}"), &[name]);
+    let clean = foreign::Ran { status: 0, stdout: String::new(), stderr: String::new() };
+    assert_eq!(run("--check --ignore type_mismatch,never_freed", "leaks"), clean);
+    assert_eq!(run("--ignore never_freed --ignore never_received", "stray"), clean);
+    assert_eq!(run("--check --ignore never_freed", "stray").status, 1);
+    let mut by_variable = program.command("--machine bgl:2x1x1 --check", &["leaks"]);
+    assert_eq!(foreign::Ran::of(by_variable.env("MIDPLANE_IGNORE", "never_freed")), clean);
+    for name in ["leak", "deadlock"] {
+        let ran = run(&format!("--ignore {name}"), "leaks");
+        assert!(ran.status == 2 && ran.stderr.contains("never_freed"), "{ran:?}");
+    }
+    // An ordinary run keeps its leaks for the JSON.
+    let ran = run("--json", "leaks");
+    assert!(ran.stderr.is_empty() && ran.stdout.contains("never_freed"), "{ran:?}");
 }
 
 #[test]

@@ -62,6 +62,8 @@ const UNSAFE: &[&str] = &[
     "loader/jump.rs",
     "loader/prices/routine.rs",
     "loader/prices/tests.rs",
+    "loader/memory_map/mod.rs",
+    "loader/memory_map/stack.rs",
     "loader/process.rs",
     "loader/program.rs",
     "loader/services.rs",

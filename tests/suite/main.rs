@@ -6,6 +6,8 @@ mod allocations;
 mod bench;
 mod buffer_limit;
 #[cfg(feature = "cli")]
+mod c_buffers;
+#[cfg(feature = "cli")]
 mod c_collectives;
 #[cfg(feature = "cli")]
 mod c_diagnosis;
@@ -85,6 +87,7 @@ mod stencil;
 mod support;
 #[cfg(feature = "cli")]
 mod toolchains;
+#[cfg(feature = "cli")]
 mod tools;
 mod topologies;
 mod trace;

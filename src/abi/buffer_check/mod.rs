@@ -3,8 +3,9 @@
 //!
 //! The library never writes to a send buffer, so that is compared once, at the end. It writes to
 //! a receive buffer only while the rank is in a call or waits for its turn, so that is compared
-//! from each call's return to the next call.
+//! from each call's return to the next call. [`objects`] compares a buffer with its variable.
 
+mod objects;
 mod spans;
 
 use std::cell::{Cell, RefCell};
@@ -12,10 +13,13 @@ use std::collections::BTreeSet;
 use std::hash::Hasher;
 use std::ops::{ControlFlow, Range};
 
+use objects::ComparedPointers;
+pub(super) use objects::Lease;
 use rustc_hash::{FxHashMap, FxHasher};
 use spans::Spans;
 
 use super::call::Call;
+use super::error::Outcome;
 use super::requests::Request;
 use crate::mpi::{Comm, Memory, Moment, Plan};
 use crate::observe::{FindingKind, Text};
@@ -35,6 +39,7 @@ pub(super) struct BufferChecker {
     claims: RefCell<Claims>,
     /// The rank's turn when it last returned from a call.
     turn: Cell<Instant>,
+    pointers: ComparedPointers,
 }
 
 /// The claims of a rank, which are numbered in the order of their making.
@@ -86,6 +91,7 @@ struct Claim {
     span: Range<usize>,
     /// The hash of its contents when it was last known to be right.
     hash: u64,
+    lease: Option<Lease>,
 }
 
 impl Claim {
@@ -105,13 +111,10 @@ impl Claim {
         hasher.finish()
     }
 
-    fn side(&self) -> &'static str {
-        if self.writes { "receive" } else { "send" }
-    }
-
     fn check(&self, world: &Comm) {
         if self.fingerprint() != self.hash {
-            let words = format!("its {} buffer was written to in flight, before ", self.side());
+            let words =
+                format!("its {} was written to in flight, before ", buffer_name(self.writes));
             let text = Text::from(words).call(world.process().moment().0);
             world.process().note_of(self.made, FindingKind::BufferChanged, text);
         }
@@ -152,11 +155,16 @@ impl BufferChecker {
     }
 
     #[cold]
-    fn end(&self, request: &Request, world: &Comm) {
+    fn end(&self, request: &Request, call: &Call<'_>) {
         let mut claims = self.claims.borrow_mut();
         let numbers = claims.owned.remove(&identity(request)).unwrap_or_default();
-        let ended = numbers.into_iter().filter_map(|number| claims.remove(number));
-        ended.filter(|claim| !claim.writes).for_each(|claim| claim.check(world));
+        for claim in numbers.into_iter().filter_map(|number| claims.remove(number)) {
+            let is_lost =
+                claim.lease.as_ref().is_some_and(|it| call.has_lost(it, buffer_name(claim.writes)));
+            if !is_lost && !claim.writes {
+                claim.check(call.world());
+            }
+        }
     }
 
     /// After `MPI_Finalize` the program may free any buffer.
@@ -165,31 +173,53 @@ impl BufferChecker {
     }
 }
 
+fn buffer_name(writes: bool) -> &'static str {
+    if writes { "receive buffer" } else { "send buffer" }
+}
+
 fn identity(request: &Request) -> usize {
     std::ptr::from_ref(request).addr()
 }
 
 impl Call<'_> {
-    /// Notes that the call starts an operation that reads `parts`, or one that `writes` them.
+    /// Notes that the call starts an operation that reads a buffer, or one that `writes` it.
     #[inline]
-    pub(super) fn claim(&self, parts: &[Memory], writes: bool) {
-        if self.rank.is_checked {
-            self.add_claim(parts, writes, false);
-        }
+    pub(super) fn claim(&self, buffer: &Memory, writes: bool) -> Outcome {
+        if self.rank.is_checked { self.claim_whole(buffer, writes) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn claim_whole(&self, buffer: &Memory, writes: bool) -> Outcome {
+        let lease = self.lease(buffer, writes)?;
+        self.add_claim(std::slice::from_ref(buffer), lease, writes, false);
+        Ok(())
     }
 
     /// Notes the buffers of a collective that the call starts.
     #[inline]
-    pub(super) fn claim_for(&self, plan: &Plan) {
-        if self.rank.is_checked {
-            let [reads, writes] = plan.buffers();
-            self.add_claim(&writes, true, false);
-            self.add_claim(&reads, false, true);
+    pub(super) fn claim_for(&self, plan: &Plan) -> Outcome {
+        if self.rank.is_checked { self.claim_both(plan) } else { Ok(()) }
+    }
+
+    /// A buffer whose blocks were given one by one has been [inspected](Self::inspect_blocks).
+    #[cold]
+    fn claim_both(&self, plan: &Plan) -> Outcome {
+        let [read, written] = plan.buffers();
+        for (buffer, parts, writes) in [(&plan.recv, written, true), (&plan.send, read, false)] {
+            let lease = buffer.whole().map(|whole| self.lease(whole, writes)).transpose()?;
+            self.add_claim(&parts, lease.flatten(), writes, !writes);
         }
+        Ok(())
     }
 
     #[cold]
-    fn add_claim(&self, parts: &[Memory], writes: bool, may_be_in_place: bool) {
+    fn add_claim(
+        &self,
+        parts: &[Memory],
+        lease: Option<Lease>,
+        writes: bool,
+        may_be_in_place: bool,
+    ) {
         let parts: Vec<Memory> = parts.iter().filter(|part| part.size() > 0).cloned().collect();
         let mut pieces = Vec::new();
         for part in &parts {
@@ -209,7 +239,8 @@ impl Call<'_> {
         }
         let around = |a: Range<usize>, b: Range<usize>| a.start..a.end.max(b.end);
         let Some(span) = addresses.iter().reduce(around) else { return };
-        let claim = Claim { made: process.moment(), writes, parts, addresses, span, hash: 0 };
+        let claim =
+            Claim { made: process.moment(), writes, parts, addresses, span, hash: 0, lease };
         let mut claims = self.rank.buffer_checker.claims.borrow_mut();
         if let Some(number) = claims.clash(&claim) {
             let other = &claims.all[&number];
@@ -217,8 +248,8 @@ impl Call<'_> {
                 true if may_be_in_place => return,
                 true => Text::from("its send and receive buffers overlap"),
                 false => {
-                    let (own, theirs) = (claim.side(), other.side());
-                    let words = format!("its {own} buffer overlaps the {theirs} buffer of ");
+                    let (own, theirs) = (buffer_name(claim.writes), buffer_name(other.writes));
+                    let words = format!("its {own} overlaps the {theirs} of ");
                     Text::from(words).call(other.made.0).words(", which is under way")
                 }
             };
@@ -239,7 +270,7 @@ impl Call<'_> {
     #[inline]
     pub(super) fn end_claims_of(&self, request: &Request) {
         if self.rank.is_checked {
-            self.rank.buffer_checker.end(request, self.world());
+            self.rank.buffer_checker.end(request, self);
         }
     }
 }

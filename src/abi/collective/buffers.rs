@@ -80,6 +80,9 @@ impl Buffer {
                 parts.push((index, self.block(on, index)?));
             }
         }
+        if on.call.rank.is_checked {
+            on.call.inspect_blocks(&parts, !matches!(self.1, Layout::Displaced(..)))?;
+        }
         Ok(BlockBuffer::listed(blocks, parts))
     }
 }

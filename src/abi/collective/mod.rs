@@ -104,14 +104,14 @@ impl<'a> OnComm<'a> {
 
     #[inline]
     fn run(&self, plan: &mut Plan) -> Outcome {
-        self.call.claim_for(plan);
+        self.call.claim_for(plan)?;
         Ok(plan.run(&self.comm.comm, self.call.name)?)
     }
 
     /// MPI 4.1, section 6.12.
     fn start(&self, plan: Plan, request: Ptr<Handle>) -> Outcome {
         request.check()?;
-        self.call.claim_for(&plan);
+        self.call.claim_for(&plan)?;
         let started = plan.start(&self.comm.comm, self.call.name, None);
         self.call.issue(Request::new(Some(self.comm.clone()), started), request)
     }
@@ -122,7 +122,7 @@ impl<'a> OnComm<'a> {
         let (comm, name) = (self.comm.comm.clone(), self.call.name);
         let sequence = plan.persist(&comm, name);
         let start = move |call: &Call<'_>| {
-            call.claim_for(&plan);
+            call.claim_for(&plan)?;
             Ok(plan.clone().start(&comm, name, Some(sequence.clone())))
         };
         self.call.issue(Request::persistent(self.comm.clone(), start), request)

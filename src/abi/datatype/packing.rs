@@ -39,7 +39,9 @@ entries! {
     ) {
         let (comm, data, at) =
             (call.comm(comm)?, call.memory(buf, n, of)?, position.get_at(call, 0)?);
-        packed_range(call, packed, size, at, data.size())?.unpack(&data.packed());
+        let place = packed_range(call, packed, size, at, data.size())?;
+        call.inspect_copy(&data, &place)?;
+        place.unpack(&data.packed());
         comm.comm.process().charge_copy(data.size());
         position.set(call, at + data.size() as i64)
     }
@@ -50,7 +52,9 @@ entries! {
     ) {
         let (comm, data, at) =
             (call.comm(comm)?, call.memory(buf, n, of)?, position.get_at(call, 0)?);
-        data.unpack(&packed_range(call, packed, size, at, data.size())?.packed());
+        let place = packed_range(call, packed, size, at, data.size())?;
+        call.inspect_copy(&place, &data)?;
+        data.unpack(&place.packed());
         comm.comm.process().charge_copy(data.size());
         position.set(call, at + data.size() as i64)
     }
@@ -67,6 +71,7 @@ entries! {
     ) {
         let (bytes, data) = (external_size(call, datarep, n, of)?, call.memory(buf, n, of)?);
         let place = packed_range(call, packed, size, position.get()?, bytes)?;
+        call.inspect_copy(&data, &place)?;
         place.unpack(&data.datatype().to_external(data.count(), &data.packed())?);
         call.world().process().charge_copy(bytes);
         position.set(position.get()? + bytes as i64)
@@ -78,6 +83,7 @@ entries! {
     ) {
         let (bytes, data) = (external_size(call, datarep, n, of)?, call.memory(buf, n, of)?);
         let place = packed_range(call, packed, size, position.get()?, bytes)?;
+        call.inspect_copy(&place, &data)?;
         data.unpack(&data.datatype().out_of_external(data.count(), &place.packed()));
         call.world().process().charge_copy(bytes);
         position.set(position.get()? + bytes as i64)

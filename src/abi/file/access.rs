@@ -44,6 +44,7 @@ impl Call<'_> {
             file.inner.comm.declare(self.name, CallSignature::default);
         }
         let writes = self.name.contains("write");
+        self.inspect(&memory, !writes)?;
         let started = file.inner.transfer(self.name, position, memory, writes)?;
         match end {
             Some(end) => self.conclude(Request::new(None, started), end),

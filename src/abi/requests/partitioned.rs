@@ -44,7 +44,7 @@ impl Starter for Partitioned {
             // Its request is replaced when the last partition is ready.
             Side::Send(Some(send)) => send.start()?,
             Side::Receive(Some(receive)) => {
-                call.claim(std::slice::from_ref(receive.memory()), true);
+                call.claim(receive.memory(), true)?;
                 return Ok(receive.start(call.name));
             }
             Side::Send(None) | Side::Receive(None) => {}
@@ -124,7 +124,7 @@ impl Call<'_> {
         let partitions = given.map(|it| all.check_partition(it)).collect::<Outcome<Vec<_>>>()?;
         let Some(send) = send else { return Ok(()) };
         for partition in partitions {
-            self.claim(&[send.mark_ready(self.name, partition)?], false);
+            self.claim(&send.mark_ready(self.name, partition)?, false)?;
             self.hand_claims_to(&request);
             if !send.has_unready() {
                 request.raw.replace(send.completion(self.name));

@@ -64,6 +64,8 @@ impl Call<'_> {
                         .chain(&result)
                         .try_for_each(|own| check_same_type(own, &datatype))?;
                 }
+                data.iter().try_for_each(|data| self.inspect(data, false))?;
+                result.iter().try_for_each(|result| self.inspect(result, true))?;
                 let transfer =
                     Transfer { target, displacement, count, datatype, effect, data, result };
                 window.raw.transfer(self.name, transfer, request.is_some()).map_err(window_error)?

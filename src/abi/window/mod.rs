@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::attributes::Attributes;
+use super::buffer_check::Lease;
 use super::call::{Call, entries};
 use super::communicator::Name;
 use super::constants::constant;
@@ -51,6 +52,8 @@ pub(super) struct Window {
     predefined: [Cell<isize>; 5],
     /// Its memory, if `MPI_Win_allocate` has taken that from the rank's own heap.
     block: Option<usize>,
+    /// In a checked run, the program's object that its memory lies in, until that is found gone.
+    lease: RefCell<Option<Box<Lease>>>,
 }
 
 /// Gives a window's error its class (MPI 4.1, section 12.6.2). The entries have checked the counts
@@ -89,7 +92,15 @@ impl Call<'_> {
     fn window(&self, handle: Handle) -> Outcome<Rc<Window>> {
         let window = self.rank.windows.get(handle)?;
         self.use_handler(handle, window.handler.get());
+        if self.rank.is_checked {
+            self.check_memory_of(&window);
+        }
         Ok(window)
+    }
+
+    #[cold]
+    fn check_memory_of(&self, window: &Window) {
+        window.lease.borrow_mut().take_if(|lease| self.has_lost(lease, "memory"));
     }
 
     /// Gives the base of the rank's part.
@@ -112,6 +123,10 @@ impl Call<'_> {
         } else if comm.comm.is_inter() {
             return Class::Comm.fail("a window needs an intracommunicator; merge this one first");
         }
+        let lease = match flavor {
+            Flavor::Created(base) => self.lease_bytes((base, size), "memory")?,
+            _ => None,
+        };
         let heap = self.rank.host.heap().filter(|_| flavor == Flavor::Allocated);
         let block =
             heap.map(|heap| heap.allocate(size, 1, true).map_or_else(|| no_memory(size), Ok));
@@ -135,6 +150,7 @@ impl Call<'_> {
         let (handler, info) = (Cell::new(Handler::Fatal), RefCell::new(info));
         let (name, attributes) = Default::default();
         let window = Window {
+            lease: RefCell::new(lease.map(Box::new)),
             raw,
             created,
             session: comm.session,
@@ -202,6 +218,7 @@ entries! {
     fn MPI_Win_attach(call, win: Handle, base: Address, size: isize) {
         let window = call.dynamic_window(win)?;
         let size = checked_size(contiguous(base)?, size)?;
+        call.lease_bytes((base.value(), size), "memory")?;
         // SAFETY: MPI obliges the program to keep the memory until it detaches it.
         let attached = unsafe { window.raw.attach(call.name, base.value(), size) };
         attached.map_err(|error| CallError::from(error).with_class(Class::RmaAttach))

@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use dlmalloc::Dlmalloc;
 
+use super::ledger::{Block, Ledger};
 use super::lock::SpinLock;
 use super::pages::{self, Pages, TOP_PAD};
 use crate::loader::image::PAGE;
@@ -45,6 +46,8 @@ struct State {
     blocks: Dlmalloc<Pages>,
     /// glibc would map a block of this size by itself. It rises when such a block is freed.
     mmap_threshold: usize,
+    /// Only a checked run has it.
+    ledger: Option<Box<Ledger>>,
 }
 
 /// Any thread may read these. Only the holder of the lock writes them.
@@ -120,7 +123,8 @@ impl Allocator {
     pub(super) fn new(range: Range<usize>, pages: Pages, folds_from: usize) -> Self {
         let mut blocks = Dlmalloc::new_with_allocator(pages);
         blocks.set_granularity(PAGE);
-        let state = SpinLock::new(State { blocks, mmap_threshold: MMAP_THRESHOLDS[0] });
+        let state =
+            SpinLock::new(State { blocks, mmap_threshold: MMAP_THRESHOLDS[0], ledger: None });
         Self {
             base: range.start,
             capacity: range.len(),
@@ -128,6 +132,14 @@ impl Allocator {
             usage: Usage::default(),
             state,
         }
+    }
+
+    pub(super) fn keep_ledger(&self) {
+        self.state.with(|state| state.ledger = Some(Box::default()));
+    }
+
+    pub(super) fn block_at(&self, address: usize) -> Option<Block> {
+        self.state.with(|state| state.ledger.as_ref()?.at(address))
     }
 
     /// Whether it has ever had a block at this address of its range.
@@ -150,6 +162,7 @@ impl Allocator {
             let growth = self.usage.extend(block + chunk - self.base);
             let fresh = if chunk >= state.mmap_threshold { chunk } else { growth.min(chunk) };
             self.usage.resize(0, chunk);
+            state.enter(block, size);
             self.usage.fresh.add(fresh);
             if is_zeroed {
                 self.usage.zeroed.add(size.min(chunk - fresh));
@@ -181,7 +194,11 @@ impl Allocator {
 
     /// How many bytes of a block the program may use. The address is in this heap's range.
     pub(super) fn usable_size(&self, block: usize) -> Result<usize, NotABlock> {
-        self.state.with(|state| Ok(self.check(state, block)? - HEADER))
+        self.state.with(|state| {
+            let size = self.check(state, block)? - HEADER;
+            state.enter(block, size);
+            Ok(size)
+        })
     }
 
     /// # Safety
@@ -249,6 +266,7 @@ impl Allocator {
                     false => growth,
                 });
                 self.usage.resize(old, new);
+                state.enter(placed, size);
                 keep(placed, old - HEADER);
                 if placed != block {
                     self.usage.zeroed.add(if was_mapped { 0 } else { old - HEADER });
@@ -265,6 +283,9 @@ impl Allocator {
     /// It is a block with that size of chunk, and is not in use.
     #[inline(always)]
     unsafe fn release(&self, state: &mut State, block: usize, chunk: usize) {
+        if let Some(ledger) = &mut state.ledger {
+            ledger.remove(block);
+        }
         // SAFETY: the caller has promised it.
         unsafe {
             if chunk < WORTH_A_CALL {
@@ -306,6 +327,14 @@ impl Allocator {
 }
 
 impl State {
+    /// Enters in the ledger, if there is one, that the program may use `size` bytes of a block.
+    #[inline(always)]
+    fn enter(&mut self, block: usize, size: usize) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.set(block, size);
+        }
+    }
+
     /// Resizes a block where it is, or else gives a new and larger one, without its contents.
     ///
     /// # Safety

@@ -11,6 +11,7 @@
 mod allocator;
 mod capacity;
 mod fold;
+mod ledger;
 mod lock;
 mod pages;
 mod redirect;
@@ -101,6 +102,17 @@ impl Heap {
     pub(super) fn addresses(&self) -> Range<usize> {
         let start = self.family()[0].base;
         start..start + (self.region.each << self.region.shift)
+    }
+
+    /// Has all the heaps of its rank keep a [`ledger`]. They must have no block yet.
+    pub(super) fn keep_ledgers(&self) {
+        self.family().iter().for_each(Allocator::keep_ledger);
+    }
+
+    /// The block of its rank at an address, by their ledgers.
+    pub(super) fn block_at(&self, address: usize) -> Option<ledger::Block> {
+        let index = address.checked_sub(self.addresses().start)? >> self.region.shift;
+        self.family().get(index)?.block_at(address)
     }
 
     /// The addresses of folded blocks, which stand for the same offsets in [`Self::addresses`].

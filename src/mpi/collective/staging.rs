@@ -100,6 +100,11 @@ impl BlockBuffer {
         self.blocks.filled(self.blocks.listed_count().unwrap_or(0))
     }
 
+    /// Its memory, if that was given as one count of one datatype.
+    pub(crate) fn whole(&self) -> Option<&Memory> {
+        if let Parts::One(all) = &self.parts { Some(all) } else { None }
+    }
+
     pub(super) fn is_unused(&self) -> bool {
         matches!(self.parts, Parts::Unused)
     }

@@ -9,6 +9,7 @@ mod cost;
 mod external;
 mod memory;
 #[cfg(feature = "cli")]
+mod placement;
 mod section;
 mod signature;
 mod typed;

@@ -32,6 +32,22 @@ pub(super) struct OriginChecker {
     buffers: RefCell<Vec<OpenBuffer>>,
     /// [`Process::communications`] when the last epoch with active targets ended.
     sends: Cell<u64>,
+    /// Absent for a window of Rust's, whose fences may have locks between them.
+    last_fence: Option<Cell<LastFence>>,
+}
+
+/// Whether a fence opens an epoch depends on what follows it (MPI 4.1, section 12.5.1). A lock after
+/// one is right if that fence is there to end an epoch.
+#[derive(Clone, Copy)]
+enum LastFence {
+    /// There is none, or it is known to have opened no epoch.
+    Closed,
+    /// It cannot have ended an epoch, so it is there to open one.
+    Opening,
+    /// It may have ended an epoch, and may open the next.
+    Between,
+    /// It is there to open an epoch, and then this access was made in another.
+    Overlapped(Moment),
 }
 
 /// A buffer that an open access uses.
@@ -103,7 +119,18 @@ impl OriginChecker {
             let own = TargetChecker::new(rank, comm.notebook(), !flavor.is_addressable());
             process.endpoint().observer::<TargetCheckers>().0.insert(window, own);
             let (open, batches, buffers, sends) = Default::default();
-            Box::new(Self { process, rank, window, watched, open, batches, buffers, sends })
+            let last_fence = flavor.is_addressable().then_some(Cell::new(LastFence::Closed));
+            Box::new(Self {
+                process,
+                rank,
+                window,
+                watched,
+                open,
+                batches,
+                buffers,
+                sends,
+                last_fence,
+            })
         })
     }
 
@@ -117,6 +144,13 @@ impl OriginChecker {
         segments: &[Range<usize>],
     ) -> Box<AccessInfo> {
         let ((call, at), segments) = (self.process.moment(), Segments::new(segments.into()));
+        if let Some(last) = self.last_fence.as_ref().filter(|_| !matches!(epoch, Epoch::Fence(_))) {
+            last.update(|last| match last {
+                LastFence::Opening => LastFence::Overlapped((call, at)),
+                LastFence::Overlapped(_) => last,
+                LastFence::Closed | LastFence::Between => LastFence::Closed,
+            });
+        }
         let mut open = self.open.borrow_mut();
         let batch = *open.entry((target, fetches)).or_insert_with(|| self.new_batch());
         Box::new(AccessInfo { batch, call, at, usage, segments, epoch })
@@ -196,6 +230,23 @@ impl OriginChecker {
                 self.process.endpoint().report_completion(target, *batch);
             }
             !is_complete
+        });
+    }
+
+    /// Checks a fence that may end an epoch if it `ends`, and open one if it `opens`. A rank's access
+    /// epochs on one window must not overlap: MPI 4.1, section 12.5.
+    pub(super) fn check_fence(&self, ends: bool, opens: bool) {
+        let Some(last) = &self.last_fence else { return };
+        if let (LastFence::Overlapped(access), true) = (last.get(), ends) {
+            let text = Text::from("its epoch lies within that of two fences, which ends at ");
+            let text =
+                text.call(self.process.moment().0).words("; use one kind of epoch at a time");
+            self.process.note_of(access, FindingKind::EpochsOverlap, text);
+        }
+        last.update(|last| match last {
+            _ if !opens => LastFence::Closed,
+            LastFence::Opening | LastFence::Between if ends => LastFence::Between,
+            _ => LastFence::Opening,
         });
     }
 

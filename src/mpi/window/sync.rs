@@ -41,7 +41,10 @@ impl RawWindow<'_> {
     /// 12.5.1.
     pub(crate) fn fence(&self, call: &'static str, ends: bool, opens: bool) -> Result<()> {
         self.epochs.borrow().check_fence(call, ends)?;
-        self.check(|checker| checker.release_buffers(None));
+        self.check(|checker| {
+            checker.check_fence(ends, opens);
+            checker.release_buffers(None);
+        });
         // The other ranks wait for this one, even if an access of its own was refused.
         let flushed = self.origin.flush(call);
         self.check(OriginChecker::enter_fence);

@@ -24,8 +24,8 @@ pub(crate) struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub(crate) fn new(is_checked: bool) -> Self {
-        Self { notebook: Arc::default(), collectives: is_checked.then(Arc::default) }
+    pub(crate) fn new(is_checked: bool, ignored: &[FindingKind]) -> Self {
+        Self { notebook: Notebook::new(ignored).into(), collectives: is_checked.then(Arc::default) }
     }
 
     pub(crate) fn for_rank(&self, rank: WorldRank) -> RankChecks {

@@ -1,0 +1,289 @@
+//! Compares a buffer with the variable or block that it lies in, in a run that is checked.
+//!
+//! A buffer's values must lie in the program's memory (MPI 4.1, section 5.1.12), and have the types
+//! that its datatype gives them (section 3.3.1). A window's memory must live as long as the window
+//! (section 12.2.5).
+
+use std::cell::RefCell;
+use std::ops::{ControlFlow, Range};
+
+use rustc_hash::FxHashSet;
+
+use super::buffer_name;
+use crate::abi::call::Call;
+use crate::abi::error::{CallError, Class as ErrorClass, Outcome};
+use crate::abi::memory_map::{
+    Class, Declaration, Lifetime, MemoryMap, Object, ObjectKind, Scalars,
+};
+use crate::error::Error;
+use crate::mpi::{Basic, Family, Memory, Moment};
+use crate::observe::{FindingKind, Site, Text};
+
+/// Of a datatype that leaves its first object, so many blocks are looked at.
+const MOST_BLOCKS: usize = 1024;
+/// The types of so many runs of values are compared, each with so many members.
+const MOST_RUNS: usize = 64;
+
+/// The calls whose pointers have been compared with a type. The answer would be the same again.
+#[derive(Default)]
+pub(super) struct ComparedPointers(RefCell<FxHashSet<(Site, bool, usize)>>);
+
+/// The object that an operation under way or a window uses, which must not end before it.
+pub(in crate::abi) struct Lease {
+    made: Moment,
+    kind: ObjectKind,
+    lifetime: Lifetime,
+}
+
+/// The look at one buffer.
+struct Inspection<'a> {
+    call: &'a Call<'a>,
+    map: &'a dyn MemoryMap,
+    /// Such as "send buffer".
+    what: &'a str,
+    /// The object that was found last.
+    last: Option<Object>,
+}
+
+impl Call<'_> {
+    /// Checks a buffer that the call reads or `writes`.
+    #[inline]
+    pub(in crate::abi) fn inspect(&self, buffer: &Memory, writes: bool) -> Outcome {
+        if self.rank.is_checked { self.lease(buffer, writes).map(drop) } else { Ok(()) }
+    }
+
+    /// Checks the two buffers of a call that moves data within the rank.
+    #[inline]
+    pub(in crate::abi) fn inspect_copy(&self, from: &Memory, to: &Memory) -> Outcome {
+        self.inspect(from, false).and_then(|()| self.inspect(to, true))
+    }
+
+    /// Checks the blocks of a collective's buffer, each with its number. Unless they are `apart`, as
+    /// displacements in bytes may put them, all belong to the object of the first.
+    #[cold]
+    pub(in crate::abi) fn inspect_blocks(
+        &self,
+        blocks: &[(usize, Memory)],
+        apart: bool,
+    ) -> Outcome {
+        let blocks: Vec<&Memory> =
+            blocks.iter().map(|it| &it.1).filter(|it| it.size() > 0).collect();
+        let Some(mut inspection) = self.inspection("buffer") else { return Ok(()) };
+        let spans =
+            blocks.iter().filter(|it| it.datatype().is_contiguous(1)).filter_map(|it| span(it));
+        let around = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
+        if let Some(all) = spans.reduce(around).filter(|_| !apart) {
+            inspection.check_range(all.start, all)?;
+        }
+        for block in blocks.iter().take(MOST_BLOCKS) {
+            inspection.check_size(block)?;
+        }
+        let typed = blocks.iter().take(if apart { MOST_RUNS } else { 1 });
+        typed.for_each(|block| inspection.check_types(block, false));
+        Ok(())
+    }
+
+    /// Checks `size` bytes that the program hands over for longer than the call. `what` names them.
+    pub(in crate::abi) fn lease_bytes(
+        &self,
+        (start, size): (usize, usize),
+        what: &str,
+    ) -> Outcome<Option<Lease>> {
+        let Some(mut inspection) = self.inspection(what).filter(|_| size > 0) else {
+            return Ok(None);
+        };
+        inspection.check_range(start, start..start.saturating_add(size))?;
+        Ok(inspection.lease())
+    }
+
+    /// Checks a buffer, and gives what it takes to see later that its memory is still there.
+    #[cold]
+    pub(super) fn lease(&self, buffer: &Memory, writes: bool) -> Outcome<Option<Lease>> {
+        let Some(mut inspection) = self.inspection(buffer_name(writes)) else { return Ok(None) };
+        inspection.check_size(buffer)?;
+        inspection.check_types(buffer, writes);
+        Ok(inspection.lease())
+    }
+
+    /// Whether a lease's object is gone, which is then reported. `what` names its use.
+    #[cold]
+    pub(in crate::abi) fn has_lost(&self, lease: &Lease, what: &str) -> bool {
+        if !self.rank.host.memory_map().is_some_and(|map| map.has_ended(&lease.lifetime)) {
+            return false;
+        }
+        let words = match &lease.kind {
+            ObjectKind::Variable(name) => format!("its {what}, `{name}`, went out of scope"),
+            ObjectKind::Frame => format!("its {what} was on the stack of a function that returned"),
+            _ => format!("its {what} was freed"),
+        };
+        let process = self.world().process();
+        let text = Text::from(words + " before ").call(process.moment().0);
+        process.note_of(lease.made, FindingKind::BufferFreed, text);
+        true
+    }
+
+    fn inspection<'a>(&'a self, what: &'a str) -> Option<Inspection<'a>> {
+        let map = self.rank.is_checked.then(|| self.rank.host.memory_map())??;
+        Some(Inspection { call: self, map, what, last: None })
+    }
+}
+
+/// From a buffer's first byte to its last, unless it is empty.
+fn span(buffer: &Memory) -> Option<Range<usize>> {
+    let ends = buffer.datatype().span(buffer.count())?;
+    let [start, end] = ends.map(|offset| buffer.address().wrapping_add_signed(offset));
+    (start < end).then_some(start..end)
+}
+
+impl Inspection<'_> {
+    fn object_at(&mut self, address: usize) -> Option<&Object> {
+        if !self.last.as_ref().is_some_and(|last| last.range.contains(&address)) {
+            self.last = self.map.object_at(address);
+        }
+        self.last.as_ref()
+    }
+
+    fn lease(self) -> Option<Lease> {
+        let Object { kind, lifetime, .. } = self.last?;
+        let made = self.call.world().process().moment();
+        (!matches!(lifetime, Lifetime::Static)).then_some(Lease { made, kind, lifetime })
+    }
+
+    /// A datatype may join separate variables by their addresses. So if the buffer is not within
+    /// one object, each block only has to stay within its own.
+    fn check_size(&mut self, buffer: &Memory) -> Outcome {
+        let Some(all) = span(buffer) else { return Ok(()) };
+        let holds_all = |it: &Object| all.end <= it.range.end && vacancy(&it.kind).is_none();
+        if self.object_at(all.start).is_some_and(holds_all) {
+            return Ok(());
+        }
+        let (mut outcome, mut left) = (Ok(()), MOST_BLOCKS);
+        let at = |offset| buffer.address().wrapping_add_signed(offset);
+        buffer.datatype().block_spans(buffer.count(), &mut |first, [start, end]| {
+            (outcome, left) = (self.check_range(at(first), at(start)..at(end)), left - 1);
+            if outcome.is_ok() && left > 0 {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
+        });
+        outcome
+    }
+
+    /// Checks that the object at `first` holds all of `range`. If not the rank ends, since the call
+    /// could overwrite anything, the findings included.
+    fn check_range(&mut self, first: usize, range: Range<usize>) -> Outcome {
+        let what = self.what;
+        let Some(object) = self.object_at(first) else { return Ok(()) };
+        let size = object.range.len();
+        let place = || match &object.kind {
+            ObjectKind::Variable(name) => format!("`{name}`, which has {size}"),
+            ObjectKind::Block => format!("a heap block of {size}"),
+            _ => "its function's part of the stack".into(),
+        };
+        let bytes = |count| if count == 1 { "1 byte".into() } else { format!("{count} bytes") };
+        let past = range.end.saturating_sub(object.range.end);
+        let before = object.range.start.saturating_sub(range.start);
+        let (kind, text) = match (vacancy(&object.kind), past, before) {
+            (Some(place), ..) => (FindingKind::BufferFreed, format!("its {what} is {place}")),
+            (None, 0, 0) => return Ok(()),
+            (None, 0, _) => (
+                FindingKind::BufferOverrun,
+                format!("its {what} reaches {} before {}", bytes(before), place()),
+            ),
+            (None, ..) => (
+                FindingKind::BufferOverrun,
+                format!("its {what} reaches {} past the end of {}", bytes(past), place()),
+            ),
+        };
+        let process = self.call.world().process();
+        if process.ignores(kind) {
+            return Ok(());
+        }
+        process.note(kind, text);
+        let how = format!(
+            "--check has stopped {}, which would use memory that is not its own; `--ignore {}` \
+             lets it go on",
+            self.call.name,
+            kind.name()
+        );
+        Err(CallError::new(ErrorClass::Buffer as i32, Error::Exit { code: 1, how }))
+    }
+
+    fn check_types(&mut self, buffer: &Memory, writes: bool) {
+        let (call, mut left) = (self.call, MOST_RUNS);
+        let mut pointers = None;
+        buffer.datatype().placed_runs(buffer.count(), &mut |offset, basic, count| {
+            let (start, map) = (buffer.address().wrapping_add_signed(offset), self.map);
+            let declarations = match self.object_at(start) {
+                Some(object) if !object.declarations.is_empty() => &object.declarations,
+                _ => pointers.get_or_insert_with(|| {
+                    let compared = &call.rank.buffer_checker.pointers.0;
+                    let is_new = compared.borrow_mut().insert((call.site, writes, basic.code()));
+                    if is_new { map.pointers_to(buffer.address()) } else { Vec::new() }
+                }),
+            };
+            let clashes: Option<Vec<_>> =
+                declarations.iter().map(|it| clash(it, start, basic, count)).collect();
+            if let Some(held) = clashes.as_ref().and_then(|all| all.first()) {
+                let (name, basic) = (&declarations[0].name, basic.name());
+                let text =
+                    format!("its buffer `{name}` holds {held} where the datatype has {basic}");
+                call.world().process().note(FindingKind::BufferType, text);
+                return ControlFlow::Break(());
+            }
+            left -= 1;
+            if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+    }
+}
+
+fn vacancy(kind: &ObjectKind) -> Option<&'static str> {
+    match kind {
+        ObjectKind::VacantHeap => {
+            Some("in no block of the heap; it was freed, or its pointer is out of bounds")
+        }
+        ObjectKind::VacantStack => Some("on the stack of a function that has returned"),
+        _ => None,
+    }
+}
+
+/// The type of the first value in a variable that does not suit `count` of `basic` at `start`.
+fn clash(variable: &Declaration, start: usize, basic: Basic, count: usize) -> Option<&str> {
+    let mut offset = start.checked_sub(variable.start)?;
+    let end = offset + count * basic.size();
+    for _ in 0..MOST_RUNS {
+        let held = variable.of.scalars_at(offset).filter(|_| offset < end)?;
+        let bytes = offset - held.range.start..end.min(held.range.end) - held.range.start;
+        if !suits(basic, &held, bytes) {
+            return Some(held.name);
+        }
+        offset = held.range.end;
+    }
+    None
+}
+
+/// Whether these `bytes` of some scalars may travel as `basic`. Types that differ only in name may.
+fn suits(basic: Basic, held: &Scalars<'_>, bytes: Range<usize>) -> bool {
+    let is_whole = bytes.start.is_multiple_of(held.size) && bytes.end.is_multiple_of(held.size);
+    let class = match basic.family() {
+        Family::Byte | Family::Packed | Family::Marker | Family::Pair(..) => return true,
+        Family::Logical => Class::Integer,
+        // Many programs send any data as `sizeof` characters.
+        _ if basic.size() == 1 => return is_whole,
+        _ if matches!(basic, Basic::Aint | Basic::Count | Basic::Offset) => Class::Integer,
+        Family::Character => Class::Integer,
+        Family::Signed => Class::Signed,
+        Family::Unsigned => Class::Unsigned,
+        Family::Float | Family::LongDouble | Family::Complex | Family::LongDoubleComplex => {
+            Class::Float
+        }
+    };
+    let is_alike = match (class, held.class) {
+        (Class::Float, _) | (_, Class::Float) => class == held.class,
+        (Class::Integer, _) | (_, Class::Integer) => true,
+        _ => class == held.class,
+    };
+    // The alignment is the size of one number, also in a complex type.
+    is_alike && is_whole && basic.alignment() == held.size
+}

@@ -7,6 +7,7 @@ use std::ptr::with_exposed_provenance as pointer;
 
 use super::tracer::{MOST_ACCESSES, Tracer, Translated};
 use super::trap::Local;
+use crate::loader::heap::Addresses;
 use crate::node::timing::{NOWHERE, Trace, Use};
 
 /// The blocks that have run, and the addresses of their accesses.
@@ -93,7 +94,7 @@ impl<'a> Recording<'a> {
 /// Turns the host's addresses into ones that are the same in every run.
 #[derive(Clone, Default)]
 pub(super) struct Places {
-    pub heap: Range<usize>,
+    pub heap: Addresses,
     /// Folded blocks count as lying where they would without folding.
     pub fold: Range<usize>,
     pub image: Range<usize>,
@@ -113,7 +114,7 @@ impl Places {
     pub(super) fn of(&self, address: usize) -> u64 {
         let Self { heap, fold, image, stacks: [first, own] } = self;
         let (part, origin) = match address {
-            _ if heap.contains(&address) => (1, heap.start),
+            _ if heap.contains(address) => return Self::PART + heap.offset(address) as u64,
             _ if own.contains(&address) => (3, own.end),
             _ if image.contains(&address) => (4, image.start),
             _ if first.contains(&address) => (5, first.end),

@@ -6,7 +6,6 @@
 
 #![allow(unsafe_code, reason = "an allocator")]
 
-use std::ops::Range;
 use std::ptr::{self, with_exposed_provenance_mut as pointer};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +14,7 @@ use dlmalloc::Dlmalloc;
 
 use super::ledger::{Block, Ledger};
 use super::lock::SpinLock;
-use super::pages::{self, Pages, TOP_PAD};
+use super::pages::{self, Addresses, Pages, TOP_PAD};
 use crate::loader::image::PAGE;
 
 /// What every block is aligned to.
@@ -33,8 +32,7 @@ const IN_USE: usize = 2;
 const SMALLEST_CHUNK: usize = 32;
 
 pub(super) struct Allocator {
-    pub base: usize,
-    capacity: usize,
+    pub addresses: Addresses,
     /// A block of this size or more only holds a place. Its contents are in the fold.
     pub folds_from: usize,
     pub usage: Usage,
@@ -119,19 +117,13 @@ impl Usage {
 }
 
 impl Allocator {
-    /// `pages` has the same range. Nothing is mapped or touched before the first block.
-    pub(super) fn new(range: Range<usize>, pages: Pages, folds_from: usize) -> Self {
+    /// `pages` has the same addresses. Nothing is mapped or touched before the first block.
+    pub(super) fn new(addresses: Addresses, pages: Pages, folds_from: usize) -> Self {
         let mut blocks = Dlmalloc::new_with_allocator(pages);
         blocks.set_granularity(PAGE);
         let state =
             SpinLock::new(State { blocks, mmap_threshold: MMAP_THRESHOLDS[0], ledger: None });
-        Self {
-            base: range.start,
-            capacity: range.len(),
-            folds_from,
-            usage: Usage::default(),
-            state,
-        }
+        Self { addresses, folds_from, usage: Usage::default(), state }
     }
 
     pub(super) fn keep_ledger(&self) {
@@ -145,13 +137,14 @@ impl Allocator {
     /// Whether it has ever had a block at this address of its range.
     #[inline]
     pub(super) fn has_reached(&self, address: usize) -> bool {
-        address - self.base < self.usage.reach.load(Relaxed)
+        self.addresses.contains(address)
+            && self.addresses.offset(address) < self.usage.reach.load(Relaxed)
     }
 
     /// A new block, if there is room. `alignment` is a power of two.
     #[inline(always)]
     pub(super) fn allocate(&self, size: usize, alignment: usize, is_zeroed: bool) -> Option<usize> {
-        if size.max(alignment) >= self.capacity {
+        if size.max(alignment) >= self.addresses.far.len() {
             return None;
         }
         let (block, chunk, fresh) = self.state.with(|state| {
@@ -159,7 +152,7 @@ impl Allocator {
             let block = address(unsafe { state.blocks.c_memalign(alignment, size) })?;
             // SAFETY: it is a block.
             let chunk = unsafe { chunk_size(block) };
-            let growth = self.usage.extend(block + chunk - self.base);
+            let growth = self.usage.extend(self.addresses.offset(block) + chunk);
             let fresh = if chunk >= state.mmap_threshold { chunk } else { growth.min(chunk) };
             self.usage.resize(0, chunk);
             state.enter(block, size);
@@ -250,14 +243,14 @@ impl Allocator {
     ) -> Result<Option<usize>, NotABlock> {
         self.state.with(|state| {
             let old = self.check(state, block)?;
-            if size >= self.capacity {
+            if size >= self.addresses.far.len() {
                 return Ok(None);
             }
             // SAFETY: the caller has promised that it is a block, and `place` gives one.
             unsafe {
                 let Some(placed) = state.place(block, old, size) else { return Ok(None) };
                 let new = chunk_size(placed);
-                let growth = self.usage.extend(placed + new - self.base).min(new);
+                let growth = self.usage.extend(self.addresses.offset(placed) + new).min(new);
                 // glibc resizes a mapping without a copy, and only its new pages are fresh.
                 let was_mapped = old >= state.mmap_threshold;
                 self.usage.fresh.add(match new >= state.mmap_threshold {
@@ -303,7 +296,9 @@ impl Allocator {
     /// The size of a block's chunk, if its header and those of its neighbours agree.
     #[inline(always)]
     fn check(&self, state: &State, block: usize) -> Result<usize, NotABlock> {
-        let (offset, length) = (block - self.base, state.blocks.allocator().length());
+        let (near, offset) = (&self.addresses.near, self.addresses.offset(block));
+        let end = if near.contains(&block) { near.len() } else { usize::MAX };
+        let length = state.blocks.allocator().length().min(end);
         if !offset.is_multiple_of(ALIGNMENT) || !(ALIGNMENT..length).contains(&offset) {
             return Err(NotABlock);
         }

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use allocator::Allocator;
+pub(super) use pages::Addresses;
 use region::Region;
 pub(super) use stand_ins::replacement;
 
@@ -69,7 +70,7 @@ impl Heaps {
 
     /// The one mapping that holds them all, if there is one.
     pub(super) fn mapping(&self) -> Option<Range<usize>> {
-        self.0.is_reserved.then(|| self.0.range.clone())
+        self.0.mapping()
     }
 
     pub(super) fn of(&self, rank: usize) -> Heap {
@@ -79,7 +80,7 @@ impl Heaps {
 
 impl Heap {
     fn at(region: &Arc<Region>, index: usize) -> Self {
-        Self { region: region.clone(), index, base: region.allocators[index].base }
+        Self { region: region.clone(), index, base: region.allocators[index].addresses.at(0) }
     }
 
     fn allocator(&self) -> &Allocator {
@@ -99,9 +100,9 @@ impl Heap {
     }
 
     /// The addresses of all the heaps of its rank.
-    pub(super) fn addresses(&self) -> Range<usize> {
-        let start = self.family()[0].base;
-        start..start + (self.region.each << self.region.shift)
+    pub(super) fn addresses(&self) -> Addresses {
+        let Addresses { near, far } = self.family()[0].addresses.clone();
+        Addresses { near, far: far.start..far.start + (self.region.each << self.region.shift) }
     }
 
     /// Has all the heaps of its rank keep a [`ledger`]. They must have no block yet.
@@ -111,8 +112,7 @@ impl Heap {
 
     /// The block of its rank at an address, by their ledgers.
     pub(super) fn block_at(&self, address: usize) -> Option<ledger::Block> {
-        let index = address.checked_sub(self.addresses().start)? >> self.region.shift;
-        self.family().get(index)?.block_at(address)
+        self.family().iter().find(|it| it.addresses.contains(address))?.block_at(address)
     }
 
     /// The addresses of folded blocks, which stand for the same offsets in [`Self::addresses`].
@@ -122,7 +122,7 @@ impl Heap {
 
     /// [`live`](Self::live), of the rank's other heaps.
     pub(super) fn live_elsewhere(&self) -> usize {
-        let others = self.family().iter().filter(|it| it.base != self.base);
+        let others = self.family().iter().filter(|it| !it.addresses.contains(self.base));
         others.map(|it| it.usage.live.load(Relaxed)).sum()
     }
 
@@ -136,12 +136,12 @@ impl Heap {
         stand_ins::set_current(0);
     }
 
-    /// Its lowest address.
+    /// The address of its first byte.
     pub(super) fn base(&self) -> usize {
         self.base
     }
 
-    /// How far it reaches from its base. Every block in use lies within this.
+    /// The offset that it reaches. Every block in use lies within this.
     pub(super) fn extent(&self) -> usize {
         self.allocator().usage.extent.load(Relaxed)
     }

@@ -15,11 +15,36 @@ use crate::loader::image::PAGE;
 /// How much a heap maps ahead of its needs, and keeps when it shrinks: glibc's `M_TOP_PAD`.
 pub(super) const TOP_PAD: usize = 128 << 10;
 
+/// Where a heap's bytes are, by their offsets.
+#[derive(Clone, Debug, Default)]
+pub(in crate::loader) struct Addresses {
+    /// The first bytes, if they lie beside those of other heaps. Then the start of `far` is unused.
+    pub near: Range<usize>,
+    pub far: Range<usize>,
+}
+
+impl Addresses {
+    #[inline(always)]
+    pub(in crate::loader) fn contains(&self, address: usize) -> bool {
+        self.near.contains(&address) || self.far.contains(&address)
+    }
+
+    /// The offset of an address that it contains.
+    #[inline(always)]
+    pub(in crate::loader) fn offset(&self, address: usize) -> usize {
+        address - if self.near.contains(&address) { self.near.start } else { self.far.start }
+    }
+
+    pub(super) fn at(&self, offset: usize) -> usize {
+        offset + if offset < self.near.len() { self.near.start } else { self.far.start }
+    }
+}
+
 pub(super) struct Pages {
-    range: Range<usize>,
-    /// Whether the region has mapped the whole range already.
+    addresses: Addresses,
+    /// Whether the region has mapped all of them already. It has, if some are near.
     is_reserved: bool,
-    /// How many bytes dlmalloc has, from the start of the range.
+    /// The offset up to which dlmalloc has them.
     length: Cell<usize>,
     /// It does not shrink by less than this.
     pub trim_threshold: usize,
@@ -27,9 +52,9 @@ pub(super) struct Pages {
 
 impl Pages {
     /// # Safety
-    /// If `is_reserved`, the range is mapped, and nothing else uses it while the result lives.
-    pub(super) unsafe fn new(range: Range<usize>, is_reserved: bool) -> Self {
-        Self { range, is_reserved, length: Cell::new(0), trim_threshold: TOP_PAD }
+    /// If `is_reserved`, the addresses are mapped, and nothing else uses them while the result lives.
+    pub(super) unsafe fn new(addresses: Addresses, is_reserved: bool) -> Self {
+        Self { addresses, is_reserved, length: Cell::new(0), trim_threshold: TOP_PAD }
     }
 
     pub(super) fn length(&self) -> usize {
@@ -39,9 +64,10 @@ impl Pages {
     /// Gives back all that lies beyond `length`.
     ///
     /// # Safety
-    /// Nothing uses that part.
+    /// Nothing uses that part, and it is all near or all far.
     unsafe fn shrink(&self, length: usize) {
-        let spare = self.range.start + length..self.range.start + self.length.replace(length);
+        let start = self.addresses.at(length);
+        let spare = start..start + self.length.replace(length) - length;
         // SAFETY: the pages are this heap's, and the caller has promised the rest.
         unsafe { if self.is_reserved { discard(spare) } else { unmap(spare) } }
     }
@@ -50,9 +76,15 @@ impl Pages {
 // SAFETY: `alloc` gives mapped pages, which nothing else uses until `free_part` takes them back.
 unsafe impl dlmalloc::Allocator for Pages {
     fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
-        let (length, start) = (self.length(), self.range.start + self.length());
+        let Addresses { near, far } = &self.addresses;
+        // What does not fit among the near bytes begins a second segment, and the heap stays there.
+        let (length, end) = match self.length() {
+            length if length.saturating_add(size) <= near.len() => (length, near.len()),
+            length => (length.max(near.len()), far.len()),
+        };
+        let start = self.addresses.at(length);
         // A rank that allocates little keeps to one page.
-        let padded = size.max(length.min(TOP_PAD)).min(self.range.end - start);
+        let padded = size.max(length.min(TOP_PAD)).min(end - length);
         if padded < size || !self.is_reserved && map(start..start + padded, 0).is_err() {
             return (null_mut(), 0, 0);
         }
@@ -64,12 +96,12 @@ unsafe impl dlmalloc::Allocator for Pages {
         null_mut()
     }
 
-    /// Each part follows the last, so dlmalloc has one segment, and this is about its top.
+    /// This is about the top of dlmalloc's last segment.
     fn free_part(&self, _: *mut u8, old: usize, new: usize) -> bool {
         let is_worth_it = old - new >= self.trim_threshold.max(PAGE);
         if is_worth_it {
             // SAFETY: dlmalloc offers only pages that hold no block.
-            unsafe { self.shrink(new) };
+            unsafe { self.shrink(self.length() - (old - new)) };
         }
         is_worth_it
     }

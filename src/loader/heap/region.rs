@@ -12,7 +12,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::allocator::Allocator;
 use super::fold::Fold;
-use super::pages::{self, Pages};
+use super::pages::{self, Addresses, Pages};
 
 /// Runs take addresses in slots of 1 TiB.
 const SLOT: usize = 1 << 40;
@@ -23,6 +23,11 @@ const SLOTS: usize = 56;
 /// Up to this many heaps, each is a mapping of its own, which grows as it is needed. Their
 /// ranges are larger than most hosts' memory, and this way the kernel can refuse a block.
 const FEW_HEAPS: usize = 256;
+/// With more, the first bytes of each lie *near* those of the others. Heaps that are gigabytes apart
+/// take two page tables each, and the kernel needs longer to free those than to start a rank.
+pub(super) const NEAR_BYTES: usize = 16 << 20;
+/// The rest keeps them apart in the sets of the TLB and of the processor's cache of page tables.
+const NEAR_STRIDE: usize = NEAR_BYTES + (2 << 20) + 37 * 4096;
 
 /// The region that has each slot, or null.
 static OWNERS: [AtomicPtr<Region>; SLOTS] = [const { AtomicPtr::new(ptr::null_mut()) }; SLOTS];
@@ -42,7 +47,9 @@ pub(super) struct Region {
     pub allocators: Box<[Allocator]>,
     /// How many heaps each rank has, which is a power of two: its own, and then those of its other threads.
     pub each: usize,
-    /// It follows the last heap.
+    /// The heaps' near bytes, which follow the last heap. It is empty if they have none.
+    pub near: Range<usize>,
+    /// It follows the last heap too. A region that has it has no near bytes.
     pub fold: Option<Fold>,
 }
 
@@ -51,6 +58,12 @@ pub(super) struct Region {
 pub(super) fn stride_shift(ranks: usize) -> u32 {
     let doublings = ranks.next_power_of_two().ilog2();
     (38 - doublings.div_ceil(2)).min(45 - doublings)
+}
+
+/// The addresses that the near bytes of all heaps take. A rank's own heap has some, if it has no other.
+fn near_length(heaps: usize, each: usize, folds_from: Option<usize>) -> usize {
+    let are_far_apart = heaps > FEW_HEAPS && 1 << stride_shift(heaps) >= 8 * NEAR_BYTES;
+    if are_far_apart && each == 1 && folds_from.is_none() { heaps * NEAR_STRIDE } else { 0 }
 }
 
 impl Region {
@@ -63,7 +76,8 @@ impl Region {
     ) -> io::Result<Arc<Self>> {
         let heaps = ranks * each;
         let strides = heaps + folds_from.map_or(0, |_| each);
-        let count = (strides << stride_shift(heaps)).div_ceil(SLOT).max(1);
+        let near = near_length(heaps, each, folds_from);
+        let count = ((strides << stride_shift(heaps)) + near).div_ceil(SLOT).max(1);
         let is_free = |slots: &[AtomicPtr<Self>]| slots.iter().all(|it| it.load(Relaxed).is_null());
         let mut changing = CHANGING.lock();
         let first = loop {
@@ -73,7 +87,7 @@ impl Region {
             }
         };
         let region = Arc::new(Self::map(FIRST + first * SLOT, heaps, each, folds_from)?);
-        HIGHEST.fetch_max(region.range.start + (strides << region.shift), Relaxed);
+        HIGHEST.fetch_max(region.range.start + (strides << region.shift) + near, Relaxed);
         for owner in &OWNERS[first..][..count] {
             owner.store(Arc::as_ptr(&region).cast_mut(), Release);
         }
@@ -87,17 +101,21 @@ impl Region {
         // one that large. Then each gets its own after all, or else they move closer together.
         // Folded blocks take no memory there, so the kernel must not refuse those.
         let wants_one = heaps > FEW_HEAPS || folds_from.is_some();
-        let mut is_reserved = wants_one && pages::reserve(range(shift)).is_ok();
+        let with_near = range(shift).end + near_length(heaps, each, folds_from);
+        let mut is_reserved = wants_one && pages::reserve(start..with_near).is_ok();
+        let near = if is_reserved { range(shift).end..with_near } else { 0..0 };
         if !is_reserved && heaps > FEW_HEAPS && heaps > most_mappings() / 2 {
             shift = (address_limit() / 8 / heaps).max(1).ilog2().clamp(16, shift);
             pages::reserve(range(shift))?;
             is_reserved = true;
         }
-        let allocators = (0..heaps).map(|index| start + (index << shift)).map(|base| {
-            let range = base..base + (1 << shift);
-            // SAFETY: no two ranges overlap, and a reservation is unmapped only with its heaps.
-            let pages = unsafe { Pages::new(range.clone(), is_reserved) };
-            Allocator::new(range, pages, folds_from.unwrap_or(usize::MAX))
+        let allocators = (0..heaps).map(|index| {
+            let (far, first) = (start + (index << shift), near.start + index * NEAR_STRIDE);
+            let near = if near.is_empty() { 0..0 } else { first..first + NEAR_BYTES };
+            let addresses = Addresses { near, far: far..far + (1 << shift) };
+            // SAFETY: no two heaps overlap, and a reservation is unmapped only with its heaps.
+            let pages = unsafe { Pages::new(addresses.clone(), is_reserved) };
+            Allocator::new(addresses, pages, folds_from.unwrap_or(usize::MAX))
         });
         let (range, allocators) = (range(shift), allocators.collect());
         let beyond = range.end..range.end + (each << shift);
@@ -106,7 +124,12 @@ impl Region {
             // SAFETY: this is the whole mapping, which has no block yet.
             unsafe { pages::unmap(range.clone()) };
         }
-        Ok(Self { range, shift, is_reserved, allocators, each, fold: fold? })
+        Ok(Self { range, shift, is_reserved, allocators, each, near, fold: fold? })
+    }
+
+    /// The one mapping that holds all the heaps, if there is one.
+    pub(super) fn mapping(&self) -> Option<Range<usize>> {
+        self.is_reserved.then(|| self.range.start..self.range.end + self.near.len())
     }
 
     /// The start of the first heap of the rank that has this address.
@@ -123,9 +146,9 @@ impl Drop for Region {
         }
         // The pages must be gone before another run takes the slots.
         (self.allocators, self.fold) = Default::default();
-        if self.is_reserved {
+        if let Some(mapping) = self.mapping() {
             // SAFETY: this is the whole mapping, and its heaps have ended.
-            unsafe { pages::unmap(self.range.clone()) };
+            unsafe { pages::unmap(mapping) };
         }
         RELEASED.notify_all();
     }
@@ -139,7 +162,10 @@ impl Drop for Region {
 pub(super) unsafe fn find<'a>(address: usize) -> Option<(&'a Allocator, usize)> {
     // SAFETY: the caller has promised it.
     let region = unsafe { containing(address) }?;
-    let index = (address - region.range.start) >> region.shift;
+    let index = match region.near.contains(&address) {
+        true => (address - region.near.start) / NEAR_STRIDE,
+        false => (address - region.range.start) >> region.shift,
+    };
     Some((region.allocators.get(index)?, index >> region.each.trailing_zeros()))
 }
 

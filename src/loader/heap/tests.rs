@@ -11,7 +11,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::allocator::NotABlock;
 use super::capacity::fullest;
-use super::region::stride_shift;
+use super::region::{NEAR_BYTES, stride_shift};
 use super::{Heap, Heaps, replacement};
 
 const MIB: usize = 1 << 20;
@@ -60,9 +60,10 @@ enum Step {
     Free { which: usize },
 }
 
-fn steps() -> impl Strategy<Value = Vec<Step>> {
+/// Alignments are below 2 to that power.
+fn steps(alignments: u32) -> impl Strategy<Value = Vec<Step>> {
     let size = || prop_oneof![6 => 1..300usize, 3 => 1..20_000usize, 1 => 1..3 * MIB];
-    let alignment = prop_oneof![4 => Just(4u32), 1 => 0..18u32];
+    let alignment = prop_oneof![4 => Just(4u32), 1 => 0..alignments];
     let step = prop_oneof![
         3 => (size(), alignment, any::<bool>()).prop_map(|(size, shift, is_zeroed)| {
             Step::Allocate { size, alignment: 1 << shift, is_zeroed }
@@ -108,16 +109,17 @@ fn follow(heap: &Heap, steps: &[Step]) -> Vec<[usize; 4]> {
         assert!((size..size + 64).contains(&usable));
         bytes(block, usable).fill(byte);
         assert_eq!(model.insert(block, (usable, byte)), None);
-        let mut end = heap.base();
+        let (mut end, mut reach, addresses) = (0, 0, heap.addresses());
         for (&block, &(size, _)) in &model {
             assert!(block >= end, "two blocks overlap");
-            end = block + size;
+            assert!(addresses.offset(block + size - 1) - addresses.offset(block) == size - 1);
+            (end, reach) = (block + size, reach.max(addresses.offset(block) + size));
         }
         let live = model.values().map(|(size, _)| size + 8).sum::<usize>();
         peak = live.max(peak);
         assert_eq!((heap.live(), heap.peak()), (live, peak));
-        assert!(end <= heap.base() + heap.extent());
-        seen.push([block - heap.base(), heap.extent(), heap.take_fresh(), heap.take_zeroed()]);
+        assert!(reach <= heap.extent());
+        seen.push([addresses.offset(block), heap.extent(), heap.take_fresh(), heap.take_zeroed()]);
     }
     assert!(model.iter().all(|(&block, &(size, byte))| is_filled(block, size, byte)));
     seen
@@ -128,9 +130,27 @@ proptest! {
 
     /// The second heap is in a region that is mapped all at once.
     #[test]
-    fn blocks_keep_their_contents_and_lie_at_the_same_offsets_in_any_heap(steps in steps()) {
-        let (one, other) = (heap(), Heaps::new(5000, false, None).unwrap().of(4999));
+    fn blocks_keep_their_contents_and_lie_at_the_same_offsets_in_any_heap(steps in steps(18)) {
+        let (one, other) = (heap(), Heaps::new(300, true, None).unwrap().of(299));
         prop_assert_eq!(follow(&one, &steps), follow(&other, &steps));
+    }
+
+    #[test]
+    fn so_do_those_in_near_bytes_until_the_heap_outgrows_them(steps in steps(13)) {
+        let (one, other) = (heap(), Heaps::new(5000, false, None).unwrap().of(4999));
+        let (plain, near) = (follow(&one, &steps), follow(&other, &steps));
+        let fit = plain.iter().take_while(|[_, extent, ..]| *extent < NEAR_BYTES - 4 * MIB).count();
+        prop_assert_eq!(&plain[..fit], &near[..fit]);
+    }
+
+    #[test]
+    fn a_heap_goes_on_beyond_its_near_bytes(spare in 0..2 * MIB, steps in steps(18)) {
+        let heap = Heaps::new(300, false, None).unwrap().of(299);
+        let fill = Step::Allocate { size: NEAR_BYTES - MIB - spare / 2, alignment: 16, is_zeroed: false };
+        let beyond = Step::Allocate { size: 2 * MIB, alignment: 16, is_zeroed: true };
+        let (first, rest) = steps.split_at(steps.len().min(spare % 8));
+        let seen = follow(&heap, &[&[fill], first, &[beyond], &rest[..rest.len().min(20)]].concat());
+        prop_assert!(seen.iter().any(|[offset, ..]| *offset < NEAR_BYTES));
     }
 }
 
@@ -246,7 +266,7 @@ fn the_c_library_serves_a_thread_without_a_heap_and_a_heap_that_is_full() {
         )
     };
     let heap = Heaps::new(65_536, false, None).unwrap().of(0);
-    let is_own = |block: usize| (heap.base()..heap.base() + heap.extent()).contains(&block);
+    let is_own = |block: usize| heap.addresses().contains(block);
     let before = malloc(10);
     heap.make_current();
     let blocks = [before, malloc(300 * MIB), malloc(300 * MIB)];

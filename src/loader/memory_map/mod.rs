@@ -123,7 +123,7 @@ impl MemoryMap for RankMemory {
         } else if self.stack.contains(&address) {
             return self.local_at(address);
         }
-        let heap = self.heap.as_ref().filter(|heap| heap.addresses().contains(&address))?;
+        let heap = self.heap.as_ref().filter(|heap| heap.addresses().contains(address))?;
         Some(heap.block_at(address).map_or_else(
             || vacant(address, ObjectKind::VacantHeap),
             |block| Object {

@@ -11,8 +11,8 @@ use crate::sim::{WorldRank, release_pages};
 
 /// One page would do for Rust, which probes every page of a large frame. C may skip some.
 const GUARD: usize = 64 << 10;
-/// Stacks start at different offsets within this, or their tops would share a few cache sets.
-const STAGGER: usize = 64 << 10;
+/// Stacks lie an odd number of pages apart. Otherwise their tops would share a few sets of the TLB.
+const STAGGER: usize = 4096;
 /// Linux 6.13 and later: a guard that lives in the page tables and costs no mapping.
 #[cfg(target_os = "linux")]
 const MADV_GUARD_INSTALL: libc::c_int = 102;
@@ -190,7 +190,7 @@ unsafe impl corosensei::stack::Stack for Stack<'_> {
     #[inline]
     fn base(&self) -> StackPointer {
         // The first kilobytes of a stack are its busiest: keep them within one page.
-        let stagger = self.index % 16 * 4096 + self.index / 16 % 8 * 128;
+        let stagger = self.index % 8 * 64;
         self.limit().saturating_add(self.stacks.stride - stagger)
     }
 

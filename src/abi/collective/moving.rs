@@ -9,8 +9,42 @@ use crate::abi::pointers::{Address, Ptr, Wide};
 use crate::mpi::{BlockBuffer, Plan, PlanKind};
 
 impl OnComm<'_> {
+    /// Runs a barrier within one group, which needs no [`Plan`] unless the run is checked. Says whether
+    /// it has.
+    #[inline(always)]
+    fn barrier_plain(&self) -> Outcome<bool> {
+        if self.call.rank.is_checked || self.is_inter() {
+            return Ok(false);
+        }
+        self.comm.comm.barrier_named(self.call.name)?;
+        Ok(true)
+    }
+
+    /// The same for a broadcast of a plain buffer.
+    ///
+    /// # Safety
+    /// The buffer is the call's own, as MPI describes it for this collective.
+    #[inline(always)]
+    unsafe fn bcast_plain(
+        &self,
+        start: Address,
+        count: i64,
+        datatype: Handle,
+        root: i32,
+    ) -> Outcome<bool> {
+        if !self.is_inter()
+            && let Some(root) = usize::try_from(root).ok().filter(|&root| root < self.peers())
+            && let Some(data) = self.call.plain(start, count, datatype)
+        {
+            self.comm.comm.bcast_packed(self.call.name, data.bytes_mut(), root)?;
+            return Ok(true);
+        }
+        Ok(false)
+    }
+
     /// # Safety
     /// The buffers are the call's own, as MPI describes them for this collective.
+    #[inline(never)]
     unsafe fn bcast(
         &self,
         start: Address,
@@ -81,12 +115,16 @@ impl OnComm<'_> {
 collectives! {
     fn MPI_Barrier MPI_Ibarrier MPI_Barrier_init(on) {
         Outcome::Ok(Plan::empty(PlanKind::Barrier))
+    } unless {
+        on.barrier_plain()
     }
 
     fn MPI_Bcast MPI_Ibcast MPI_Bcast_init(
         on, data: Address, count: i64, datatype: Handle, root: i32,
     ) {
         on.bcast(data, count, datatype, root)
+    } unless {
+        on.bcast_plain(data, count, datatype, root)
     }
 
     fn MPI_Gather MPI_Igather MPI_Gather_init(

@@ -52,8 +52,17 @@ impl<'a> Call<'a> {
     pub(super) fn run_here<B: Byte>(&self, mut arguments: Arguments<'_, B>) -> Result<()> {
         let (round, algorithm) = self.begin(&arguments)?;
         match &mut arguments {
-            // Many programs do this at every step, and it is over in microseconds. The general
-            // future would take the host longer than all the rest of it.
+            // Many programs do these at every step, and they are over in microseconds. The general
+            // future would take the host longer than all the rest, and another page of stack.
+            Arguments::Barrier { flag: None } if algorithm == Algorithm::Wire => {
+                hardware::wire_barrier_now(&round)
+            }
+            Arguments::Bcast { data, root }
+                if matches!(algorithm, Algorithm::Tree | Algorithm::Multicast)
+                    && round.pacing == Pacing::None =>
+            {
+                hardware::bcast_now(&round, algorithm, data, *root)
+            }
             Arguments::Allreduce { data, op }
                 if algorithm == Algorithm::Tree && !op.is_logical() =>
             {

@@ -96,6 +96,23 @@ impl Comm {
     ) -> Result<()> {
         Call::new::<u8>(self, name, true).run_inline(Arguments::Allreduce { data, op })
     }
+
+    /// The same for a broadcast.
+    #[inline(always)]
+    pub(crate) fn bcast_packed(
+        &self,
+        name: &'static str,
+        data: &mut [u8],
+        root: usize,
+    ) -> Result<()> {
+        Call::new::<u8>(self, name, true).run_inline(Arguments::Bcast { data, root })
+    }
+
+    /// The same for a barrier.
+    #[inline(always)]
+    pub(crate) fn barrier_named(&self, name: &'static str) -> Result<()> {
+        Call::new::<u8>(self, name, true).run_inline(Arguments::Barrier { flag: None })
+    }
 }
 
 impl Plan {

@@ -4,7 +4,7 @@
 use bytes::Bytes;
 
 pub(in crate::mpi) use super::algorithms::binomial::bcast_unsized;
-use super::algorithms::{binomial, bruck, intercomm};
+use super::algorithms::{binomial, bruck, hardware, intercomm};
 use super::byte::Byte;
 use super::estimate::Estimator;
 use super::{Algorithm, Arguments, Blocks, Collective, Round, table};
@@ -25,6 +25,23 @@ pub(super) async fn run_best<B: Byte>(
 
 pub(in crate::mpi) async fn barrier(round: &Round<'_>) -> Result<()> {
     run_best::<u8>(round, Arguments::Barrier { flag: None }).await
+}
+
+/// [`barrier`] in a blocking round.
+#[inline(always)]
+pub(super) fn barrier_now(round: &Round<'_>) -> Result<()> {
+    #[inline(never)]
+    fn is_on_wire(round: &Round<'_>) -> bool {
+        let barrier: Arguments<'_> = Arguments::Barrier { flag: None };
+        Estimator::of(round, barrier.job(round.size(), true)).best() == Algorithm::Wire
+    }
+
+    #[inline(never)]
+    fn by_future(round: &Round<'_>) -> Result<()> {
+        round.comm().block_on(barrier(round))
+    }
+
+    if is_on_wire(round) { hardware::wire_barrier_now(round) } else { by_future(round) }
 }
 
 /// The root's `value`.

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::mpi::collective::byte::{Byte, zeros};
 use crate::mpi::collective::estimate::Estimator;
-use crate::mpi::collective::{Blocks, Collective, Operand, Round, setup};
+use crate::mpi::collective::{Algorithm, Blocks, Collective, Operand, Round, setup};
 use crate::mpi::{RawRequest, Reduction};
 use crate::network::{Arithmetic, Number, Offload, Payload};
 
@@ -38,6 +38,12 @@ async fn barrier(
     Ok(())
 }
 
+/// [`wire_barrier`] with no flag in a blocking round, without the cost of a future.
+#[inline(always)]
+pub fn wire_barrier_now(round: &Round<'_>) -> Result<()> {
+    round.finish_now(round.typed::<u8>().offload(Offload::Wire, 0, Payload::default())).map(drop)
+}
+
 pub fn tree_bcast<B: Byte>(
     round: &Round<'_>,
     data: &mut [B],
@@ -49,11 +55,38 @@ pub fn tree_bcast<B: Byte>(
 
 /// A multicast has no handshake, so every buffer must be ready before the root starts, unless the
 /// network keeps the data.
+fn needs_barrier(round: &Round<'_>, length: usize) -> bool {
+    !Estimator::within(round, Collective::Bcast, length).is_multicast_buffered()
+}
+
 pub async fn multicast<B: Byte>(round: &Round<'_>, data: &mut [B], root: usize) -> Result<()> {
-    if !Estimator::within(round, Collective::Bcast, data.len()).is_multicast_buffered() {
+    if needs_barrier(round, data.len()) {
         setup::barrier(round).await?;
     }
     bcast(round, Offload::Multicast { root: round.comm().group.world_rank(root) }, data, root).await
+}
+
+/// [`tree_bcast`] or [`multicast`] in a blocking round, without the cost of a future.
+#[inline(never)]
+pub fn bcast_now<B: Byte>(
+    round: &Round<'_>,
+    algorithm: Algorithm,
+    data: &mut [B],
+    root: usize,
+) -> Result<()> {
+    let world_root = round.comm().group.world_rank(root);
+    let mut offload = Offload::TreeBroadcast { root: world_root };
+    if algorithm == Algorithm::Multicast {
+        if needs_barrier(round, data.len()) {
+            setup::barrier_now(round)?;
+        }
+        offload = Offload::Multicast { root: world_root };
+    }
+    let result = round.finish_now(start_bcast(round, offload, data, root))?;
+    if round.rank() != root {
+        take(data, &result, 0);
+    }
+    Ok(())
 }
 
 async fn bcast<B: Byte>(
@@ -62,19 +95,27 @@ async fn bcast<B: Byte>(
     data: &mut [B],
     root: usize,
 ) -> Result<()> {
-    let is_root = round.rank() == root;
+    let result = round.finish(start_bcast(round, offload, data, root)).await?;
+    if round.rank() != root {
+        take(data, &result, 0);
+    }
+    Ok(())
+}
+
+fn start_bcast<B: Byte>(
+    round: &Round<'_>,
+    offload: Offload,
+    data: &[B],
+    root: usize,
+) -> RawRequest<'static> {
     let given = match B::real(data) {
-        _ if !is_root => Payload::default(),
+        _ if round.rank() != root => Payload::default(),
         Some(bytes) => Payload::copy(bytes),
         // The network cuts the root's data into packets, and the other ranks share that one copy.
         None => vec![0u8; data.len()].into(),
     };
     round.comm().process.endpoint().will_fill(data);
-    let result = round.finish(round.offload(offload, data.len(), given)).await?;
-    if !is_root {
-        take(data, &result, 0);
-    }
-    Ok(())
+    round.offload(offload, data.len(), given)
 }
 
 pub async fn reduce<B: Byte>(

@@ -13,6 +13,8 @@ use crate::node::Core;
 pub(super) const MEMORY: u8 = 3;
 /// A larger cache is simulated with this many sets, which no burst fills.
 const MOST_SETS: u64 = 4096;
+/// Most accesses hit one of so many lines that their set has used last.
+const FEW_WAYS: usize = 8;
 /// A prefetcher forgets a stream after so many other misses. Assumed.
 const STREAM_MEMORY: u32 = 96;
 /// How many of a burst's last cold lines are samples for the coarse caches.
@@ -60,15 +62,26 @@ impl Sets {
     fn access(&mut self, index: u64, line: u64) -> bool {
         let is_power = self.count.is_power_of_two();
         let set = if is_power { index & (self.count - 1) } else { index % self.count };
+        let set = &mut self.lines[set as usize * self.ways..][..self.ways];
+        let (first, rest) = set.split_at_mut(self.ways.min(FEW_WAYS));
         let mut moved = line;
-        for way in &mut self.lines[set as usize * self.ways..][..self.ways] {
+        for way in first {
             moved = std::mem::replace(way, moved);
             if moved == line {
                 return true;
             }
         }
-        false
+        !rest.is_empty() && push_front(rest, moved, line)
     }
+}
+
+/// Puts `first` at the front of some ways, in the place of `line` or else of the last. Says whether
+/// `line` was there. For many ways, a search and one move are quicker than moving each in turn.
+fn push_front(ways: &mut [u64], first: u64, line: u64) -> bool {
+    let place = ways.contains(&line).then(|| ways.iter().position(|&it| it == line)).flatten();
+    ways.copy_within(..place.unwrap_or(ways.len() - 1), 1);
+    ways[0] = first;
+    place.is_some()
 }
 
 /// The misses of one instruction.

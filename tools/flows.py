@@ -42,11 +42,12 @@ LISTED_FROM = 20.0
 
 @dataclass
 class Timing:
-    """One run: the emulated latency, the host's time, and how many flows it had."""
+    """One run: the emulated latency, the host's time, its flows, and its algorithm."""
 
     latency_us: float
     seconds: float
     flows: int
+    algorithm: str | None
 
 
 def measure(midplane: str, machine: str, pattern: str, size: str, network: str) -> Timing:
@@ -57,9 +58,8 @@ def measure(midplane: str, machine: str, pattern: str, size: str, network: str) 
     if done.returncode != 0:
         sys.exit(f"`{' '.join(command)}` failed:\n{done.stderr}")
     run = json.loads(done.stdout)
-    return Timing(
-        run["rows"][0]["latency_us"], run["host"]["seconds"], run["counters"].get("flows", 0)
-    )
+    row, flows = run["rows"][0], run["counters"].get("flows", 0)
+    return Timing(row["latency_us"], run["host"]["seconds"], flows, row.get("algorithm"))
 
 
 def main() -> int:
@@ -76,8 +76,9 @@ def main() -> int:
         row: list[str] = []
         for pattern, size in PATTERNS:
             flow = measure(arguments.midplane, machine, pattern, size, "flow")
-            if size != "8" and flow.flows == 0:
-                # A tree or a multicast has carried it, and those are the same in both models.
+            in_hardware = pattern != "halo" and flow.algorithm in ("tree", "multicast")
+            if in_hardware or (pattern, flow.flows) == ("pingpong", 0):
+                # A tree, a multicast and the memory within a node are the same in both models.
                 row.append("-")
                 continue
             packet = measure(arguments.midplane, machine, pattern, size, "packet")

@@ -66,8 +66,11 @@ pub(crate) trait Network: Transport {
     fn count(&self, counters: &mut Counters);
 
     /// The least time from the start of a transfer, or from when work was due, to the date of a notice
-    /// that comes of it. A network that gives one never fails, and its results do not depend on the
-    /// limits of `advance`. Without it, the protocol's events are not shared among host cores.
+    /// that comes of it. It may change with the traffic, and holds until the first such date.
+    ///
+    /// A network that gives one never fails, and its results do not depend on the limits of `advance`.
+    /// If it has [`Rdma`], that needs no registration, and a transfer is the same as a send. Without a
+    /// lookahead, the protocol's events are not shared among host cores.
     fn lookahead(&self) -> Option<Duration> {
         None
     }

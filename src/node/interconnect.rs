@@ -13,6 +13,8 @@ pub(crate) struct Interconnect {
     layout: Layout,
     /// The ranks that the run has started.
     started: Layout,
+    /// Whether any two of those are on one node.
+    shares_nodes: bool,
     memory: LocalMessages,
     /// What a NIC takes to fetch a transfer of more than `inline` bytes from memory.
     fetch: Duration,
@@ -37,12 +39,14 @@ impl Interconnect {
         };
         let data = node.alone.data.as_ref();
         let (fetch, inline) = data.map_or((Duration::ZERO, usize::MAX), |it| (it.fetch, it.inline));
-        Self { network, started: layout.clone(), layout, memory, fetch, inline, reads_payload }
+        let (started, shares_nodes) = (layout.clone(), true);
+        Self { network, started, shares_nodes, layout, memory, fetch, inline, reads_payload }
     }
 
     /// Says that only the first `ranks` run, and gives their layout. It comes before any traffic.
     pub(crate) fn start(&mut self, ranks: usize) -> Layout {
         self.started = self.layout.first(ranks);
+        self.shares_nodes = self.started.most_ranks_a_node() > 1;
         self.network.start(&self.started);
         if let LocalMessages::Sockets(copies) = &mut self.memory {
             copies.start(self.started.clone());
@@ -74,9 +78,9 @@ impl Interconnect {
     /// [`Network::lookahead`], which here also holds for transfers within a node.
     pub(crate) fn lookahead(&self) -> Option<Duration> {
         let local = match &self.memory {
-            _ if self.started.most_ranks_a_node() == 1 => return self.network.lookahead(),
+            _ if !self.shares_nodes => return self.network.lookahead(),
             LocalMessages::Queues(queues) => queues.least_time(),
-            LocalMessages::Sockets(_) => Duration::ZERO,
+            LocalMessages::Sockets(copies) => copies.least_time(),
         };
         Some(self.network.lookahead()?.min(local))
     }

@@ -47,6 +47,11 @@ impl CoreCopies {
         self.layout = layout;
     }
 
+    /// No message is there sooner.
+    pub(super) fn least_time(&self) -> Duration {
+        self.sockets.latencies.into_iter().min().unwrap_or_default()
+    }
+
     /// When `length` bytes that are sent at `at` have reached a receiver on the sender's node.
     #[inline(never)]
     pub(super) fn pass(&mut self, pair: [WorldRank; 2], at: Instant, length: usize) -> Instant {

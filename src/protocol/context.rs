@@ -152,6 +152,7 @@ impl Shared {
         fabric.start(ranks);
         let mut region = Self::new(fabric, self.costs.clone(), 0, WorkerPool::default());
         (region.outbox, region.ready.horizon) = (Some(Box::new(outbox)), Instant::NEVER);
+        region.has_rdma = self.has_rdma;
         region
     }
 

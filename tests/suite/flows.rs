@@ -25,7 +25,7 @@ fn idle_time(machine: &Machine, options: &Options, bytes: usize) -> f64 {
 #[test]
 fn on_an_idle_network_a_flow_takes_within_one_percent_of_its_packets() {
     for machine in MACHINES.map(|text| text.parse::<Machine>().unwrap()) {
-        for bytes in [0, 8, 240, 241, 1000, 2000, 2001, 5000, 100_000] {
+        for bytes in [0, 8, 240, 241, 1000, 2000, 2001, 3600, 3601, 5000, 40_000, 100_000] {
             let [packets, flow] =
                 [Options::new(), flows()].map(|it| idle_time(&machine, &it, bytes));
             assert!((flow / packets - 1.0).abs() < 0.01, "{machine} {bytes}: {flow} {packets}");
@@ -38,7 +38,9 @@ fn mixed(world: &Comm) -> Result<u64> {
     let mut sum = [0u64];
     for step in 1..size {
         let (to, from) = ((rank + step) % size, (rank + size - step) % size);
-        let length = |sender: usize| 1 + (sender * 7919 + step * 104_729) % 3000;
+        // Every other step has messages that are flows even with a cluster's long packets.
+        let length =
+            |sender: usize| 1 + (sender * 7919 + step * 104_729) % [3000, 20_000][step % 2];
         let mut theirs = vec![0u64; length(from)];
         world.sendrecv(&vec![rank as u64; length(rank)], to, 0, &mut theirs, from, 0)?;
         assert!(theirs.iter().all(|&word| word == from as u64));

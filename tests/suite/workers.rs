@@ -98,6 +98,10 @@ fn any_number_of_workers_gives_the_run_of_one_over_mixed_traffic() {
         ("bgl:8x4x5,mode=vn", packets()),
         ("bgl:8x8x4", packets().network(NetworkMode::Flow)),
         ("bgl:8x8x8", packets().ranks(301).buffer_limit(200 << 10)),
+        ("dragonfly:256", packets()),
+        ("fattree:260", packets().network(NetworkMode::Flow)),
+        ("archer2:9,ppn=30", packets()),
+        ("fugaku:4x4x4,ppn=4", packets().network(NetworkMode::Flow)),
     ];
     for (seed, (machine, options)) in (1..).zip(cases) {
         let machine: Machine = machine.parse().unwrap();

@@ -133,6 +133,8 @@ pub(super) fn network(
         BarrierGates::new(BarrierConfig { nic: fabric.nic_latency, gate, hop }, layout)
     });
     let acknowledgements = Acknowledgements::new(fabric.clone());
+    let lookahead =
+        (setup.faults.is_empty() && setup.noise.is_none()).then_some(fabric.nic_latency);
     let model: Box<dyn Network> = match setup.network {
         NetworkMode::Packet => Box::new(Packets::new(fabric, layout, setup)?),
         NetworkMode::Flow => Box::new(Flows::new(fabric, layout, setup)?),
@@ -142,5 +144,6 @@ pub(super) fn network(
         acknowledgements,
         io: SharedIo::new(links, settings.bandwidth("io.total")),
         barrier,
+        lookahead,
     }))
 }

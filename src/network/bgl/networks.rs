@@ -81,7 +81,8 @@ impl Networks {
             if let Some(noise) = noise {
                 return Err(refusal(format_args!("ber={:e}", noise.rate())));
             }
-            networks.flows = Some(Box::new(Timeline::new(networks.torus.resources())));
+            let flows = Timeline::new(networks.torus.resources());
+            networks.flows = Some(Box::new(flows.with_least_delay(config.torus.injection)));
         }
         for timed in &setup.faults {
             let fault = PartFault::new(timed, shape, wraps)?;
@@ -176,8 +177,10 @@ impl Network for Networks {
     }
 
     fn lookahead(&self) -> Option<Duration> {
-        // A flow that its processors hold up can arrive as it ends.
-        let least = if self.flows.is_some() { Duration::ZERO } else { self.torus.lookahead() };
+        // A transfer that has yet to start takes at least a packet's time in either model.
+        let packets = self.torus.lookahead();
+        let flows = self.flows.as_ref().and_then(|flows| flows.lookahead());
+        let least = flows.map_or(packets, |flows| flows.min(packets));
         (!self.noisy).then_some(least)
     }
 

@@ -21,6 +21,9 @@ pub(crate) struct Cluster {
     pub acknowledgements: Acknowledgements,
     pub io: SharedIo,
     pub barrier: Option<BarrierGates>,
+    /// The NICs' latency, unless a fault can end the run. Every notice is of an arrival, or of the
+    /// acknowledgement that follows one, so it comes at least that long before its date.
+    pub lookahead: Option<Duration>,
 }
 
 impl Transport for Cluster {
@@ -48,6 +51,10 @@ impl Network for Cluster {
     fn count(&self, counters: &mut Counters) {
         self.model.count(counters);
         self.barrier.iter().for_each(|barrier| barrier.count(counters));
+    }
+
+    fn lookahead(&self) -> Option<Duration> {
+        self.lookahead
     }
 
     fn start(&mut self, started: &Layout) {

@@ -1,10 +1,10 @@
-//! What single packets and flows have done to each resource.
+//! What short transfers and flows have done to each resource.
 
 use crate::sim::{Duration, Instant};
 
 /// Times are in picoseconds. The tables start as zeroed pages, which take no memory until written.
 pub(super) struct Books {
-    /// By resource: when it has served the single packets that have started, and how long they
+    /// By resource: when it has served the short transfers that have started, and how long they
     /// have taken in all, which wraps around.
     packets: Vec<[u64; 2]>,
     /// By link, how long it has been busy and until when; empty if nobody watches.
@@ -26,11 +26,11 @@ impl Books {
         self.packets[resource as usize][1]
     }
 
-    /// Books a resource for a single packet, and says until when.
+    /// Books a resource for a short transfer, and says until when.
     #[inline]
     pub(super) fn book(&mut self, resource: u32, now: Instant, picos: f64) -> Instant {
         let ([free_at, taken], picos) =
-            (&mut self.packets[resource as usize], (picos + 0.5) as u64);
+            (&mut self.packets[resource as usize], (picos + 0.5) as i64 as u64);
         *free_at = now.as_picos().max(*free_at).saturating_add(picos);
         *taken = taken.wrapping_add(picos);
         Instant::from_picos(*free_at)

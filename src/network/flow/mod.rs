@@ -2,8 +2,8 @@
 //!
 //! A machine describes its [`Hardware`] as resources, and gives each transfer a [`Plan`]: how long
 //! it keeps each resource busy, and how long it takes on the idle network. The [`Timeline`] adds
-//! what sharing costs. A transfer of several packets is a *flow*, whose rate the solver sets. A
-//! single packet only queues behind other single packets.
+//! what sharing costs. A long transfer is a *flow*, whose rate the solver sets. A short one only
+//! queues behind other short ones.
 //!
 //! All arithmetic is `+ - * /` on floats, in an order that follows from the transfers alone.
 

@@ -11,6 +11,10 @@ pub(crate) trait Hardware {
     /// What it must know of a transfer beyond the [`Transfer`].
     type Extra;
 
+    /// A transfer of fewer packets is *short*, and no flow. It is over before the rates around it could
+    /// settle, and finding them would take the host longer than moving its packets.
+    const SHORTEST_FLOW: u64 = 16;
+
     /// The queue in which a transfer waits at its source. An urgent one passes it.
     fn queue(&self, transfer: &Transfer) -> Queue;
 
@@ -46,13 +50,13 @@ impl Usage<'_> {
     /// The share of a resource that flows use.
     #[inline]
     pub(crate) fn utilisation(self, resource: u32) -> f64 {
-        self.solver.utilisation(resource)
+        if self.solver.is_blank() { 0.0 } else { self.solver.utilisation(resource) }
     }
 
-    /// The picoseconds for which single packets have booked a resource.
+    /// The picoseconds for which short transfers have booked a resource.
     #[inline]
     pub(crate) fn backlog(self, resource: u32) -> f64 {
-        self.books.backlog(resource, self.now).as_picos() as f64
+        self.books.backlog(resource, self.now).as_picos() as i64 as f64
     }
 
     /// The packets in a picosecond that a further flow would get from an even share of a resource,
@@ -60,6 +64,14 @@ impl Usage<'_> {
     #[inline]
     pub(crate) fn even_share(self, resource: u32, picos: f64) -> f64 {
         self.solver.even_share(resource, picos)
+    }
+
+    /// The picoseconds in which a further packet, which takes `picos` of a resource, would get through.
+    #[inline]
+    pub(crate) fn time_through(self, resource: u32, picos: f64) -> f64 {
+        let turn =
+            if self.solver.is_blank() { picos } else { 1.0 / self.even_share(resource, picos) };
+        turn + self.backlog(resource)
     }
 }
 

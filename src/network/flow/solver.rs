@@ -81,8 +81,11 @@ pub(super) struct Solver {
     /// By a resource's index: its flows, each with the index of its [`Use`].
     members: Vec<Vec<(u32, u32)>>,
     /// By name, the share of the first resources that other jobs take.
-    pub others: Vec<f32>,
+    others: Vec<f32>,
+    /// Neither they nor a fault take anything from any resource.
+    is_whole: bool,
     flows: Slab<Flow>,
+    live_flows: usize,
     /// The most flows that there have been at once.
     most_flows: u32,
     chosen: Vec<u32>,
@@ -103,7 +106,9 @@ impl Solver {
             resources: Vec::new(),
             members: Vec::new(),
             others: Vec::new(),
+            is_whole: true,
             flows: Slab::default(),
+            live_flows: 0,
             most_flows: 0,
             chosen: Vec::new(),
             freed: Vec::new(),
@@ -133,13 +138,13 @@ impl Solver {
     }
 
     #[inline]
-    pub(super) fn capacity(&self, name: u32) -> f64 {
+    fn capacity(&self, name: u32) -> f64 {
         self.known(name).map_or(self.usual(name), |resource| resource.capacity)
     }
 
     /// The capacity of a resource that has no fault.
     #[inline]
-    pub(super) fn usual(&self, name: u32) -> f64 {
+    fn usual(&self, name: u32) -> f64 {
         self.others.get(name as usize).map_or(1.0, |&share| 1.0 - f64::from(share))
     }
 
@@ -147,6 +152,28 @@ impl Solver {
     #[inline]
     pub(super) fn slowdown(&self, name: u32) -> f64 {
         self.known(name).map_or(1.0, |resource| self.usual(name) / resource.capacity)
+    }
+
+    /// For work that takes a whole resource so long: how long a fault makes that, and how long it then
+    /// lasts beside other jobs.
+    #[inline]
+    pub(super) fn stretch(&self, name: u32, picos: f64) -> (f64, f64) {
+        if self.is_blank() {
+            return (picos, picos);
+        }
+        (picos * self.slowdown(name), picos / self.capacity(name))
+    }
+
+    /// Whether every resource is whole and has no flow.
+    #[inline]
+    pub(super) fn is_blank(&self) -> bool {
+        self.is_whole && self.live_flows == 0
+    }
+
+    /// Other jobs take these shares of the first resources.
+    pub(super) fn leave_to_others(&mut self, shares: Vec<f32>) {
+        self.is_whole &= shares.is_empty();
+        self.others = shares;
     }
 
     /// The flows that use a resource.
@@ -187,7 +214,7 @@ impl Solver {
     /// `capacity` is above 0.
     pub(super) fn set_capacity(&mut self, name: u32, capacity: f64) {
         let index = self.index(name) as usize;
-        self.resources[index].capacity = capacity;
+        (self.resources[index].capacity, self.is_whole) = (capacity, false);
         self.choose_members(index);
     }
 
@@ -200,7 +227,7 @@ impl Solver {
             (uses, is_listed) =
                 (std::mem::take(&mut self.flows[id].uses), self.flows[id].is_listed);
         }
-        self.most_flows = self.most_flows.max(id + 1);
+        (self.most_flows, self.live_flows) = (self.most_flows.max(id + 1), self.live_flows + 1);
         let (mut rate, mut bottleneck) = (f64::INFINITY, NONE);
         for (name, cost) in costs {
             let (index, cost) = (self.index(name), (cost as f32).max(f32::MIN_POSITIVE));
@@ -246,6 +273,7 @@ impl Solver {
         }
         (self.flows[id].uses, self.flows[id].state) = (uses, State::Gone);
         self.flows.free(id);
+        self.live_flows -= 1;
     }
 
     fn choose_members(&mut self, index: usize) {

@@ -7,7 +7,7 @@ use crate::sim::{Duration, Instant, NodeId, WorldRank, hashed_random};
 
 const NODES: u32 = 64;
 /// A packet has this many bytes, and takes a link this many nanoseconds.
-const PACKET: usize = 100;
+const PACKET: usize = 10;
 const LATENCY: f64 = 500.0;
 
 struct Star {
@@ -25,7 +25,9 @@ impl Hardware for Star {
         for link in [transfer.from.get(), NODES + transfer.to.get()] {
             plan.demand(link, 1000.0 * transfer.length as f64);
         }
-        plan.packets = transfer.length.div_ceil(PACKET) as u64;
+        // The shortest transfers are one packet each.
+        plan.packets =
+            if transfer.length <= 100 { 1 } else { transfer.length.div_ceil(PACKET) as u64 };
         plan.sent = Duration::from_nanos(transfer.length as u64);
         plan.arrived = plan.sent + Duration::from_nanos(LATENCY as u64);
     }
@@ -96,6 +98,19 @@ fn transfers_to_one_peer_and_those_beyond_the_width_wait_their_turn() {
 fn single_packets_queue_behind_each_other_and_take_their_time_from_a_flow() {
     assert_times(&[(0, 1, 0, 100), (0, 2, 0, 50), (20, 3, 0, 10)], 1, &[100.0, 150.0, 160.0]);
     assert_times(&[(0, 1, 0, 1000), (300, 2, 0, 100)], 1, &[1100.0, 400.0]);
+}
+
+#[test]
+fn transfers_of_a_few_packets_are_no_flows_and_end_when_their_links_have_served_them() {
+    let (mut timeline, mut counters) = (timeline(), Counters::default());
+    let sends = [(0, 1, 0, 150), (0, 2, 0, 120), (0, 2, 3, 110), (500, 1, 0, 150)];
+    assert_eq!(run_on(&mut timeline, 1, &sends), [150.0, 270.0, 230.0, 650.0]);
+    timeline.count(&mut counters);
+    assert_eq!(counters.get("flows"), 0);
+
+    let mut slow = self::timeline();
+    slow.limit(nanos(0), NODES, 0.25);
+    assert_eq!(run_on(&mut slow, 1, &[(0, 1, 0, 150), (0, 2, 0, 120)]), [600.0, 1080.0]);
 }
 
 #[test]

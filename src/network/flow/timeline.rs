@@ -20,14 +20,14 @@ const LATENESS: u64 = 32;
 const EARNINGS: i64 = 4;
 /// The most effort that can be saved up.
 const SAVINGS: i64 = 1 << 14;
-/// A single packet looks at the flows of a full resource only if there are at most so many.
+/// A short transfer looks at the flows of a full resource only if there are at most so many.
 const FEW_FLOWS: usize = 4;
 /// Of the queue of coming transfers. Its wheel then spans 67 us, and few are dated further ahead.
 const BUCKET: Duration = Duration::from_picos(1 << 16);
 /// `advance` returns after this many instants, so that a run can be watched and stopped.
 const INSTANTS_A_CALL: usize = 256;
 
-/// A transfer of several packets that is leaving its source.
+/// A long transfer that is leaving its source.
 struct Flow {
     /// Its transfer, in [`Timeline::records`].
     record: u32,
@@ -38,7 +38,7 @@ struct Flow {
     left: f64,
     rate: f64,
     since: Instant,
-    /// Its bottleneck, and what single packets had taken of that by `since`.
+    /// Its bottleneck, and what short transfers had taken of that by `since`.
     bottleneck: (u32, u64),
     started: Instant,
     /// The time of its valid entry in [`Timeline::ends`].
@@ -82,6 +82,8 @@ pub(crate) struct Timeline<X> {
     solve_by: Instant,
     /// While it is not below 0, every instant with a change gets its solve.
     savings: i64,
+    /// The least time from the end of a flow to the dates of its notices.
+    least_delay: Duration,
     books: Books,
     plan: Plan,
     solved: Vec<u32>,
@@ -110,11 +112,23 @@ impl<X> Timeline<X> {
             changes: VecDeque::new(),
             solve_by: Instant::NEVER,
             savings: SAVINGS,
+            least_delay: Duration::ZERO,
             books: Books::new(resources),
             plan: Plan::default(),
             solved: Vec::new(),
             totals: Totals::default(),
         }
+    }
+
+    /// A flow leaves and arrives no sooner than this after it has ended.
+    pub(crate) fn with_least_delay(self, least_delay: Duration) -> Self {
+        Self { least_delay, ..self }
+    }
+
+    /// While flows are under way: the least time from the end of one to the date of its notices.
+    #[inline]
+    pub(crate) fn lookahead(&self) -> Option<Duration> {
+        (self.active > 0).then_some(self.least_delay)
     }
 
     /// From `at` on a resource works at that fraction of its speed, which is above 0. Call it
@@ -130,7 +144,7 @@ impl<X> Timeline<X> {
 
     /// Other jobs take these shares, all below 1, of the first resources. Comes before all else.
     pub(crate) fn leave_to_others(&mut self, shares: Vec<f32>) {
-        self.solver.others = shares;
+        self.solver.leave_to_others(shares);
     }
 
     pub(crate) fn send(&mut self, at: Instant, transfer: Transfer, extra: X) {
@@ -232,9 +246,9 @@ impl<X> Timeline<X> {
         false
     }
 
-    fn start(
+    fn start<H: Hardware<Extra = X>>(
         &mut self,
-        hardware: &mut impl Hardware<Extra = X>,
+        hardware: &mut H,
         record: u32,
         queue: Option<Queue>,
         now: Instant,
@@ -245,8 +259,8 @@ impl<X> Timeline<X> {
         }
         self.totals.packets += self.plan.packets;
         self.totals.hops += self.plan.hops;
-        if self.plan.packets == 1 {
-            let (sent, arrived) = self.pass_packet(now);
+        if self.plan.packets < H::SHORTEST_FLOW {
+            let (sent, arrived) = self.pass_short(now);
             return self.report(hardware, record, [sent, arrived], notices);
         }
         queue.into_iter().for_each(|queue| self.queues.enter(queue));
@@ -271,7 +285,7 @@ impl<X> Timeline<X> {
             started: now,
             checked_at: Instant::NEVER,
             is_guessed: true,
-            to_sent: plan.sent - alone,
+            to_sent: (plan.sent - alone).max(self.least_delay),
             to_arrived: plan.arrived - alone,
             alone: (now + alone, plan.overlap),
         };
@@ -309,26 +323,38 @@ impl<X> Timeline<X> {
 
     /// Times the planned transfer without the solver: when it has left, and when it has arrived.
     ///
-    /// Each resource is booked from the packet's start, and the packet waits for the one with the
-    /// longest backlog. Booking each for when the packet gets there would leave gaps that later
-    /// packets cannot use.
-    fn pass_packet(&mut self, now: Instant) -> (Instant, Instant) {
+    /// Each resource is booked from the transfer's start. Booking each for when the transfer gets
+    /// there would leave gaps that later ones cannot use. A single packet waits for the longest
+    /// backlog. Several take turns with it, and are late only if a resource is done after they would be.
+    #[inline]
+    fn pass_short(&mut self, now: Instant) -> (Instant, Instant) {
         if self.active > 0 {
             self.interrupt_flows(now);
         }
-        let (mut wait, mut slowed) = (Duration::ZERO, 0.0);
-        for &(resource, picos) in &self.plan.demands {
-            let busy = picos * self.solver.slowdown(resource);
-            (wait, slowed) = (wait.max(self.books.backlog(resource, now)), slowed + (busy - picos));
-            let end = self.books.book(resource, now, picos / self.solver.capacity(resource));
-            self.books.note_load(resource, busy, end);
+        let Self { plan, solver, books, .. } = self;
+        let backlogs = plan.resources().map(|resource| books.backlog(resource, now));
+        let mut wait = backlogs.fold(Duration::ZERO, Duration::max);
+        let (mut slowed, mut longest, mut last) = (0f64, 0f64, now);
+        for &(resource, picos) in &plan.demands {
+            let (busy, span) = solver.stretch(resource, picos);
+            let end = books.book(resource, now, span);
+            books.note_load(resource, busy, end);
+            (longest, last) = (longest.max(picos), last.max(end));
+            slowed = if plan.packets == 1 { slowed + (busy - picos) } else { slowed.max(span) };
         }
-        let slowed = Duration::from_picos(slowed as u64);
-        (now + wait + self.plan.sent, now + wait + self.plan.arrived + slowed)
+        if plan.packets == 1 {
+            let slowed = Duration::from_picos(slowed as u64);
+            return (now + wait + plan.sent, now + wait + plan.arrived + slowed);
+        }
+        let [longest, slowest] =
+            [longest, slowed].map(|it| Duration::from_picos((it + 0.5) as u64));
+        wait = (wait + slowest).min(last - now) - longest;
+        let arrived = plan.arrived - wait.min(plan.overlap);
+        (now + wait + plan.sent, now + wait + arrived.max(plan.sent))
     }
 
-    /// A flow pays for the single packets on its bottleneck. Where a few flows fill a resource of
-    /// the planned packet, that is as much their bottleneck as the one that the solver named.
+    /// A flow pays for the short transfers on its bottleneck. Where a few flows fill a resource of
+    /// the planned one, that is as much their bottleneck as the one that the solver named.
     fn interrupt_flows(&mut self, now: Instant) {
         let Self { solver, plan, flows, books, .. } = self;
         let is_full = |&it: &u32| solver.utilisation(it) >= 1.0 - TOLERANCE;
@@ -456,7 +482,7 @@ impl<X> Timeline<X> {
     }
 }
 
-/// Brings a flow's progress up to `now`. It has stood still while single packets had its
+/// Brings a flow's progress up to `now`. It has stood still while short transfers had its
 /// bottleneck, but for no more than half of the time.
 fn catch_up(flow: &mut Flow, books: &Books, now: Instant) {
     let taken = books.taken(flow.bottleneck.0);

@@ -37,26 +37,17 @@ pub(super) struct Regions {
     pool: WorkerPool,
     /// The time of the first event of any region.
     next: Instant,
-    /// The least time from an event to anything that it causes at another rank.
-    reach: Duration,
-    /// The least time from the network's work to the date of its notices.
-    notice_delay: Duration,
 }
 
 impl Regions {
     /// The pool's regions, if it has any and the machine allows them.
     pub(super) fn new(shared: &Shared, ranks: usize, pool: WorkerPool) -> Option<Box<Self>> {
         let size = pool.region_ranks()?;
-        // An event needs the NIC's answer at once when it registers a buffer for RDMA.
-        let notice_delay = shared.fabric.lookahead().filter(|_| !shared.has_rdma)?;
-        let costs = &shared.costs;
-        let to_send = if costs.shares_core { Duration::ZERO } else { costs.progress_send };
-        let reach = shared.ready.lookahead.min(to_send + notice_delay);
+        let notice_delay = shared.fabric.lookahead()?;
         let region = |first| Region::new(shared, first, ranks);
-        (reach > Duration::ZERO).then(|| {
+        (reach(shared, notice_delay) > Duration::ZERO).then(|| {
             let regions = (0..ranks).step_by(size).map(region).collect();
-            let (size, next) = (size as u32, Instant::NEVER);
-            Box::new(Self { regions, size, pool, next, reach, notice_delay })
+            Box::new(Self { regions, size: size as u32, pool, next: Instant::NEVER })
         })
     }
 
@@ -164,8 +155,10 @@ impl Regions {
         engines: &mut [ProgressEngine],
         shared: &mut Shared,
     ) {
-        let first_notice = shared.fabric.network.due() + self.notice_delay;
-        let end = self.absorb(stop.min(self.next + self.reach).min(first_notice), engines, shared);
+        let notice_delay = shared.fabric.lookahead().unwrap_or_default();
+        let first_notice = shared.fabric.network.due() + notice_delay;
+        let latest = stop.min(self.next + reach(shared, notice_delay)).min(first_notice);
+        let end = self.absorb(latest, engines, shared);
         if end <= self.next {
             return self.give_up_instant(shared);
         }
@@ -223,6 +216,14 @@ impl Regions {
             heads.extend(head((index, region)));
         }
     }
+}
+
+/// The least time from an event to anything that it causes at another rank. `notice_delay` is the
+/// network's part in that.
+fn reach(shared: &Shared, notice_delay: Duration) -> Duration {
+    let costs = &shared.costs;
+    let to_send = if costs.shares_core { Duration::ZERO } else { costs.progress_send };
+    shared.ready.lookahead.min(to_send + notice_delay)
 }
 
 /// Has the network do all its work that is due by `limit`.

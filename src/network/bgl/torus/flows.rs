@@ -90,10 +90,10 @@ impl Hardware for Torus {
         (0..paths).for_each(|first| self.walk(from, route, first, &mut ways));
         let hops = route.length() as usize;
         let way = |first: usize| &ways[first * hops..][..hops];
-        let room = |link| 1.0 / (1.0 / usage.even_share(link, a_packet) + usage.backlog(link));
+        let slowest = |most: f64, &link: &u32| most.max(usage.time_through(link, a_packet));
         if paths > 1 {
             for (first, share) in shares.iter_mut().enumerate().take(paths) {
-                *share = way(first).iter().map(|&link| room(link)).fold(f64::INFINITY, f64::min);
+                *share = 1.0 / way(first).iter().fold(0.0, slowest);
             }
         }
         if packets == 1 && paths > 1 {

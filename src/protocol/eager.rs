@@ -6,7 +6,7 @@ use super::Buffer;
 use crate::network::Payload;
 
 /// A spare record keeps memory for up to this many bytes.
-const MOST_KEPT: usize = 1 << 10;
+const MOST_KEPT: usize = 4 << 10;
 
 /// It lies in a message's record, and is reused with that.
 #[derive(Debug)]

@@ -24,7 +24,7 @@ pub(super) struct ProgressEngine {
     commands: u64,
     /// Made by the first operation.
     rma: Option<Box<Rma>>,
-    messages: PointToPoint,
+    pub messages: PointToPoint,
     rank: WorldRank,
     /// How many of its computations wait as events.
     pub computations: u32,

@@ -40,6 +40,11 @@ impl Room {
         Self(bytes.into())
     }
 
+    #[inline]
+    pub(super) fn address(&self) -> usize {
+        self.0.addr().get()
+    }
+
     /// Cuts the copying of `data` into pieces of so many bytes, which can be made in any order.
     pub(super) fn pieces(self, data: Loan, bytes: usize) -> impl Iterator<Item = (Loan, Self)> {
         let length = data.0.len();

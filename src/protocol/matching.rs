@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::Envelope;
+use crate::sim::prefetch_start;
 
 /// Up to this many entries are searched in a row. Later ones go into an index.
 const SHORT: usize = 64;
@@ -59,10 +60,16 @@ impl<T, const PATTERNS: bool> Queue<T, PATTERNS> {
         index.next_age += 1;
     }
 
-    /// The entry that a search looks at first.
-    #[inline]
-    pub(super) fn front(&self) -> Option<&(Envelope, T)> {
-        self.oldest.front()
+    /// Prefetches the entries that a search looks at first.
+    #[inline(always)]
+    pub(super) fn prefetch(&self) {
+        prefetch_start(self.oldest.as_slices().0);
+    }
+
+    /// [`Self::find`], unless that would take long.
+    #[inline(always)]
+    pub(super) fn find_soon(&self, key: &Envelope) -> Option<&T> {
+        Some(&self.oldest[self.position(key)?].1)
     }
 
     /// All entries, oldest first.

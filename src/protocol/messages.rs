@@ -69,6 +69,12 @@ impl PointToPoint {
         Self { absences: shares_core.then(Box::default), order: Sequencer::default() }
     }
 
+    /// Prefetches what a message to or from `peer` will touch here.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, peer: WorldRank) {
+        self.order.prefetch(peer);
+    }
+
     pub(super) fn compute(&mut self, now: Instant, span: Duration) {
         self.absences.iter_mut().for_each(|absences| absences.leave(now, span));
     }

@@ -14,7 +14,7 @@ use crate::network::{Notice, Token};
 use crate::sim::{Calendar, RequestId, Turn, prefetch, prefetch_lines};
 
 /// How many events ahead each of four steps is taken.
-const AHEAD: [usize; 4] = [12, 8, 5, 2];
+const AHEAD: [usize; 4] = [14, 10, 6, 3];
 
 #[inline(always)]
 fn whole<T>(value: &T) {
@@ -34,11 +34,6 @@ impl ProgressEngine {
     fn prefetch_request(&self, request: RequestId) {
         self.state.as_ref().and_then(|state| state.requests.get(request)).map(prefetch);
     }
-
-    #[inline(always)]
-    fn first_posted(&self) -> Option<&RequestId> {
-        self.state.as_ref()?.posted.front().map(|(_, request)| request)
-    }
 }
 
 #[inline]
@@ -52,24 +47,36 @@ pub(super) fn for_events(events: &Calendar<Event>, first: usize, engines: &[Prog
         engine.queue.get(entry).map(whole);
         engine.prefetch_state();
     }
-    if let Some((engine, entry)) = at(2)
-        && let Some(Work::Arrived(Frame::Envelope(message))) = engine.queue.get(entry)
-    {
-        prefetch(&**message);
-        engine.first_posted().map(prefetch);
+    if let Some((engine, entry)) = at(2) {
+        match engine.queue.get(entry) {
+            Some(Work::Arrived(Frame::Envelope(message))) => {
+                prefetch(&**message);
+                engine.state.iter().for_each(|state| state.posted.prefetch());
+            }
+            Some(
+                Work::Arrived(Frame::Cts(message))
+                | Work::Command(Command::Send(message) | Command::Cts(message)),
+            ) => prefetch(&**message),
+            Some(Work::Command(Command::Join(join))) => {
+                // The rank's own worker has written these, and a join is handled by the leader.
+                prefetch(&**join);
+                engine.state.as_ref().map(|state| &state.spares).map(prefetch);
+            }
+            _ => {}
+        }
     }
-    if let Some((engine, entry)) = at(2)
-        && let Some(Work::Command(Command::Join(join))) = engine.queue.get(entry)
-    {
-        // The rank's own worker has written these, and a join is handled by the leader.
-        prefetch(&**join);
-        engine.state.as_ref().map(|state| &state.spares).map(prefetch);
-    }
-    if let Some((engine, entry)) = at(3)
-        && let Some(Work::Arrived(frame)) = engine.queue.get(entry)
-    {
-        let request =
-            if let Frame::Cts(cts) = frame { cts.rts.as_ref() } else { engine.first_posted() };
+    if let Some((engine, entry)) = at(3) {
+        let request = match engine.queue.get(entry) {
+            Some(Work::Command(Command::Send(message))) => {
+                return engine.messages.prefetch(message.to);
+            }
+            Some(Work::Arrived(Frame::Envelope(message))) => {
+                engine.messages.prefetch(message.id.rank());
+                engine.state.as_ref().and_then(|it| it.posted.find_soon(&message.header.envelope))
+            }
+            Some(Work::Arrived(Frame::Cts(cts))) => cts.rts.as_ref(),
+            _ => None,
+        };
         request.inspect(|&&request| engine.prefetch_request(request));
     }
 }

@@ -5,7 +5,7 @@ use super::frame::Message;
 use super::{Header, Loan, Reason, Room};
 use crate::error::Error;
 use crate::network::{Payload, Team};
-use crate::sim::{Instant, WorldRank};
+use crate::sim::{Instant, WorldRank, prefetch_bytes, prefetch_start};
 
 /// Where a request's data is, or is to go.
 #[derive(Debug, Default)]
@@ -146,6 +146,15 @@ impl Request {
     #[inline]
     pub(super) fn has_result(&self) -> bool {
         matches!(self.kind, Kind::Receive | Kind::Collective | Kind::File | Kind::Rma(_))
+    }
+
+    /// Prefetches both ends of the copy that its rank will make, if it has matched an eager message.
+    #[inline]
+    pub(super) fn prefetch_copy(&self) {
+        if let (Some(message), Buffer::Room(room)) = (&self.message, &self.buffer) {
+            prefetch_bytes(room.address(), self.header.length);
+            prefetch_start(&message.data);
+        }
     }
 
     /// Makes its outcome that of a request that was cancelled, and ends its loan.

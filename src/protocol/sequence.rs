@@ -2,10 +2,13 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::sim::WorldRank;
+use crate::sim::{WorldRank, prefetch_start};
 
 /// This many peers are found without hashing, which covers the six faces of a halo.
 const NEAR: usize = 6;
+
+/// A dense table for this many ranks is a page, and is worth that once there are a few dozen peers.
+const SMALL: usize = 512;
 
 /// One rank's ends of ordered streams, one for each peer that it has ever talked to.
 #[derive(Debug)]
@@ -46,6 +49,12 @@ impl<T> Sequencer<T> {
         dense.get_mut(peer.index()).unwrap_or_else(|| far.entry(peer).or_default())
     }
 
+    /// Prefetches a peer's counts, if they are in the dense table.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, peer: WorldRank) {
+        self.dense.get(peer.index()).map(std::slice::from_ref).map(prefetch_start);
+    }
+
     /// The number for the next thing that is sent to `peer`.
     #[inline]
     pub(super) fn next_to(&mut self, peer: WorldRank) -> u32 {
@@ -80,11 +89,11 @@ impl<T> Sequencer<T> {
     }
 }
 
-/// Moves a full hash table into `dense`, if that takes less memory than doubling the table would.
+/// Moves a full hash table into `dense`, if that is small, or takes less memory than doubling the table.
 #[cold]
 fn make_dense(far: &mut FxHashMap<WorldRank, Counts>, dense: &mut Vec<Counts>) {
     let ranks = far.keys().max().map_or(dense.len(), |last| last.index() + 1);
-    if ranks - dense.len() <= 3 * far.len() {
+    if ranks - dense.len() <= (3 * far.len()).max(if far.len() > 24 { SMALL } else { 0 }) {
         dense.reserve_exact(ranks - dense.len());
         dense.resize(ranks, Counts::default());
         std::mem::take(far).into_iter().for_each(|(peer, counts)| dense[peer.index()] = counts);

@@ -8,6 +8,20 @@ pub(crate) fn prefetch<T: ?Sized>(value: &T) {
     prefetch_lines(std::ptr::from_ref(value).addr(), 2);
 }
 
+/// Prefetches the first few cache lines of a buffer. The processor fetches the rest as it is copied.
+#[inline(always)]
+pub(crate) fn prefetch_start<T>(buffer: &[T]) {
+    prefetch_bytes(buffer.as_ptr().addr(), size_of_val(buffer));
+}
+
+/// The same for so many bytes at any address.
+#[inline(always)]
+pub(crate) fn prefetch_bytes(address: usize, bytes: usize) {
+    if bytes > 0 {
+        prefetch_lines(address, (address % 64 + bytes).div_ceil(64).min(6));
+    }
+}
+
 /// Prefetches that many cache lines, from any address at all.
 #[inline(always)]
 pub(crate) fn prefetch_lines(address: usize, lines: usize) {

@@ -25,7 +25,10 @@ pub(crate) use carrier::{Plan, Scheduler, Turn, YieldHandle, run_on_fibers, run_
 pub(crate) use carrier::{overflowed, running_rank};
 pub(crate) use cpu_time::thread_seconds;
 pub(crate) use ids::{NodeId, RequestId, WindowId, WorldRank};
-pub(crate) use memory::{limit_heaps, prefer_huge_pages, prefetch, prefetch_lines, release_pages};
+pub(crate) use memory::{
+    limit_heaps, prefer_huge_pages, prefetch, prefetch_bytes, prefetch_lines, prefetch_start,
+    release_pages,
+};
 pub(crate) use random::{fraction, hashed_random};
 pub(crate) use slab::{NONE, Slab, push_with};
 pub(crate) use time::Rate;

@@ -41,6 +41,7 @@ impl Endpoint {
                 resume = resume.max(request.done);
             }
         });
+        let has_several = ids.size_hint().1 != Some(1);
         if state.open > 0 {
             self.pause(Pause::All(resume))?;
         }
@@ -53,6 +54,9 @@ impl Endpoint {
             let cost = if request.has_result() { finish } else { Duration::ZERO };
             state.clock += cost;
             last = last.max(request.done + cost);
+            if has_several {
+                request.prefetch_copy();
+            }
         });
         state.clock = state.clock.max(last);
         if state.is_observed {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::mpi::collective::byte::Byte;
 use crate::mpi::collective::round::Batch;
 use crate::mpi::collective::{Blocks, Round};
-use crate::sim::hashed_random;
+use crate::sim::{hashed_random, prefetch_start};
 
 /// How many sends and receives a rank waits for at a time, once its window of them is full. Each
 /// wait may cost the host a context switch.
@@ -84,8 +84,11 @@ async fn exchange<B: Byte>(
     let mut places = blocks.places(recv, size);
     round.copy(&send[block_for(rank)], places.take(rank));
     let mut batch = round.batch();
-    for shift in shifts(size) {
+    let mut shifts = shifts(size).peekable();
+    while let Some(shift) = shifts.next() {
         let (to, from) = ((rank + shift) % size, (rank + size - shift) % size);
+        // The blocks are taken in an order that the processor cannot foresee.
+        shifts.peek().inspect(|&next| prefetch_start(&send[block_for((rank + next) % size)]));
         let (outgoing, incoming) = (&send[block_for(to)], places.take(from));
         if sparse {
             round.charge(round.comm().costs().alltoallv_rank.into());

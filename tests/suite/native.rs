@@ -1,4 +1,5 @@
-//! The feature `native`, on MPICH. Each test has `mpirun` start this very binary again.
+//! The feature `native`. Each test has `mpirun` start this very binary again: MPICH's, or the command
+//! in `MPIEXEC`, which must go with the `MPICC` of the build.
 //!
 //! Real ranks spin while they wait, so the runs are short, and go one at a time.
 
@@ -97,19 +98,22 @@ pub fn mirror<T: Send + PartialEq + Debug>(
 
 const MIRRORED: &str = "[ran on real ranks]";
 
-/// Runs a program under MPICH. Gives nothing if that is missing.
+/// Runs a program under the real MPI. Gives nothing if that is missing.
 fn mpirun(ranks: usize, program: impl AsRef<Path>, arguments: &[&str]) -> Option<Output> {
     static CORES: Mutex<()> = Mutex::new(());
     let _turn = CORES.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut command = Command::new("mpirun.mpich");
+    let launcher = env::var("MPIEXEC").unwrap_or("mpirun.mpich".into());
+    let mut words = launcher.split_whitespace();
+    let mut command = Command::new(words.next().expect("MPIEXEC names a command"));
     command
+        .args(words)
         .env("MPIEXEC_TIMEOUT", "300")
         .env("PROPTEST_CASES", "3")
         .args(["-n", &ranks.to_string()]);
     let output = command.arg(program.as_ref()).args(arguments).output();
     if output.is_err() {
-        assert!(env::var_os("CI").is_none(), "mpirun.mpich is missing; install mpich");
-        eprintln!("skipped: mpirun.mpich is missing");
+        assert!(env::var_os("CI").is_none(), "{launcher} is missing; install it");
+        eprintln!("skipped: {launcher} is missing");
     }
     output.ok()
 }
@@ -221,6 +225,43 @@ fn a_process_gets_its_own_rank_s_result_and_the_real_time() {
     );
     assert!(launched.elapsed() >= Duration::from_millis(20));
     println!("{MIRRORED}");
+}
+
+/// A real MPI has other code for arrays that fill its vector registers.
+#[test]
+fn long_arrays_of_every_integer_wrap_and_compare_as_in_serial_code() {
+    really(2, |world| {
+        let bits = |rank| {
+            let mut dice = crate::support::Dice(rank);
+            (0..1003).map(move |_| dice.below(usize::MAX))
+        };
+        macro_rules! check {
+            ($($integer:ty)*) => {$({
+                let both: [Vec<$integer>; 2] = [0, 1].map(|it| bits(it).map(|it| it as _).collect());
+                let serial: [(Op, fn($integer, $integer) -> $integer); _] = [
+                    (Op::Sum, <$integer>::wrapping_add),
+                    (Op::Prod, <$integer>::wrapping_mul),
+                    (Op::Min, Ord::min),
+                    (Op::Max, Ord::max),
+                    (Op::BitAnd, |a, b| a & b),
+                    (Op::BitOr, |a, b| a | b),
+                    (Op::BitXor, |a, b| a ^ b),
+                ];
+                for (op, combine) in serial {
+                    let expected: Vec<_> = (0..1003).map(|at| combine(both[0][at], both[1][at])).collect();
+                    let mut data = both[world.rank()].clone();
+                    world.allreduce(&mut data, op)?;
+                    assert!(data == expected, "{op:?} of {}", stringify!($integer));
+                    // MPICH would get these right, so the results alone do not show it.
+                    if op == Op::Sum {
+                        assert_eq!(world.last_algorithm().is_some(), size_of::<$integer>() < 4);
+                    }
+                }
+            })*};
+        }
+        check!(i8 u8 i16 u16 i32 u32 i64 u64);
+        Ok(())
+    });
 }
 
 #[test]
@@ -346,8 +387,8 @@ fn communicators_beyond_those_that_have_a_real_twin_work_too() {
     really(1, |world| {
         let kept = (0..1100).map(|_| world.dup()).collect::<Result<Vec<_>>>()?;
         for (comm, is_real) in [(&kept[0], true), (&kept[1099], false)] {
-            let mut data = [0u16];
-            comm.sendrecv(&[9u16], 0, 3, &mut data, Any, Any)?;
+            let mut data = [0u32];
+            comm.sendrecv(&[9u32], 0, 3, &mut data, Any, Any)?;
             comm.allreduce(&mut data, Op::Sum)?;
             assert_eq!((data, comm.last_algorithm().is_none()), ([9], is_real));
         }

@@ -20,16 +20,27 @@ pub(crate) struct Reduction {
 }
 
 impl Reduction {
-    /// MPI leaves open what the least and the greatest of floats are, with NaNs and signed zeros.
-    /// MPICH 4.0 takes those of unsigned integers as if they were signed.
+    /// There is none where a real MPI may give another result than [`Op`](crate::Op) promises:
+    ///
+    /// - MPI leaves open what the least and the greatest of floats are, with NaNs and signed zeros.
+    /// - MPICH 4.0 takes those of unsigned integers as if they were signed.
+    /// - Open MPI 4.1 and 5.0 add long arrays of 8 and 16 bits with instructions that saturate.
+    ///
+    /// C does not define a signed sum that overflows, so integers are added as unsigned ones, which
+    /// wrap to the same bits.
     #[inline]
     pub(crate) fn new(number: Number, arithmetic: Arithmetic) -> Option<Self> {
         let is_extreme = matches!(arithmetic, Arithmetic::Min | Arithmetic::Max);
         let (Number::Signed(size) | Number::Unsigned(size) | Number::Float(size)) = number;
+        let number = match number {
+            Number::Signed(_) if !is_extreme => Number::Unsigned(size),
+            other => other,
+        };
         // SAFETY: these are constants.
         unsafe {
             let datatype = match number {
                 Number::Unsigned(_) | Number::Float(_) if is_extreme => return None,
+                Number::Unsigned(..4) if matches!(arithmetic, Arithmetic::Sum) => return None,
                 Number::Signed(1) => ffi::RSMPI_INT8_T,
                 Number::Signed(2) => ffi::RSMPI_INT16_T,
                 Number::Signed(4) => ffi::RSMPI_INT32_T,

@@ -125,7 +125,7 @@ impl Frame<'_> {
                 return Err(call.not_initialised());
             }
             if rank.is_checked && outermost {
-                rank.buffer_checker.entering(rank.world());
+                rank.buffer_checker.entering(&call);
             }
             let fail = |error: CallError| Ending::Failed(error.into_error(name));
             let outcome = match body(&call) {

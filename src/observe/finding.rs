@@ -51,11 +51,14 @@ pub enum FindingKind {
     BufferFreed,
     /// A lock's epoch, or that of a start, lies within the epoch between two fences.
     EpochsOverlap,
+    /// A window's memory has ended after its last use, but before the window was freed. MPI forbids
+    /// that, and yet it does no harm, so this is only ever a warning.
+    WindowFreedLate,
 }
 
 impl FindingKind {
     /// The kinds that do not end a run, and so can be left out.
-    const IGNORABLE: [Self; 15] = [
+    const IGNORABLE: [Self; 16] = [
         Self::CollectiveMismatch,
         Self::TypeMismatch,
         Self::BufferChanged,
@@ -63,6 +66,7 @@ impl FindingKind {
         Self::BufferOverrun,
         Self::BufferType,
         Self::BufferFreed,
+        Self::WindowFreedLate,
         Self::AccessConflict,
         Self::OutsideEpoch,
         Self::EpochsOverlap,
@@ -111,7 +115,13 @@ impl FindingKind {
             Self::BufferType => "buffer_type",
             Self::BufferFreed => "buffer_freed",
             Self::EpochsOverlap => "epochs_overlap",
+            Self::WindowFreedLate => "window_freed_late",
         }
+    }
+
+    /// Whether a checked run makes an error of it.
+    pub(crate) fn is_fault(self) -> bool {
+        !matches!(self, Self::MemoryExceeded | Self::WindowFreedLate)
     }
 
     /// Whether it tells of a failure, and so is an error even in a run that is not checked.

@@ -137,6 +137,19 @@ CASE window_freed(void) {
   MPI_Win_free(&window);
 }
 
+/* With "late" for its second argument, it frees the memory after the last access. */
+CASE window_accessed(int is_late) {
+  int *cells = calloc(16, sizeof(int));
+  MPI_Win_create(cells, 64, sizeof(int), MPI_INFO_NULL, WORLD, &window); /* window_accessed */
+  MPI_Win_fence(0, window);
+  if (wrong) free(cells);
+  MPI_Get(table, 1, MPI_INT, 1 - rank, 8, 1, MPI_INT, window);
+  MPI_Win_fence(0, window);
+  if (is_late) free(cells);
+  MPI_Barrier(WORLD);
+  MPI_Win_free(&window);
+}
+
 CASE make_window(void) {
   int cells[4];
   MPI_Win_create(cells, sizeof cells, 1, MPI_INFO_NULL, WORLD, &window); /* window_returned */
@@ -182,5 +195,6 @@ int main(int argc, char **argv) {
   RUN(stride) RUN(displacement) RUN(packing) RUN(stack_type) RUN(sign) RUN(member) RUN(heap_type)
   RUN(static_pointer) RUN(member_pointer) RUN(after_free) RUN(in_flight) RUN(window_size)
   RUN(window_freed) RUN(window_returned) RUN(window_scope) RUN(lock_in_fences)
+  if (!strcmp(argv[1], "window_accessed")) window_accessed(!wrong && !strcmp(argv[2], "late"));
   return MPI_Finalize();
 }

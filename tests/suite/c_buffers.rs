@@ -9,7 +9,7 @@ const TYPE: &str = "buffer_type";
 const FREED: &str = "buffer_freed";
 
 /// Each mistake of `buffers.c`: its kind, whether it is found without `-g`, and what is said with it.
-const MISTAKES: [(&str, &str, bool, &str); 22] = [
+const MISTAKES: [(&str, &str, bool, &str); 23] = [
     ("stack_count", OVERRUN, false, "4 bytes past the end of `values`, which has 20"),
     ("outer_frame", OVERRUN, false, "4 bytes past the end of `values`, which has 12"),
     ("sized_later", OVERRUN, false, "8 bytes past the end of `values`, which has 24"),
@@ -29,6 +29,7 @@ const MISTAKES: [(&str, &str, bool, &str); 22] = [
     ("in_flight", FREED, true, "its send buffer was freed before MPI_Wait"),
     ("window_size", OVERRUN, false, "its memory reaches 1 byte past the end of `cells`"),
     ("window_freed", FREED, true, "its memory was freed before MPI_Win_free"),
+    ("window_accessed", FREED, true, ", and is accessed afterwards"),
     ("window_returned", FREED, true, "its memory, `cells`, went out of scope before MPI_Win_free"),
     ("window_scope", FREED, false, "its memory, `cells`, went out of scope before MPI_Win_free"),
     ("lock_in_fences", "epochs_overlap", true, "its epoch lies within that of two fences"),
@@ -94,6 +95,14 @@ fn without_debug_information_symbols_blocks_and_frames_still_give_sizes() {
         let (status, found) = checked(&program, "--compute free --carrier threads", &[name]);
         assert!(status == 1 && found[0]["kind"] == kind, "{name}: {found:#?}");
     }
+}
+
+#[test]
+fn memory_that_ends_after_a_window_s_last_access_is_only_a_warning() {
+    let Some(program) = foreign::build("buffers.c") else { return };
+    let (status, found) = checked(&program, "", &["window_accessed", "late"]);
+    let [late] = &found[..] else { panic!("{found:#?}") };
+    assert!(status == 0 && late["kind"] == "window_freed_late" && late["severity"] == "warning");
 }
 
 #[test]

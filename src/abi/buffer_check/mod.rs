@@ -12,21 +12,23 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::hash::Hasher;
 use std::ops::{ControlFlow, Range};
+use std::rc::{Rc, Weak};
 
-use objects::ComparedPointers;
-pub(super) use objects::Lease;
+use objects::{ComparedPointers, Lease};
 use rustc_hash::{FxHashMap, FxHasher};
 use spans::Spans;
 
 use super::call::Call;
 use super::error::Outcome;
 use super::requests::Request;
+use super::window::Window;
 use crate::mpi::{Comm, Memory, Moment, Plan};
 use crate::observe::{FindingKind, Text};
 use crate::protocol::Segments;
 use crate::sim::Instant;
 
-/// Every call looks at this many receive buffers, the newest, and at this much of each end.
+/// Every call looks at this many windows and receive buffers, the newest, and at this much of each
+/// end of a buffer.
 const WATCHED: usize = 32;
 const END_BYTES: usize = 2048;
 /// Of a buffer with gaps, only this many pieces are compared with other buffers.
@@ -39,7 +41,11 @@ pub(super) struct BufferChecker {
     claims: RefCell<Claims>,
     /// The rank's turn when it last returned from a call.
     turn: Cell<Instant>,
+    /// Its clock then.
+    returned: Cell<Instant>,
     pointers: ComparedPointers,
+    /// The windows over a variable or a block that is still there, oldest first.
+    windows: RefCell<Vec<(Weak<Window>, Lease)>>,
 }
 
 /// The claims of a rank, which are numbered in the order of their making.
@@ -123,9 +129,18 @@ impl Claim {
 
 impl BufferChecker {
     /// Checks the receive buffers as the program makes a call, unless the event loop has run since
-    /// the last one and may have filled them.
+    /// the last one and may have filled them. It also looks for windows whose memory has ended.
     #[cold]
-    pub(super) fn entering(&self, world: &Comm) {
+    pub(super) fn entering(&self, call: &Call<'_>) {
+        let (world, mut windows) = (call.world(), self.windows.borrow_mut());
+        let newest = windows.len().saturating_sub(WATCHED)..;
+        let is_over = |(window, lease): &mut (Weak<Window>, Lease)| {
+            let Some(window) = window.upgrade() else { return true };
+            let Some(text) = call.loss_of(lease, "memory") else { return false };
+            window.raw.lose_memory(lease.made, text, self.returned.get());
+            true
+        };
+        windows.extract_if(newest, is_over).for_each(drop);
         if world.process().endpoint().turn() == self.turn.get() {
             let claims = self.claims.borrow();
             claims.writing.iter().rev().take(WATCHED).for_each(|it| claims.all[it].check(world));
@@ -143,6 +158,11 @@ impl BufferChecker {
             claims.all.entry(*number).and_modify(|claim| claim.hash = claim.fingerprint());
         }
         self.turn.set(world.process().endpoint().turn());
+        self.returned.set(world.peek_clock());
+    }
+
+    pub(super) fn watch(&self, window: &Rc<Window>, lease: Lease) {
+        self.windows.borrow_mut().push((Rc::downgrade(window), lease));
     }
 
     #[cold]
@@ -159,9 +179,11 @@ impl BufferChecker {
         let mut claims = self.claims.borrow_mut();
         let numbers = claims.owned.remove(&identity(request)).unwrap_or_default();
         for claim in numbers.into_iter().filter_map(|number| claims.remove(number)) {
-            let is_lost =
-                claim.lease.as_ref().is_some_and(|it| call.has_lost(it, buffer_name(claim.writes)));
-            if !is_lost && !claim.writes {
+            let loss =
+                claim.lease.as_ref().and_then(|it| call.loss_of(it, buffer_name(claim.writes)));
+            if let Some(text) = loss {
+                call.world().process().note_of(claim.made, FindingKind::BufferFreed, text);
+            } else if !claim.writes {
                 claim.check(call.world());
             }
         }
@@ -170,6 +192,7 @@ impl BufferChecker {
     /// After `MPI_Finalize` the program may free any buffer.
     pub(super) fn close(&self) {
         self.claims.take();
+        self.windows.take();
     }
 }
 

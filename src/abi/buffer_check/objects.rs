@@ -30,7 +30,7 @@ pub(super) struct ComparedPointers(RefCell<FxHashSet<(Site, bool, usize)>>);
 
 /// The object that an operation under way or a window uses, which must not end before it.
 pub(in crate::abi) struct Lease {
-    made: Moment,
+    pub made: Moment,
     kind: ObjectKind,
     lifetime: Lifetime,
 }
@@ -105,21 +105,16 @@ impl Call<'_> {
         Ok(inspection.lease())
     }
 
-    /// Whether a lease's object is gone, which is then reported. `what` names its use.
+    /// What to say of a lease, if its object is gone. `what` names its use.
     #[cold]
-    pub(in crate::abi) fn has_lost(&self, lease: &Lease, what: &str) -> bool {
-        if !self.rank.host.memory_map().is_some_and(|map| map.has_ended(&lease.lifetime)) {
-            return false;
-        }
+    pub(in crate::abi) fn loss_of(&self, lease: &Lease, what: &str) -> Option<Text> {
+        self.rank.host.memory_map()?.has_ended(&lease.lifetime).then_some(())?;
         let words = match &lease.kind {
             ObjectKind::Variable(name) => format!("its {what}, `{name}`, went out of scope"),
             ObjectKind::Frame => format!("its {what} was on the stack of a function that returned"),
             _ => format!("its {what} was freed"),
         };
-        let process = self.world().process();
-        let text = Text::from(words + " before ").call(process.moment().0);
-        process.note_of(lease.made, FindingKind::BufferFreed, text);
-        true
+        Some(Text::from(words + " before ").call(self.world().process().moment().0))
     }
 
     fn inspection<'a>(&'a self, what: &'a str) -> Option<Inspection<'a>> {

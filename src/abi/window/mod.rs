@@ -7,7 +7,6 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::attributes::Attributes;
-use super::buffer_check::Lease;
 use super::call::{Call, entries};
 use super::communicator::Name;
 use super::constants::constant;
@@ -38,7 +37,7 @@ const WIN_MODEL: i32 = constant!(WIN_MODEL);
 const UNIFIED: isize = constant!(WIN_UNIFIED) as isize;
 
 pub(super) struct Window {
-    raw: RawWindow<'static>,
+    pub raw: RawWindow<'static>,
     /// Creation is collective, so these times put windows in the same order on all ranks.
     created: crate::sim::Instant,
     /// That of its communicator.
@@ -52,8 +51,6 @@ pub(super) struct Window {
     predefined: [Cell<isize>; 5],
     /// Its memory, if `MPI_Win_allocate` has taken that from the rank's own heap.
     block: Option<usize>,
-    /// In a checked run, the program's object that its memory lies in, until that is found gone.
-    lease: RefCell<Option<Box<Lease>>>,
 }
 
 /// Gives a window's error its class (MPI 4.1, section 12.6.2). The entries have checked the counts
@@ -92,15 +89,7 @@ impl Call<'_> {
     fn window(&self, handle: Handle) -> Outcome<Rc<Window>> {
         let window = self.rank.windows.get(handle)?;
         self.use_handler(handle, window.handler.get());
-        if self.rank.is_checked {
-            self.check_memory_of(&window);
-        }
         Ok(window)
-    }
-
-    #[cold]
-    fn check_memory_of(&self, window: &Window) {
-        window.lease.borrow_mut().take_if(|lease| self.has_lost(lease, "memory"));
     }
 
     /// Gives the base of the rank's part.
@@ -150,7 +139,6 @@ impl Call<'_> {
         let (handler, info) = (Cell::new(Handler::Fatal), RefCell::new(info));
         let (name, attributes) = Default::default();
         let window = Window {
-            lease: RefCell::new(lease.map(Box::new)),
             raw,
             created,
             session: comm.session,
@@ -161,7 +149,11 @@ impl Call<'_> {
             predefined,
             block,
         };
-        result.set(self.rank.windows.insert(self, window)?).map(|()| base)
+        let handle = self.rank.windows.insert(self, window)?;
+        if let Some(lease) = lease {
+            self.rank.buffer_checker.watch(&self.rank.windows.get(handle)?, lease);
+        }
+        result.set(handle).map(|()| base)
     }
 
     fn dynamic_window(&self, handle: Handle) -> Outcome<Rc<Window>> {

@@ -57,6 +57,18 @@ impl RawWindow<'_> {
         self.comm().rank()
     }
 
+    /// Tells a checked run that the program's memory, which the window was `made` with and which was
+    /// still there at `seen`, has ended. How grave that is depends on the accesses.
+    #[cfg(feature = "cli")]
+    pub(crate) fn lose_memory(
+        &self,
+        made: super::Moment,
+        text: crate::observe::Text,
+        seen: crate::sim::Instant,
+    ) {
+        self.check(|checker| checker.lose_memory(made, text, seen));
+    }
+
     /// Does something only if the run is checked.
     fn check(&self, step: impl FnOnce(&OriginChecker)) {
         if let Some(checker) = &self.checker {

@@ -24,7 +24,7 @@ pub(super) struct OriginChecker {
     rank: WorldRank,
     window: WindowId,
     /// The rank's own part, if the program's stores to it are to be found.
-    watched: Option<Memory>,
+    watched: RefCell<Option<Memory>>,
     /// The open accesses, by their target and by whether they fetch.
     open: RefCell<BTreeMap<(WorldRank, bool), Batch>>,
     /// How many batches it has begun.
@@ -119,6 +119,7 @@ impl OriginChecker {
             let own = TargetChecker::new(rank, comm.notebook(), !flavor.is_addressable());
             process.endpoint().observer::<TargetCheckers>().0.insert(window, own);
             let (open, batches, buffers, sends) = Default::default();
+            let watched = RefCell::new(watched);
             let last_fence = flavor.is_addressable().then_some(Cell::new(LastFence::Closed));
             Box::new(Self {
                 process,
@@ -253,7 +254,8 @@ impl OriginChecker {
     /// The rank has come to a fence, and its own accesses are complete.
     pub(super) fn enter_fence(&self) {
         let has_sent = self.process.communications() != self.sends.get();
-        let memory = self.watched.as_ref().and_then(Memory::contiguous);
+        let watched = self.watched.borrow();
+        let memory = watched.as_ref().and_then(Memory::contiguous);
         self.at_target(|checker| checker.enter_fence(memory, has_sent));
     }
 
@@ -265,6 +267,25 @@ impl OriginChecker {
 
     pub(super) fn end_exposure_epoch(&self) {
         self.at_target(TargetChecker::end_exposure_epoch);
+    }
+
+    /// See [`RawWindow::lose_memory`](super::RawWindow::lose_memory).
+    #[cfg(feature = "cli")]
+    pub(super) fn lose_memory(&self, (call, at): Moment, text: Text, seen: crate::sim::Instant) {
+        let note = crate::observe::Note {
+            kind: FindingKind::BufferFreed,
+            rank: self.rank,
+            call,
+            at,
+            text,
+        };
+        self.watched.take();
+        self.at_target(|checker| checker.lose_memory(note, seen, self.batches.get() > 0));
+    }
+
+    /// All ranks are done with the window.
+    pub(super) fn close(&self) {
+        self.at_target(TargetChecker::close);
     }
 
     /// Does something to this rank's other half.

@@ -20,6 +20,7 @@ impl RawWindow<'_> {
         self.epochs.borrow().check_closed(call)?;
         self.origin.flush(call)?;
         self.origin.barrier(call)?;
+        self.check(OriginChecker::close);
         if self.flavor == Flavor::Shared && self.comm().size() > 1 {
             self.comm().process.endpoint().share_memory(false);
         }
@@ -34,7 +35,7 @@ impl RawWindow<'_> {
         }
         // The buffers of accesses that are still open may be gone.
         self.origin.abandon();
-        self.origin.barrier(call)
+        self.origin.barrier(call).inspect(|()| self.check(OriginChecker::close))
     }
 
     /// The program may assert that the fence `ends` no epoch, or `opens` none. MPI 4.1, section

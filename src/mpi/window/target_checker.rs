@@ -59,6 +59,10 @@ pub(super) struct TargetChecker {
     stored: Vec<Range<usize>>,
     /// What it stored to in the epoch before. Accesses of that epoch may still arrive.
     stored_before: Segments,
+    /// When the latest access that has come was made.
+    last_access: Option<Instant>,
+    /// If the rank's memory has ended, and no access has come since: what to say of it.
+    lost: Option<Note>,
 }
 
 struct PastAccess {
@@ -70,12 +74,26 @@ struct PastAccess {
 
 impl TargetChecker {
     pub(super) fn new(rank: WorldRank, notebook: Arc<Notebook>, is_ordered: bool) -> Self {
-        let (history, fences, shadow, stored, stored_before) = Default::default();
-        Self { rank, notebook, is_ordered, history, fences, shadow, stored, stored_before }
+        let (history, fences, shadow, stored, stored_before, last_access, lost) =
+            Default::default();
+        Self {
+            rank,
+            notebook,
+            is_ordered,
+            history,
+            fences,
+            shadow,
+            stored,
+            stored_before,
+            last_access,
+            lost,
+        }
     }
 
     /// An access is about to take effect on `memory`.
     fn before(&mut self, new: &AccessInfo, memory: &[u8]) {
+        self.last_access = self.last_access.max(Some(new.at));
+        self.report_lost(FindingKind::BufferFreed, ", and is accessed afterwards");
         for PastAccess { info: old, .. } in self.history.iter().filter(|it| self.conflict(it, new))
         {
             let text = Text::from("its access to the window of ").rank(self.rank);
@@ -124,6 +142,29 @@ impl TargetChecker {
             self.compare_with_stores(&old.info);
         }
         self.fences += 1;
+    }
+
+    /// The rank's memory, which was there at `seen`, has ended, as `note` says. `has_accessed` is
+    /// whether the rank has made accesses of its own.
+    #[cfg(feature = "cli")]
+    pub(super) fn lose_memory(&mut self, note: Note, seen: Instant, has_accessed: bool) {
+        self.lost = Some(note);
+        if self.last_access > Some(seen) {
+            self.report_lost(FindingKind::BufferFreed, ", and is accessed afterwards");
+        } else if self.last_access.is_none() && self.fences == 0 && !has_accessed {
+            self.report_lost(FindingKind::BufferFreed, ", and before any use of the window");
+        }
+    }
+
+    /// No access can come any more.
+    pub(super) fn close(&mut self) {
+        self.report_lost(FindingKind::WindowFreedLate, "; free the window first");
+    }
+
+    fn report_lost(&mut self, kind: FindingKind, words: &'static str) {
+        if let Some(note) = self.lost.take() {
+            self.notebook.add(Note { kind, text: note.text.words(words), ..note });
+        }
     }
 
     /// All the origins that the rank has posted to have completed.

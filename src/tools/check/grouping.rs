@@ -47,7 +47,7 @@ pub(super) fn group(notes: Vec<Note>, is_checked: bool, lines: &Lines) -> Vec<Fi
             };
             findings.push(Finding {
                 kind: *kind,
-                is_error: is_checked || kind.is_failure(),
+                is_error: is_checked && kind.is_fault() || kind.is_failure(),
                 ranks,
                 call: Some(call.name).filter(|name| !name.is_empty()),
                 line: lines.of(call.site),

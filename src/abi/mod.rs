@@ -44,6 +44,7 @@ mod requests;
 mod sections;
 mod session;
 mod status;
+mod tool_interface;
 mod topology;
 mod window;
 mod work;
@@ -89,6 +90,7 @@ const MODULES: &[&[Entry]] = &[
     sections::ENTRIES,
     session::ENTRIES,
     status::ENTRIES,
+    tool_interface::ENTRIES,
     topology::cart::ENTRIES,
     topology::graph::ENTRIES,
     topology::ENTRIES,

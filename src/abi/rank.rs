@@ -20,6 +20,7 @@ use super::point_to_point::Message;
 use super::requests::{LongLists, Request, SpareRequests};
 use super::sections::Sections;
 use super::session::Sessions;
+use super::tool_interface::Tools;
 use super::window::Window;
 use crate::mpi::{Comm, Ports};
 use crate::observe::FindingKind;
@@ -60,6 +61,7 @@ pub(crate) struct Rank {
     pub(super) groups: Table<GroupObject>,
     pub(super) sessions: Sessions,
     pub(super) ports: Ports,
+    pub(super) tools: Tools,
     pub(super) sections: Sections,
     pub(super) operations: Table<UserOperation>,
     pub(super) types: Types,
@@ -94,6 +96,7 @@ impl Rank {
             groups: Table::new(Kind::Group),
             sessions: Sessions::new(),
             ports: Ports::default(),
+            tools: Tools::default(),
             sections: Sections::default(),
             operations: Table::new(Kind::Op),
             types: Types::new(),

@@ -112,3 +112,9 @@ fn what_the_standard_leaves_open_works_as_on_mpich() {
     let Some(program) = foreign::build("leniency.c") else { return };
     is_ok_here_and_on_mpich(&program, "leniency.c", 2);
 }
+
+#[test]
+fn a_tool_that_asks_for_variables_gets_an_answer_and_goes_on() {
+    let Some(program) = foreign::build("tool.c") else { return };
+    is_ok_here_and_on_mpich(&program, "tool.c", 1);
+}

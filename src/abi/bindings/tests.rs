@@ -146,13 +146,11 @@ fn every_entry_takes_the_parameters_that_its_stubs_pass() {
 
 /// The part of the standard that a function belongs to, as far as the page needs to tell.
 fn subject(name: &str) -> &'static str {
-    const SUBJECTS: [(&str, &str); 4] = [
-        ("The tool interface", "^T_"),
+    const SUBJECTS: [(&str, &str); 3] = [
         ("Processes outside the run", "_spawn _join"),
         ("Files", "File_ datarep"),
         ("Queries about the ABI", "Abi_"),
     ];
-    let name = format!("^{name}");
     let found = SUBJECTS.iter().find(|(_, marks)| marks.split(' ').any(|mark| name.contains(mark)));
     found.map_or("Others", |(subject, _)| subject)
 }
@@ -172,7 +170,8 @@ fn coverage() -> String {
          `mpi.h` declares {all} functions: those of MPI 5.0, and those that MPI 3.0 removed.\n\
          {} are implemented. The other {left} are below. A program that names one still links, and a\n\
          call to it fails with an error that gives the function's name. A `_c` form, a `PMPI_` name\n\
-         and a Fortran name count with their function. The removed C++ classes do not exist.\n\n\
+         and a Fortran name count with their function. The removed C++ classes do not exist.\n\
+         The tool interface, `MPI_T`, has no variables and no events.\n\n\
          This page is generated: `MIDPLANE_REWRITE=1 cargo test --lib coverage`.\n\n\
          | subject | left out |\n| --- | --- |\n",
         all - left

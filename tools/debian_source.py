@@ -40,7 +40,9 @@ def apt_with_sources(folder: Path) -> list[str]:
         query = ["--format", "deb-src $(REPO_URI) $(RELEASE) main", "Label: Debian"]
         lines = sorted(set(call(["apt-get", "indextargets", *query], folder).splitlines()))
         if not lines:
-            raise Unavailable("apt knows no Debian archive: this needs Debian, and `apt-get update`")
+            raise Unavailable(
+                "apt knows no Debian archive: this needs Debian, and `apt-get update`"
+            )
         (folder / "sources.list").write_text("\n".join(lines) + "\n")
         call([*apt, "update"], folder)
     return apt

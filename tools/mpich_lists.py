@@ -78,7 +78,9 @@ def configure(suite: Path, tree: Path, folders: list[str]) -> None:
         perl = ["perl", str(merge), "-defn=../../maint/common.defn", *harness]
         subprocess.run(perl, cwd=tree / folder, check=True, capture_output=True)
     for makefile_path in tree.glob("f08/*/Makefile.am"):
-        for source in re.findall(r"^\tcp \$\(srcdir\)/(\S+)", makefile_path.read_text(), re.MULTILINE):
+        for source in re.findall(
+            r"^\tcp \$\(srcdir\)/(\S+)", makefile_path.read_text(), re.MULTILINE
+        ):
             shutil.copy(makefile_path.parent / source, makefile_path.parent)
 
 

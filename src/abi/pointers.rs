@@ -14,7 +14,7 @@ use super::call::Call;
 use super::constants::UNDEFINED;
 use super::constants::constant;
 use super::error::{Class, Outcome};
-use super::handles::Handle;
+use super::handles::{Handle, Kind};
 use super::host::Host;
 use crate::mpi::{Basic, Datatype, Memory};
 use crate::protocol::ElementType;
@@ -295,6 +295,9 @@ impl Call<'_> {
         length: i64,
         datatype: Handle,
     ) -> Outcome<Memory> {
+        // Like MPICH, it takes a null datatype for no values.
+        let is_void = length == 0 && datatype == Kind::Datatype.null();
+        let datatype = if is_void { Handle(Basic::Byte.code()) } else { datatype };
         // SAFETY: the caller has promised it.
         unsafe { self.buffer(start, count(length, "the count")?, self.committed(datatype)?) }
     }

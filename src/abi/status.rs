@@ -71,6 +71,13 @@ impl Ptr<Status> {
         }
     }
 
+    /// [`Self::report`], for a call that completes several requests. Programs read the error field
+    /// after those even if they succeed, since MPICH sets it.
+    #[inline]
+    pub(super) fn report_success(self, status: Status) -> Outcome {
+        if self.is_null() { Ok(()) } else { self.set(Status { error: 0, ..status }) }
+    }
+
     /// Passes on the error of a receive. One that is truncated has matched a message all the same,
     /// and the status says which (MPI 4.1, section 3.2.5). None of its data has been stored.
     #[cold]

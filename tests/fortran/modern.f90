@@ -65,7 +65,7 @@ contains
     type(MPI_Status) :: status, statuses(2)
     type(MPI_Comm) :: copy
     integer :: old(MPI_STATUS_SIZE), count, length, e
-    character(6), asynchronous :: word
+    character(6), asynchronous :: word, greeting = 'hello'
     character(MPI_MAX_OBJECT_NAME) :: name
     call MPI_Comm_dup(world, copy, e)
     call check('operators', e == MPI_SUCCESS .and. copy /= world .and. .not. copy .eq. MPI_COMM_NULL)
@@ -73,7 +73,7 @@ contains
     call MPI_Comm_get_name(copy, name, length)
     call check('strings', name == 'a copy' .and. length == 6)
     call MPI_Irecv(word, 6, MPI_CHARACTER, MPI_ANY_SOURCE, MPI_ANY_TAG, copy, list(2))
-    call MPI_Isend('hello', 5, MPI_CHARACTER, right, 8, copy, list(1))
+    call MPI_Isend(greeting, 5, MPI_CHARACTER, right, 8, copy, list(1))
     call MPI_Waitall(2, list, statuses)
     call MPI_Get_count(statuses(2), MPI_CHARACTER, count)
     call check('statuses', statuses(2)%MPI_SOURCE == left .and. count == 5 .and. word(:5) == 'hello')

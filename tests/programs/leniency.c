@@ -54,9 +54,19 @@ static void one_access_crosses_adjacent_attachments(void) {
     MPI_Win_free(&win);
 }
 
+static void an_empty_message_needs_no_datatype_and_its_status_has_no_error(void) {
+    MPI_Request request;
+    MPI_Status status = {.MPI_ERROR = 77};
+    MPI_Irecv(NULL, 0, MPI_DATATYPE_NULL, !rank, 0, MPI_COMM_WORLD, &request);
+    MPI_Send(NULL, 0, MPI_DATATYPE_NULL, !rank, 0, MPI_COMM_WORLD);
+    MPI_Waitall(1, &request, &status);
+    EXPECT(status.MPI_ERROR == MPI_SUCCESS);
+}
+
 int main(void) {
     begin();
     a_key_can_be_freed_again_while_it_is_in_use();
+    an_empty_message_needs_no_datatype_and_its_status_has_no_error();
     one_access_crosses_adjacent_attachments();
     return end();
 }

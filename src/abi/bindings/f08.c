@@ -14,8 +14,16 @@ struct array {
 
 ENTRY int midplane_MPIX_Array_section(struct midplane_call*, void*, int64_t, int, int64_t (*)[2], void**);
 
-/* An array as a buffer. For a section with gaps, midplane gives an address that stands for it. */
-SHARED void* as_section(const struct array* array, void* caller) {
+/* Before 12, gfortran passes only the first character of a constant string, as a one-byte integer. */
+static int is_cut_string(const struct array* array, int datatype) {
+    enum { INTEGER = 1 };
+    int is_text = datatype == (intptr_t)MPI_CHARACTER || datatype == (intptr_t)MPI_CHAR;
+    return is_text && array->rank == 0 && array->type == INTEGER && array->element_size == 1;
+}
+
+/* An array as a buffer. For a section with gaps, midplane gives an address that stands for it, and
+   refuses a count that reaches beyond it. That catches a cut string too. */
+SHARED void* as_section(const struct array* array, int datatype, void* caller) {
     struct midplane_call call = HERE(2);
     int64_t axes[15][2], elements = 1;
     int axis, has_gaps = 0;
@@ -29,7 +37,7 @@ SHARED void* as_section(const struct array* array, void* caller) {
         axes[axis][0] = length, axes[axis][1] = stride * (ptrdiff_t)array->element_size;
         elements *= length;
     }
-    if (!has_gaps) return as_buffer(array->base);
+    if (!has_gaps && !is_cut_string(array, datatype)) return as_buffer(array->base);
     call.caller = caller;
     midplane_MPIX_Array_section(&call, array->base, (int64_t)array->element_size, array->rank, axes, &address);
     return address;

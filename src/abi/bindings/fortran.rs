@@ -33,8 +33,13 @@ impl Stub {
             // The other calls only want an address, and the windows must refuse a section.
             let takes_sections =
                 function.takes("Datatype") || matches!(function.name, "Win_create" | "Win_attach");
+            let mut later = function.parameters.iter().skip_while(|it| it.name != name);
+            let datatype = later.find(|it| it.kind == "Datatype").filter(|it| it.shape.is_empty());
+            let datatype = datatype.map_or("0".into(), |it| format!("*{}", it.name));
             let address = match takes_sections {
-                true => format!("as_section({name}_array, __builtin_return_address(0))"),
+                true => {
+                    format!("as_section({name}_array, {datatype}, __builtin_return_address(0))")
+                }
                 false => format!("as_buffer({name}_array->base)"),
             };
             self.before += &format!("void* {name} = {address}; ");

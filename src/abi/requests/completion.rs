@@ -168,7 +168,7 @@ impl<'a> List<'a> {
         let mut errors = Vec::new();
         for (position, entry) in self.active.iter().enumerate() {
             match self.end(entry) {
-                Ok(status) => to.at(place(position)).report(status)?,
+                Ok(status) => to.at(place(position)).report_success(status)?,
                 Err(error) => {
                     errors.push((place(position), to.at(place(position)).report_failure(error)));
                 }

@@ -16,7 +16,7 @@ impl Call<'_> {
         (port, info): (Text, Handle),
         (root, comm): (i32, Handle),
         result: Ptr<Handle>,
-        meet: &dyn Fn(&Comm, usize, &[u8]) -> Outcome<Comm>,
+        meet: impl FnOnce(&Comm, usize, &[u8]) -> Outcome<Comm>,
     ) -> Outcome {
         let parent = self.parent(comm, result)?;
         parent.check_intra()?;
@@ -45,7 +45,7 @@ entries! {
     }
 
     fn MPI_Comm_accept(call, port: Text, info: Handle, root: i32, comm: Handle, result: Ptr<Handle>) {
-        call.meet_at_port((port, info), (root, comm), result, &|comm, root, port| {
+        call.meet_at_port((port, info), (root, comm), result, |comm, root, port| {
             let refuse = || Class::Port.error("the root has no such port; open one there first");
             call.rank.ports.accept([call.world(), comm], root, port)?.ok_or_else(refuse)
         })
@@ -53,7 +53,7 @@ entries! {
 
     // MPI 4.1, section 11.9.3.
     fn MPI_Comm_connect(call, port: Text, info: Handle, root: i32, comm: Handle, result: Ptr<Handle>) {
-        call.meet_at_port((port, info), (root, comm), result, &|comm, root, port| {
+        call.meet_at_port((port, info), (root, comm), result, |comm, root, port| {
             let refuse = || Class::Port.error("no rank of this run has that port open");
             call.world().connect_to_port(comm, root, port)?.ok_or_else(refuse)
         })

@@ -33,7 +33,12 @@ impl Language {
         }
         let folder = cached("f08", inputs, |folder| {
             write_files(folder, &f08_files())?;
-            run(library_compiler(folder)?.arg("src/f08.c"))?;
+            let version = Command::new(&compiler).arg("-dumpversion").output()?.stdout;
+            let major = String::from_iter(
+                version.iter().map(|&it| char::from(it)).take_while(char::is_ascii_digit),
+            );
+            let define = (!major.is_empty()).then(|| format!("-DGFORTRAN_VERSION={major}"));
+            run(library_compiler(folder)?.args(define).arg("src/f08.c"))?;
             let flags = ["-c", "-O1", "-fPIC", "-ffunction-sections", "src/mpi_f08.f90"];
             run(Command::new(&compiler).current_dir(folder).args(flags))?;
             archive(folder, "libmidplane_f08.a")

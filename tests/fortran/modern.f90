@@ -33,6 +33,7 @@ end module
 
 program modern
   use callbacks
+  use iso_fortran_env, only: compiler_version
   implicit none
   type(MPI_Comm), parameter :: world = MPI_COMM_WORLD
   integer :: me, right, left, i
@@ -82,6 +83,11 @@ contains
     call MPI_Status_f2f08(old, status)
     call check('conversions', old(MPI_TAG) == 8 .and. status%MPI_TAG == 8)
     call MPI_Waitall(2, list, MPI_STATUSES_IGNORE)
+    name = compiler_version() ! Before 12, gfortran cannot pass a constant string as a buffer.
+    if (name(15:15) == '.' .and. name(13:14) >= '12') then
+      call MPI_Sendrecv('again', 5, MPI_CHARACTER, me, 0, word, 5, MPI_CHARACTER, me, 0, copy, status)
+      call check('constant string', word(:5) == 'again')
+    end if
     call MPI_Comm_free(copy)
     call MPI_Sizeof(1d0, length, e)
     call check('size', length == 8 .and. MPI_Wtime() >= 0)

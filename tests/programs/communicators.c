@@ -109,10 +109,6 @@ static void grid(void) {
     SAME(got, row ? 10 * from + 1 : -1, row < 2 ? 10 * to : -1, other + 3, other + 2);
     MPI_Cart_sub(cart, LIST(1, 0), &line), roll_call(&line);
     SAME(got, column, column + 2, column + 4);
-    MPI_Cart_sub(cart, LIST(0, 0), &line);
-    MPI_Cartdim_get(line, &from), MPI_Comm_compare(line, MPI_COMM_SELF, &to);
-    EXPECT(from == 0 && to == MPI_CONGRUENT);
-    MPI_Comm_free(&line);
     REFUSED(MPI_ERR_TOPOLOGY, MPI_Cart_shift(WORLD, 0, 1, &from, &to));
     REFUSED(MPI_ERR_DIMS, MPI_Dims_create(7, 2, LIST(2, 0)));
     MPI_Comm_free(&cart);

@@ -63,10 +63,27 @@ static void an_empty_message_needs_no_datatype_and_its_status_has_no_error(void)
     EXPECT(status.MPI_ERROR == MPI_SUCCESS);
 }
 
+#define LOGICAL(type, datatype, op, second, third) \
+    do { \
+        type own[] = {-0.0, rank * 0.5, 3 + rank}, result[3]; \
+        MPI_Allreduce(own, result, 3, datatype, op, MPI_COMM_WORLD); \
+        EXPECT(result[0] == 0 && result[1] == second && result[2] == third); \
+    } while (0)
+
+static void logical_operations_take_floats(void) {
+    LOGICAL(float, MPI_FLOAT, MPI_LXOR, 1, 0);
+    LOGICAL(long double, MPI_LONG_DOUBLE, MPI_LXOR, 1, 0);
+#ifndef MPICH /* It has only that one. */
+    LOGICAL(double, MPI_DOUBLE, MPI_LAND, 0, 1);
+    LOGICAL(double, MPI_DOUBLE, MPI_LOR, 1, 1);
+#endif
+}
+
 int main(void) {
     begin();
     a_key_can_be_freed_again_while_it_is_in_use();
     an_empty_message_needs_no_datatype_and_its_status_has_no_error();
+    logical_operations_take_floats();
     one_access_crosses_adjacent_attachments();
     return end();
 }

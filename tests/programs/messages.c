@@ -146,42 +146,6 @@ static void errors_have_their_classes(void)
     EXPECT(class_of(status.MPI_ERROR) == MPI_ERR_TRUNCATE);
 }
 
-/* By whichever call a truncated receive ends, its status says whose message it was. */
-static void a_truncated_message_has_its_envelope(int count)
-{
-    for (int way = 0; way < 9; way++) {
-        MPI_Request send, request;
-        MPI_Message message;
-        MPI_Status status = {0};
-        int code, flag = 0, index, tag = 70 + way, any = MPI_ANY_SOURCE;
-        MPI_Isend(out, count, MPI_INT, other, tag, WORLD, &send);
-        if (way >= 3)
-            MPI_Irecv(in, count - 1, MPI_INT, any, MPI_ANY_TAG, WORLD, &request);
-        switch (way) {
-        case 0: code = MPI_Recv(in, count - 1, MPI_INT, any, MPI_ANY_TAG, WORLD, &status); break;
-        case 1:
-            code = MPI_Sendrecv(out, 0, MPI_INT, MPI_PROC_NULL, 0, in, count - 1, MPI_INT, any,
-                                MPI_ANY_TAG, WORLD, &status);
-            break;
-        case 2:
-            MPI_Mprobe(any, MPI_ANY_TAG, WORLD, &message, MPI_STATUS_IGNORE);
-            code = MPI_Mrecv(in, count - 1, MPI_INT, &message, &status);
-            break;
-        case 3: code = MPI_Wait(&request, &status); break;
-        case 4: code = MPI_Waitany(1, &request, &index, &status); break;
-        case 5: code = MPI_Waitall(1, &request, &status); break;
-        case 6: code = MPI_Waitsome(1, &request, &flag, &index, &status); break;
-        case 7: do code = MPI_Test(&request, &flag, &status); while (!code && !flag); break;
-        default: do code = MPI_Testall(1, &request, &flag, &status); while (!code && !flag);
-        }
-        if (class_of(code) == MPI_ERR_IN_STATUS)
-            code = status.MPI_ERROR;
-        EXPECT(class_of(code) == MPI_ERR_TRUNCATE);
-        EXPECT(status.MPI_SOURCE == other && status.MPI_TAG == tag);
-        MPI_Wait(&send, MPI_STATUS_IGNORE);
-    }
-}
-
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -195,8 +159,6 @@ int main(int argc, char **argv)
     }
     a_matched_message_is_hidden_from_receives();
     errors_have_their_classes();
-    a_truncated_message_has_its_envelope(2);
-    a_truncated_message_has_its_envelope(LONG);
     if (rank == 0)
         puts("ok");
     return MPI_Finalize();

@@ -99,9 +99,6 @@ int main(void) {
     NUMBER(long double, MPI_LONG_DOUBLE);
     REDUCE(long double, MPI_LONG_DOUBLE, MPI_SUM, r ? 0x1p-60L : 1, a + b);
     LOGICAL(bool, MPI_C_BOOL);
-    LOGICAL(float, MPI_FLOAT);
-    LOGICAL(double, MPI_DOUBLE);
-    LOGICAL(long double, MPI_LONG_DOUBLE);
     REDUCE(int, MPI_LOGICAL, MPI_LXOR, 1, a != b);
     REDUCE(unsigned char, MPI_BYTE, MPI_BOR, 1 << r % 8, a | b);
     COMPLEX(float complex, MPI_C_FLOAT_COMPLEX);

@@ -118,3 +118,9 @@ fn a_tool_that_asks_for_variables_gets_an_answer_and_goes_on() {
     let Some(program) = foreign::build("tool.c") else { return };
     is_ok_here_and_on_mpich(&program, "tool.c", 1);
 }
+
+#[test]
+fn a_truncated_message_keeps_its_envelope_and_a_grid_of_no_axes_keeps_every_rank() {
+    let Some(program) = foreign::build("corners.c") else { return };
+    is_ok_here_and_on_mpich(&program, "corners.c", 2);
+}

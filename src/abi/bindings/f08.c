@@ -15,10 +15,14 @@ struct array {
 ENTRY int midplane_MPIX_Array_section(struct midplane_call*, void*, int64_t, int, int64_t (*)[2], void**);
 
 /* Before 12, gfortran passes only the first character of a constant string, as a one-byte integer. */
+#ifndef GFORTRAN_VERSION
+#define GFORTRAN_VERSION 12
+#endif
 static int is_cut_string(const struct array* array, int datatype) {
     enum { INTEGER = 1 };
     int is_text = datatype == (intptr_t)MPI_CHARACTER || datatype == (intptr_t)MPI_CHAR;
-    return is_text && array->rank == 0 && array->type == INTEGER && array->element_size == 1;
+    int is_byte = array->rank == 0 && array->type == INTEGER && array->element_size == 1;
+    return GFORTRAN_VERSION < 12 && is_text && is_byte;
 }
 
 /* An array as a buffer. For a section with gaps, midplane gives an address that stands for it, and

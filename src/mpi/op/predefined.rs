@@ -73,7 +73,7 @@ impl Predefined {
             Signed | Unsigned => true,
             // The standard leaves `char` out, and every implementation takes it as an integer.
             Character => basic != Basic::WideChar,
-            // It leaves out logical operations on floats too, which MPICH has.
+            // It leaves out logical operations on floats too, but MPICH takes `MPI_LXOR`.
             Float | LongDouble => op.takes_floats() || op.is_logical(),
             Logical => op.is_logical(),
             Byte => matches!(op, BitAnd | BitOr | BitXor),

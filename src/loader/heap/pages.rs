@@ -42,7 +42,7 @@ impl Addresses {
 
 pub(super) struct Pages {
     addresses: Addresses,
-    /// Whether the region has mapped all of them already. It has, if some are near.
+    /// Whether the region has mapped all of them already.
     is_reserved: bool,
     /// The offset up to which dlmalloc has them.
     length: Cell<usize>,
@@ -125,9 +125,13 @@ unsafe impl dlmalloc::Allocator for Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
-        if !self.is_reserved && self.length() > 0 {
-            // SAFETY: the heap has ended.
-            unsafe { self.shrink(0) };
+        let (Addresses { near, far }, length) = (&self.addresses, self.length());
+        let far = far.start + near.len()..far.start + length;
+        for part in [near.start..near.start + length.min(near.len()), far] {
+            if !self.is_reserved && !part.is_empty() {
+                // SAFETY: the addresses are this heap's, and it has ended.
+                unsafe { unmap(part) };
+            }
         }
     }
 }

@@ -103,11 +103,11 @@ impl Region {
         let wants_one = heaps > FEW_HEAPS || folds_from.is_some();
         let with_near = range(shift).end + near_length(heaps, each, folds_from);
         let mut is_reserved = wants_one && pages::reserve(start..with_near).is_ok();
-        let near = if is_reserved { range(shift).end..with_near } else { 0..0 };
+        let mut near = range(shift).end..with_near;
         if !is_reserved && heaps > FEW_HEAPS && heaps > most_mappings() / 2 {
             shift = (address_limit() / 8 / heaps).max(1).ilog2().clamp(16, shift);
             pages::reserve(range(shift))?;
-            is_reserved = true;
+            (is_reserved, near) = (true, 0..0);
         }
         let allocators = (0..heaps).map(|index| {
             let (far, first) = (start + (index << shift), near.start + index * NEAR_STRIDE);

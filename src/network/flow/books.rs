@@ -36,6 +36,13 @@ impl Books {
         Instant::from_picos(*free_at)
     }
 
+    /// Makes the last booking of a resource end later, since flows use it in between.
+    pub(super) fn hold(&mut self, resource: u32, picos: f64) -> Instant {
+        let [free_at, _] = &mut self.packets[resource as usize];
+        *free_at = free_at.saturating_add((picos + 0.5) as u64);
+        Instant::from_picos(*free_at)
+    }
+
     #[inline]
     pub(super) fn note_load(&mut self, resource: u32, picos: f64, until: Instant) {
         if let Some([busy, last]) = self.loads.get_mut(resource as usize) {

@@ -11,9 +11,9 @@ pub(crate) trait Hardware {
     /// What it must know of a transfer beyond the [`Transfer`].
     type Extra;
 
-    /// A transfer of fewer packets is *short*, and no flow. It is over before the rates around it could
-    /// settle, and finding them would take the host longer than moving its packets.
-    const SHORTEST_FLOW: u64 = 16;
+    /// A transfer of fewer packets is *short*, and no flow. That is far cheaper for the host. It is less
+    /// exact where packets are long, as a transfer of a few then outlasts changes in the traffic.
+    const SHORTEST_FLOW: u64 = 2;
 
     /// The queue in which a transfer waits at its source. An urgent one passes it.
     fn queue(&self, transfer: &Transfer) -> Queue;

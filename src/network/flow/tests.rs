@@ -17,6 +17,8 @@ struct Star {
 impl Hardware for Star {
     type Extra = ();
 
+    const SHORTEST_FLOW: u64 = 16;
+
     fn queue(&self, transfer: &Transfer) -> Queue {
         Queue { id: transfer.from.get().into(), peer: transfer.to.get(), width: self.width }
     }
@@ -111,6 +113,13 @@ fn transfers_of_a_few_packets_are_no_flows_and_end_when_their_links_have_served_
     let mut slow = self::timeline();
     slow.limit(nanos(0), NODES, 0.25);
     assert_eq!(run_on(&mut slow, 1, &[(0, 1, 0, 150), (0, 2, 0, 120)]), [600.0, 1080.0]);
+}
+
+#[test]
+fn short_transfers_beside_a_flow_take_no_more_than_their_link_has() {
+    let sends = [vec![(0, 1, 0, 3000)], vec![(1, 2, 0, 150); 20]].concat();
+    let end = run_on(&mut timeline(), 1, &sends).into_iter().fold(0.0, f64::max);
+    assert!((end / 6000.0 - 1.0).abs() < 0.01, "{end}");
 }
 
 #[test]

@@ -331,13 +331,20 @@ impl<X> Timeline<X> {
         if self.active > 0 {
             self.interrupt_flows(now);
         }
+        let shares_with_flows = self.active > 0 && self.plan.packets > 1;
         let Self { plan, solver, books, .. } = self;
         let backlogs = plan.resources().map(|resource| books.backlog(resource, now));
         let mut wait = backlogs.fold(Duration::ZERO, Duration::max);
         let (mut slowed, mut longest, mut last) = (0f64, 0f64, now);
         for &(resource, picos) in &plan.demands {
             let (busy, span) = solver.stretch(resource, picos);
-            let end = books.book(resource, now, span);
+            let mut end = books.book(resource, now, span);
+            if shares_with_flows {
+                // Flows stand still for it at most half of the time.
+                let theirs = solver.utilisation(resource) / 2.0;
+                end = books.hold(resource, span * theirs / (1.0 - theirs));
+                slowed = slowed.max(span / (1.0 - theirs));
+            }
             books.note_load(resource, busy, end);
             (longest, last) = (longest.max(picos), last.max(end));
             slowed = if plan.packets == 1 { slowed + (busy - picos) } else { slowed.max(span) };

@@ -120,10 +120,6 @@ impl Fabric {
 impl Hardware for Fabric {
     type Extra = Buffers;
 
-    /// A packet is long, and takes turns on the host's bus with those that go the other way. Messages of
-    /// a few that only queued would be up to a quarter too fast.
-    const SHORTEST_FLOW: u64 = 2;
-
     /// A NIC makes all packets of one transfer before any of the next. But the banks at both ends
     /// and the switches hold much of a short one, so the next leaves while that is held up.
     fn queue(&self, transfer: &Transfer) -> Queue {

@@ -11,8 +11,6 @@ use crate::sim::{WorldRank, release_pages};
 
 /// One page would do for Rust, which probes every page of a large frame. C may skip some.
 const GUARD: usize = 64 << 10;
-/// Stacks lie an odd number of pages apart. Otherwise their tops would share a few sets of the TLB.
-const STAGGER: usize = 4096;
 /// Linux 6.13 and later: a guard that lives in the page tables and costs no mapping.
 #[cfg(target_os = "linux")]
 const MADV_GUARD_INSTALL: libc::c_int = 102;
@@ -49,7 +47,10 @@ impl Stacks {
     pub(super) fn reserve(count: usize, bytes: usize, workers: usize) -> io::Result<Self> {
         // The variable lets tests take the path of older kernels.
         let may_advise = std::env::var_os("MIDPLANE_GUARD_BY_MPROTECT").is_none();
-        let stride = GUARD + bytes.next_multiple_of(GUARD) + STAGGER;
+        // SAFETY: the call only gives a number.
+        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        // Stacks lie an odd number of pages apart, or their tops would share a few sets of the TLB.
+        let stride = (GUARD + bytes).next_multiple_of(GUARD.max(2 * page)) + page;
         let explain = |error: io::Error| {
             let mib = count.saturating_mul(stride) >> 20;
             let advice = "lower --stack-size, or raise `ulimit -v`";

@@ -4,6 +4,7 @@
 //! time, and its processor, which writes and reads every packet.
 
 use super::Torus;
+use super::fast_forward::LONG;
 use super::geometry::{Route, beside, link_id};
 use super::nic::TAKES_TURNS;
 use super::packet::{FULL, cut};
@@ -68,6 +69,8 @@ impl Torus {
 
 impl Hardware for Torus {
     type Extra = ();
+
+    const SHORTEST_FLOW: u64 = LONG as u64;
 
     fn queue(&self, transfer: &Transfer) -> Queue {
         let takes_turns = cut(transfer.length, self.settings.least_chunks).0 > TAKES_TURNS;

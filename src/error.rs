@@ -168,7 +168,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// An error of the program's own, for a rank to return.
+    /// An error of the program's own, for a rank to return. Only its text is kept:
+    /// [`Machine::try_run`](crate::Machine::try_run) gives one back whole.
     pub fn program(message: impl fmt::Display) -> Self {
         Self::Program(message.to_string())
     }

@@ -29,20 +29,82 @@ impl<T: bytemuck::Pod> Element for T {}
 /// # Ok::<(), midplane::Error>(())
 /// ```
 ///
-/// A struct with padding does not compile, because those bytes have no value. Add a field to
-/// fill the gap.
+/// A struct with padding does not compile, because those bytes have no value. The error names the
+/// field that the gap is beside, as in "`Gappy` has padding before its field `value`".
 ///
 /// ```compile_fail,E0080
 /// midplane::plain! { struct Gappy { flag: u8, value: f64 } }
 /// ```
+///
+/// A type that is not plain, such as one with a `bool`, an enum or a `String` in it, travels as a
+/// [value](crate::Comm::send_value).
 #[macro_export]
 macro_rules! plain {
+    ($(
+        $(#[$($attribute:tt)*])*
+        $visibility:vis struct $name:ident {$(
+            $(#[$($field_attribute:tt)*])*
+            $field_visibility:vis $field:ident: $type:ty
+        ),* $(,)?}
+    )*) => {$(
+        $crate::__plain! {
+            @derive
+            $(#[$($attribute)*])*
+            $visibility struct $name {$(
+                $(#[$($field_attribute)*])*
+                $field_visibility $field: $type
+            ),*}
+        }
+        $crate::__plain! {
+            @where_declared [$([$($attribute)*])*]
+            #[allow(deprecated, unused_assignments, unused_mut)]
+            const _: () = {
+                let (mut end, mut at_the_end) = (0, "");
+                $($crate::__plain! {
+                    @where_declared [$([$($field_attribute)*])*]
+                    {
+                        ::core::assert!(
+                            ::core::mem::offset_of!($name, $field) == end,
+                            $crate::__plain!(@padding $name "before" $field),
+                        );
+                        end += ::core::mem::size_of::<$type>();
+                        at_the_end = $crate::__plain!(@padding $name "after" $field);
+                    }
+                })*
+                ::core::assert!(end == ::core::mem::size_of::<$name>(), "{}", at_the_end);
+            };
+        }
+    )*};
     ($($item:item)*) => {$(
+        $crate::__plain! { @derive $item }
+    )*};
+}
+
+/// The parts of [`plain!`].
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __plain {
+    (@derive $item:item) => {
         #[derive(Clone, Copy, $crate::bytemuck::Pod, $crate::bytemuck::Zeroable)]
         #[bytemuck(crate = "::midplane::bytemuck")]
         #[repr(C)]
         $item
-    )*};
+    };
+    (@padding $name:ident $side:literal $field:ident) => {
+        ::core::concat!(
+            "`", ::core::stringify!($name), "` has padding ", $side, " its field `",
+            ::core::stringify!($field), "`; add a field that fills the gap, or reorder them"
+        )
+    };
+    // Keeps the code only if every `cfg` among the attributes holds.
+    (@where_declared [$([doc $($_:tt)*])*] $($code:tt)*) => { $($code)* };
+    (@where_declared [[cfg $condition:tt] $($rest:tt)*] $($code:tt)*) => {
+        #[cfg $condition]
+        $crate::__plain! { @where_declared [$($rest)*] $($code)* }
+    };
+    (@where_declared [$_:tt $($rest:tt)*] $($code:tt)*) => {
+        $crate::__plain! { @where_declared [$($rest)*] $($code)* }
+    };
 }
 
 /// The bytes of a buffer.

@@ -95,6 +95,13 @@ impl RawRequest<'static> {
         Self::with_state(&comm.process, State::Complete)
     }
 
+    /// A receive from no rank (MPI 4.1, section 3.10).
+    pub(super) fn null_receive(comm: &Comm) -> Self {
+        let (kind, status) = (RequestKind::Receive, Status::NULL);
+        let done = Completion { kind, status, ..Completion::default() };
+        Self::with_state(&comm.process, State::Peeked(Box::new(Ok(done))))
+    }
+
     /// A persistent request that has not been started (MPI 4.1, section 3.9).
     pub(crate) fn inactive(comm: &Comm) -> Self {
         Self::with_state(&comm.process, State::Inactive)

@@ -14,6 +14,9 @@ pub struct Status {
 }
 
 impl Status {
+    /// The status of a receive from no rank, and of a send to none.
+    pub(super) const NULL: Self = Self { source: u32::MAX, tag: 0, bytes: 0, element_size: 0 };
+
     #[inline]
     pub(super) fn of(header: &Header) -> Self {
         let (source, tag) = (header.envelope.source, header.envelope.tag);
@@ -48,7 +51,8 @@ impl Status {
         self.element_size.max(1)
     }
 
-    /// The sender's rank in the communicator.
+    /// The sender's rank in the communicator. After a receive from `None` it is `u32::MAX`, which
+    /// no rank has.
     pub fn source(&self) -> usize {
         self.source as usize
     }

@@ -4,13 +4,28 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Any;
 
-/// Where a receive takes its message from. Pass a rank or [`Any`].
+/// Where a receive takes its message from. Pass a rank, [`Any`], or the `Option` of a rank that
+/// [`Cart::shift`](crate::Cart::shift) gives.
+///
+/// `None` is `MPI_PROC_NULL` (MPI 4.1, section 3.10): the receive is complete at once, and leaves its
+/// buffer alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source(pub(super) Option<usize>);
 
 /// The tag that a receive asks for. Pass a number that is not negative, or [`Any`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag(pub(super) Option<i32>);
+
+impl Source {
+    /// No communicator has this rank, and a subtraction that wraps round does not give it.
+    pub(super) const NULL: Self = Self(Some(usize::MAX / 2));
+}
+
+impl From<Option<usize>> for Source {
+    fn from(rank: Option<usize>) -> Self {
+        rank.map_or(Self::NULL, Self::from)
+    }
+}
 
 impl From<usize> for Source {
     fn from(rank: usize) -> Self {

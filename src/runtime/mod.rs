@@ -1,6 +1,7 @@
 //! Building a machine, starting its ranks, and gathering the outcome.
 
 mod explore;
+mod failure;
 mod fault;
 mod host;
 mod launch;
@@ -24,6 +25,7 @@ mod tests;
 mod traffic;
 
 pub use explore::{Bug, Exploration, Problem, Search, Trial};
+pub use failure::{Failure, try_launch};
 pub use fault::Fault;
 pub use host::spare_memory;
 #[cfg(feature = "cli")]

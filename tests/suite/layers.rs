@@ -71,6 +71,7 @@ const UNSAFE: &[&str] = &[
     "sim/allocator.rs",
     "sim/carrier/fibers.rs",
     "sim/carrier/overflow.rs",
+    "sim/carrier/rayon.rs",
     "sim/carrier/stacks.rs",
     "sim/carrier/thread_locals.rs",
     "sim/cpu_time.rs",
@@ -82,6 +83,7 @@ const UNSAFE: &[&str] = &[
     "mpi/blocking.rs",
     "mpi/buffer.rs",
     "mpi/request.rs",
+    "mpi/typed/owned.rs",
     "mpi/typed/scope.rs",
     "mpi/window/create.rs",
     "protocol/loan.rs",
@@ -189,7 +191,7 @@ fn a_layer_uses_only_those_below_it() {
                 Some(used) => assert!(used <= own, "{path} uses {name}, which is above it"),
                 // The root's re-exports would hide which layer a name comes from.
                 None => assert!(
-                    matches!(name, "error" | "bytemuck") || Some(own) > row("runtime"),
+                    matches!(name, "error" | "bytemuck" | "__plain") || Some(own) > row("runtime"),
                     "{path} uses crate::{name}; name the layer that it comes from"
                 ),
             }

@@ -72,6 +72,7 @@ mod neighbours;
 #[cfg(feature = "hybrid")]
 mod nets;
 mod network;
+mod ordinary_rust;
 mod partitions;
 mod pins;
 mod point_to_point;

@@ -23,9 +23,9 @@ use crate::error::{Error, Result};
 ///     let mut dims = [0, 0];
 ///     midplane::dims_create(world.size(), &mut dims)?;
 ///     let grid = world.cart(&dims, &[true, false], true)?.expect("every rank has a place");
-///     let (Some(west), Some(east)) = grid.shift(0, 1)? else { unreachable!("the axis wraps") };
+///     let (west, east) = grid.shift(0, 1)?;
 ///     let mut theirs = [0];
-///     grid.sendrecv(&[grid.coords()[0]], east, 0, &mut theirs, west, 0)?;
+///     grid.sendrecv_to(&[grid.coords()[0]], east, 0, &mut theirs, west, 0)?;
 ///     Ok((theirs[0] + 1) % 4 == grid.coords()[0])
 /// })?;
 /// assert_eq!(run.results(), [true; 16]);
@@ -87,7 +87,8 @@ impl Cart {
     }
 
     /// This rank's source and destination when data moves `by` places along `axis`. Beyond the
-    /// edge of an axis that does not wrap, there is none.
+    /// edge of an axis that does not wrap, there is none. Any receive takes the source as it is, and
+    /// [`send_to`](Comm::send_to) and its relatives take the destination.
     pub fn shift(&self, axis: usize, by: isize) -> Result<(Option<usize>, Option<usize>)> {
         self.grid.shift(self.rank(), axis, by)
     }

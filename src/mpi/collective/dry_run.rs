@@ -96,7 +96,7 @@ impl<'scope> Scope<'scope, '_> {
         let (this, _entered) = (Call::new::<Dry<T>>(comm, name, false), comm.enter(name));
         match call {
             DryCall::Send { count, to, tag } => {
-                self.start_send(name, this.blank_send(count)?, to, tag, SendMode::Standard)
+                self.start_send(name, this.blank_send(count)?, Some(to), tag, SendMode::Standard)
             }
             DryCall::Recv { count, from, tag } => {
                 self.start_receive(name, this.blank_receive(count)?, from.into(), tag.into())

@@ -12,6 +12,8 @@ mod reduction;
 
 use std::fmt;
 
+use num_complex::Complex;
+
 #[cfg(feature = "cli")]
 pub(crate) use callback::CallbackOp;
 #[cfg(feature = "cli")]
@@ -87,11 +89,15 @@ impl<F> fmt::Debug for UserOp<F> {
     }
 }
 
-/// What can reduce elements of type `T`: an [`Op`] if `T` is a number, or a [`&UserOp`](UserOp).
+/// What can reduce elements of type `T`: an [`Op`] if `T` is a number, a complex number or an array
+/// of those, and else a [`&UserOp`](UserOp).
+///
+/// An `Op` combines arrays place by place. The complex numbers are those of the crate `num-complex`,
+/// and have `Sum` and `Prod`. A network that sums reals sums both kinds too.
 #[diagnostic::on_unimplemented(note = "pass an `Op` for numbers, or a `&UserOp` for any element")]
 pub trait Operation<T>: Bind<T> {}
 
-impl<T: Numeric> Operation<T> for Op {}
+impl<T: Operand> Operation<T> for Op {}
 impl<T: Element, F: Fn(T, T) -> T> Operation<T> for &UserOp<F> {}
 
 /// Binds an operation to elements of type `T`. It cannot be named outside, which seals
@@ -103,15 +109,50 @@ pub trait Bind<T> {
         Self: 'a;
 }
 
-impl<T: Numeric> Bind<T> for Op {
+impl<T: Operand> Bind<T> for Op {
     #[inline]
     fn bind<'a>(&self, call: &'static str) -> Result<Reduction<'a>>
     where
         Self: 'a,
     {
-        self.on::<T>(call).map(Reduction::built_in)
+        T::reduction(*self, call)
     }
 }
+
+/// What an [`Op`] reduces. It cannot be named outside.
+#[diagnostic::on_unimplemented(
+    note = "an `Op` reduces numbers, complex numbers and arrays of them; use a `&UserOp` for others"
+)]
+pub trait Operand {
+    /// The arithmetic of `op` on it. Fails in the name of `call` if there is none.
+    fn reduction(op: Op, call: &'static str) -> Result<Reduction<'static>>;
+}
+
+impl<T: Numeric> Operand for T {
+    #[inline]
+    fn reduction(op: Op, call: &'static str) -> Result<Reduction<'static>> {
+        op.on::<T>(call).map(Reduction::built_in)
+    }
+}
+
+impl<T: Operand, const N: usize> Operand for [T; N] {
+    #[inline]
+    fn reduction(op: Op, call: &'static str) -> Result<Reduction<'static>> {
+        T::reduction(op, call)
+    }
+}
+
+macro_rules! complex {
+    ($($part:ty),*) => {$(
+        impl Operand for Complex<$part> {
+            fn reduction(op: Op, call: &'static str) -> Result<Reduction<'static>> {
+                op.on_complex(<$part>::NUMBER, call).map(Reduction::built_in)
+            }
+        }
+    )*};
+}
+
+complex!(f32, f64);
 
 macro_rules! locating {
     ($($name:ident),*) => {$(
@@ -150,6 +191,14 @@ impl Op {
             }
             number => Ok(Operator::Scalar(self, Scalar::Number(number))),
         }
+    }
+
+    fn on_complex(self, part: Number, call: &'static str) -> Result<Operator> {
+        if matches!(self, Self::Sum | Self::Prod) {
+            return Ok(Operator::Complex(self, Scalar::Number(part)));
+        }
+        let problem = format!("Op::{self:?} takes no complex numbers; they have Sum and Prod");
+        Err(Error::InvalidArgument { call, problem })
     }
 
     #[cold]

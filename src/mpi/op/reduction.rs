@@ -120,7 +120,9 @@ impl<'a> Reduction<'a> {
     pub(crate) fn name(&self) -> String {
         match self.0 {
             Kind::Predefined(_, Some(name)) => name.into(),
-            Kind::Predefined(Operator::Scalar(op, _), _) => format!("{op:?}"),
+            Kind::Predefined(Operator::Scalar(op, _) | Operator::Complex(op, _), _) => {
+                format!("{op:?}")
+            }
             Kind::Predefined(Operator::MinLoc(..), _) => "MinLoc".into(),
             Kind::Predefined(Operator::MaxLoc(..), _) => "MaxLoc".into(),
             _ => "one of the program's own".into(),

@@ -57,7 +57,10 @@ impl Comm {
 
     fn matched<T: Element>(&self, found: Status) -> Message<'_, T> {
         let element = ElementType::of::<T>();
-        let receive = self.match_message(found, element);
+        let receive = match found {
+            Status::NULL => RawRequest::null_receive(self),
+            _ => self.match_message(found, element),
+        };
         Message { comm: self, receive, status: found.or_typed(element), element: PhantomData }
     }
 }

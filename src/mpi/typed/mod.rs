@@ -1,13 +1,16 @@
 //! The Rust API: slices, lifetimes and scopes, over a core that works in bytes and datatypes.
 
 mod collective;
+mod encoding;
 mod file;
 mod intercomm_collective;
 mod matched;
+mod owned;
 mod persistent;
 mod point_to_point;
 mod request;
 mod scope;
+mod value;
 mod window;
 
 pub use file::File;

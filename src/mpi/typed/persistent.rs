@@ -5,10 +5,11 @@ use std::fmt;
 use crate::error::{Error, Result};
 use crate::mpi::element::bytes_of;
 use crate::mpi::{
-    Comm, Element, RawRequest, RecvBuffer, RequestKind, SendBuffer, SendMode, Source, Status, Tag,
+    Any, Comm, Element, RawRequest, RecvBuffer, RequestKind, SendBuffer, SendMode, Source, Status,
+    Tag,
 };
 use crate::network::Payload;
-use crate::protocol::{ElementType, Envelope};
+use crate::protocol::ElementType;
 
 /// A send or a receive that owns its buffer, like the request of `MPI_Send_init`.
 ///
@@ -34,11 +35,15 @@ use crate::protocol::{ElementType, Envelope};
 pub struct Persistent<'a, T> {
     comm: &'a Comm,
     buffer: Vec<T>,
-    envelope: Envelope,
-    /// A send's destination.
-    to: Option<usize>,
+    transfer: Transfer,
     /// It never borrows `buffer`, which the user may reach, or leak, at any time.
     request: RawRequest<'static>,
+}
+
+#[derive(Clone, Copy)]
+enum Transfer {
+    Send(Option<usize>, i32),
+    Receive(Source, Tag),
 }
 
 impl Comm {
@@ -49,14 +54,17 @@ impl Comm {
         to: usize,
         tag: i32,
     ) -> Result<Persistent<'_, T>> {
-        let envelope = self.envelope("send_init", to, tag)?;
-        Ok(Persistent {
-            comm: self,
-            buffer,
-            envelope,
-            to: Some(to),
-            request: RawRequest::inactive(self),
-        })
+        self.send_init_to(buffer, Some(to), tag)
+    }
+
+    /// Sets up a [`send_to`](Self::send_to) of `buffer`.
+    pub fn send_init_to<T: Element>(
+        &self,
+        buffer: Vec<T>,
+        to: Option<usize>,
+        tag: i32,
+    ) -> Result<Persistent<'_, T>> {
+        self.persistent("send_init", buffer, Transfer::Send(to, tag))
     }
 
     /// Sets up a receive into `buffer`.
@@ -66,19 +74,27 @@ impl Comm {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<Persistent<'_, T>> {
-        let envelope = self.pattern("recv_init", from.into(), tag.into())?;
-        Ok(Persistent {
-            comm: self,
-            buffer,
-            envelope,
-            to: None,
-            request: RawRequest::inactive(self),
-        })
+        self.persistent("recv_init", buffer, Transfer::Receive(from.into(), tag.into()))
+    }
+
+    fn persistent<T>(
+        &self,
+        call: &'static str,
+        buffer: Vec<T>,
+        transfer: Transfer,
+    ) -> Result<Persistent<'_, T>> {
+        let (peer, tag) = match transfer {
+            Transfer::Send(to, tag) => (to.map_or(Any.into(), Source::from), tag.into()),
+            Transfer::Receive(Source::NULL, tag) => (Any.into(), tag),
+            Transfer::Receive(from, tag) => (from, tag),
+        };
+        self.pattern(call, peer, tag)?;
+        Ok(Persistent { comm: self, buffer, transfer, request: RawRequest::inactive(self) })
     }
 }
 
 impl<T: Element> Persistent<'_, T> {
-    /// The buffer. A receive changes it in [`wait`](Self::wait).
+    /// The buffer. A receive changes it in [`wait`](Self::wait) or [`test`](Self::test).
     pub fn buffer(&self) -> &[T] {
         &self.buffer
     }
@@ -99,11 +115,13 @@ impl<T: Element> Persistent<'_, T> {
             return Err(Error::InvalidArgument { call: "start", problem: problem.into() });
         }
         let element = ElementType::of::<T>();
-        self.request = match self.to {
-            None => comm.post_receive(self.envelope, RecvBuffer::unbounded(element)),
-            Some(to) => {
+        self.request = match self.transfer {
+            Transfer::Receive(from, tag) => {
+                comm.start_receive("start", RecvBuffer::unbounded(element), from, tag)?
+            }
+            Transfer::Send(to, tag) => {
                 let copy = SendBuffer::shared(Payload::copy(bytes_of(&self.buffer)), element);
-                comm.start_send(self.envelope, copy, to, SendMode::Standard)?
+                comm.start_send_to("start", copy, (to, tag), SendMode::Standard)?.0
             }
         };
         Ok(())
@@ -115,6 +133,16 @@ impl<T: Element> Persistent<'_, T> {
         let _call = self.comm.enter("wait");
         let done = self.request.wait("wait")?;
         (done.kind == RequestKind::Receive).then(|| done.copy_into(&mut self.buffer)).transpose()
+    }
+
+    /// If it is complete by now, does what [`wait`](Self::wait) does, so that it can be started
+    /// again, and gives a status. That is all zeros unless it is a receive that was started.
+    /// Each call takes a little virtual time, so a loop that polls ends.
+    #[track_caller]
+    pub fn test(&mut self) -> Result<Option<Status>> {
+        let _call = self.comm.enter("test");
+        self.comm.process.poll("test")?;
+        self.request.is_done().then(|| self.wait().map(Option::unwrap_or_default)).transpose()
     }
 }
 

@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::mpi::element::{bytes_of, bytes_of_mut, to_vec};
 use crate::mpi::{
-    Backend, Comm, Completion, Element, RecvBuffer, SendBuffer, SendMode, Source, Status, Tag,
+    Any, Backend, Comm, Completion, Element, RawRequest, RecvBuffer, SendBuffer, SendMode, Source,
+    Status, Tag,
 };
 use crate::protocol::ElementType;
 
@@ -21,6 +22,17 @@ impl Comm {
     pub fn send<T: Element>(&self, data: &[T], to: usize, tag: i32) -> Result<()> {
         let _call = self.enter("send");
         self.send_bytes("send", (bytes_of(data), to, tag), ElementType::of::<T>(), false)
+    }
+
+    /// A [`send`](Self::send) to a rank that may be missing, as at the edge of a grid. `None` is
+    /// `MPI_PROC_NULL`: nothing is sent.
+    #[track_caller]
+    pub fn send_to<T: Element>(&self, data: &[T], to: Option<usize>, tag: i32) -> Result<()> {
+        let _call = self.enter("send_to");
+        match to {
+            Some(to) => self.send(data, to, tag),
+            None => self.null_status("send_to", tag.into()).map(drop),
+        }
     }
 
     /// Sends, and returns only once the matching receive has been posted (MPI 4.1, section 3.4).
@@ -83,9 +95,9 @@ impl Comm {
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
         let _call = self.enter("recv_vec");
-        let pattern = self.pattern("recv_vec", from.into(), tag.into())?;
         let buffer = RecvBuffer::unbounded(ElementType::of::<T>());
-        Ok(self.post_receive(pattern, buffer).wait("recv_vec")?.into_vec())
+        let mut receive = self.start_receive("recv_vec", buffer, from.into(), tag.into())?;
+        Ok(receive.wait("recv_vec")?.into_vec())
     }
 
     /// Sends and receives at once, so that a ring of ranks that all do this cannot deadlock
@@ -106,12 +118,43 @@ impl Comm {
         self.sendrecv_bytes(send, receive, [ElementType::of::<T>(), ElementType::of::<U>()])
     }
 
+    /// A [`sendrecv`](Self::sendrecv) whose destination may be missing, as its source may.
+    ///
+    /// ```
+    /// let run = "bgl:4x1x1".parse::<midplane::Machine>()?.run(|world| {
+    ///     let line = world.cart(&[4], &[false], false)?.expect("every rank has a place");
+    ///     let (west, east) = line.shift(0, 1)?;
+    ///     let mut theirs = [-1];
+    ///     line.sendrecv_to(&[line.rank() as i32], east, 0, &mut theirs, west, 0)?;
+    ///     Ok(theirs[0])
+    /// })?;
+    /// assert_eq!(run.results(), [-1, 0, 1, 2]);
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sendrecv_to<T: Element, U: Element>(
+        &self,
+        data: &[T],
+        to: Option<usize>,
+        send_tag: i32,
+        buffer: &mut [U],
+        from: impl Into<Source>,
+        recv_tag: impl Into<Tag>,
+    ) -> Result<Status> {
+        let _call = self.enter("sendrecv_to");
+        let Some(to) = to else {
+            self.null_status("sendrecv_to", send_tag.into())?;
+            return self.recv(buffer, from, recv_tag);
+        };
+        self.sendrecv(data, to, send_tag, buffer, from, recv_tag)
+    }
+
     /// Waits for a message that matches, and describes it without receiving it (MPI 4.1, section
     /// 3.8.1).
     #[track_caller]
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
         let _call = self.enter("probe");
-        let found = self.find_message(from.into(), tag.into(), true)?;
+        let found = self.look_for(from.into(), tag.into(), true)?;
         Ok(found.expect("a probe that blocks finds a message"))
     }
 
@@ -120,7 +163,7 @@ impl Comm {
     #[track_caller]
     pub fn iprobe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
         let _call = self.enter("iprobe");
-        self.find_message(from.into(), tag.into(), false)
+        self.look_for(from.into(), tag.into(), false)
     }
 }
 
@@ -144,6 +187,9 @@ impl Comm {
         from: Source,
         tag: Tag,
     ) -> Result<Status> {
+        if from == Source::NULL {
+            return self.null_status("recv", tag);
+        }
         self.receive_blocking("recv", (buffer, from, tag), element)
     }
 
@@ -154,6 +200,10 @@ impl Comm {
         [sent, received]: [&'static ElementType; 2],
     ) -> Result<Status> {
         let call = "sendrecv";
+        if from == Source::NULL {
+            let status = self.null_status(call, recv_tag)?;
+            return self.send_bytes(call, send, sent, false).map(|()| status);
+        }
         let envelope = self.envelope(call, to, send_tag)?;
         let pattern = self.pattern(call, from, recv_tag)?;
         if let Some(done) = self.native_recv(Some(send), buffer, received, pattern) {
@@ -165,6 +215,54 @@ impl Comm {
         self.process.wait_all(call, send.id().into_iter().chain(receive.id()))?;
         send.finish()?;
         Ok(receive.finish()?.status)
+    }
+}
+
+/// Peers that may be `None` (MPI 4.1, section 3.10).
+impl Comm {
+    /// All that a call with no peer does: it checks the tag.
+    #[cold]
+    pub(super) fn null_status(&self, call: &'static str, tag: Tag) -> Result<Status> {
+        self.pattern(call, Any.into(), tag).map(|_| Status::NULL)
+    }
+
+    #[inline]
+    pub(super) fn start_receive<'a>(
+        &self,
+        call: &'static str,
+        buffer: RecvBuffer<'a>,
+        from: Source,
+        tag: Tag,
+    ) -> Result<RawRequest<'a>> {
+        if from == Source::NULL {
+            self.null_status(call, tag)?;
+            return Ok(RawRequest::null_receive(self));
+        }
+        Ok(self.post_receive(self.pattern(call, from, tag)?, buffer))
+    }
+
+    /// Starts a send. It gives the status too, since a send that is complete at once keeps none.
+    #[inline]
+    pub(super) fn start_send_to<'a>(
+        &self,
+        call: &'static str,
+        buffer: SendBuffer<'a>,
+        (to, tag): (Option<usize>, i32),
+        mode: SendMode,
+    ) -> Result<(RawRequest<'a>, Status)> {
+        let Some(to) = to else {
+            return Ok((RawRequest::complete(self), self.null_status(call, tag.into())?));
+        };
+        let envelope = self.envelope(call, to, tag)?;
+        let status = Status::of(&buffer.header(envelope));
+        Ok((self.start_send(envelope, buffer, to, mode)?, status))
+    }
+
+    fn look_for(&self, from: Source, tag: Tag, blocks: bool) -> Result<Option<Status>> {
+        match from {
+            Source::NULL => self.null_status("probe", tag).map(Some),
+            _ => self.find_message(from, tag, blocks),
+        }
     }
 }
 

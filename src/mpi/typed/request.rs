@@ -4,29 +4,39 @@ use std::fmt;
 
 use super::scope::RequestTable;
 use crate::error::{Error, Result};
-use crate::mpi::{Awaited, Completion, Process, RawRequest, Status};
+use crate::mpi::{Awaited, Comm, Completion, Process, RawRequest, Status};
 use crate::observe::Site;
 
 /// A non-blocking operation, which gives a `T` when it is waited for.
 ///
-/// Dropping a request does not stop its operation: the end of its scope waits for that.
+/// Dropping a request that a scope has started does not stop its operation: the end of the scope
+/// waits for that. Dropping one that [owns its buffer](Comm::isend) lets a send go on, and withdraws
+/// a receive.
 pub struct Request<'scope, T = Status> {
-    table: RequestTable<'scope>,
-    state: State,
-    convert: fn(Completion) -> T,
+    comm: &'scope Comm,
+    /// It comes before `convert`, so that a loan ends before the buffer is dropped.
+    state: State<'scope>,
+    /// Makes the result. It holds the buffer of a request that owns one.
+    convert: Box<dyn FnOnce(Completion) -> T + 'scope>,
 }
 
-enum State {
-    /// The scope has it, in this slot.
-    Open(u32),
+enum State<'scope> {
+    /// A scope has it, in this slot.
+    Scoped(RequestTable<'scope>, u32),
+    Owned(Box<RawRequest<'static>>),
     Finished(Result<Completion>),
 }
 
 impl<'scope> Request<'scope> {
     /// A send that was complete at once, and so takes no slot.
-    pub(super) fn sent(table: RequestTable<'scope>, status: Status) -> Self {
+    pub(super) fn sent(comm: &'scope Comm, status: Status) -> Self {
         let state = State::Finished(Ok(Completion { status, ..Completion::default() }));
-        Self { table, state, convert: |done| done.status }
+        Self { comm, state, convert: Box::new(|done| done.status) }
+    }
+
+    /// A request that belongs to no scope.
+    pub(super) fn owned(comm: &'scope Comm, request: RawRequest<'static>) -> Self {
+        Self { comm, state: State::Owned(request.into()), convert: Box::new(|done| done.status) }
     }
 }
 
@@ -34,15 +44,49 @@ impl<'scope, T> Request<'scope, T> {
     pub(super) fn open(
         table: RequestTable<'scope>,
         slot: u32,
-        convert: fn(Completion) -> T,
+        convert: impl FnOnce(Completion) -> T + 'scope,
     ) -> Self {
-        Self { table, state: State::Open(slot), convert }
+        Self { comm: table.comm, state: State::Scoped(table, slot), convert: Box::new(convert) }
+    }
+
+    /// The same request, whose result goes through `change` when it is waited for. That gives
+    /// requests of different kinds one type, so that they can share a [`wait_any`].
+    ///
+    /// ```
+    /// use midplane::{Machine, wait_any};
+    ///
+    /// enum Done { Sent, Text(Vec<u8>), Barrier }
+    ///
+    /// "bgl:2x1x1".parse::<Machine>()?.run(|world| {
+    ///     let other = 1 - world.rank();
+    ///     world.scope(|scope| {
+    ///         let mut requests = vec![
+    ///             scope.isend(b"hello", other, 0)?.map(|_| Done::Sent),
+    ///             scope.irecv_vec(other, 0)?.map(|(text, _)| Done::Text(text)),
+    ///             scope.ibarrier()?.map(|_| Done::Barrier),
+    ///         ];
+    ///         while !requests.is_empty() {
+    ///             if let (_, Done::Text(text)) = wait_any(&mut requests)? {
+    ///                 assert_eq!(text, b"hello");
+    ///             }
+    ///         }
+    ///         Ok(())
+    ///     })
+    /// })?;
+    /// # Ok::<(), midplane::Error>(())
+    /// ```
+    pub fn map<U>(self, change: impl FnOnce(T) -> U + 'scope) -> Request<'scope, U>
+    where
+        T: 'scope,
+    {
+        let Self { comm, state, convert } = self;
+        Request { comm, state, convert: Box::new(|done| change(convert(done))) }
     }
 
     /// Blocks until the operation is complete.
     #[track_caller]
     pub fn wait(self) -> Result<T> {
-        let _call = self.table.comm.enter("wait");
+        let _call = self.comm.enter("wait");
         self.block("wait")?;
         self.finish()
     }
@@ -52,58 +96,66 @@ impl<'scope, T> Request<'scope, T> {
     /// (MPI 4.1, section 3.8.4).
     #[track_caller]
     pub fn cancel(self) -> Result<Option<T>> {
-        let _call = self.table.comm.enter("cancel");
-        if let Some(id) = self.slot().and_then(|slot| self.table.with(slot, RawRequest::id)?) {
-            self.table.comm.cancel("cancel", id)?;
+        let _call = self.comm.enter("cancel");
+        if let Some(id) = self.state.with(RawRequest::id).flatten() {
+            self.comm.cancel("cancel", id)?;
         }
         self.block("cancel")?;
-        let convert = self.convert;
-        Ok(Some(self.into_completion()?).filter(|done| !done.is_cancelled).map(convert))
+        Ok(Some(self.state.finish()?).filter(|done| !done.is_cancelled).map(self.convert))
     }
 
     /// The status, if the operation is complete by now; [`wait`](Self::wait) then returns at once.
     /// Each call takes a little virtual time, so a loop that polls ends.
     #[track_caller]
     pub fn test(&mut self) -> Result<Option<Status>> {
-        let _call = self.table.comm.enter("test");
+        let _call = self.comm.enter("test");
         self.process().poll("test")?;
-        if let Some(slot) = self.slot().filter(|_| self.process().is_done(self.awaited())) {
+        if !matches!(self.state, State::Finished(_)) && self.process().is_done(self.awaited()) {
             self.block("test")?;
-            self.state = State::Finished(self.table.finish(slot));
+            let open = std::mem::replace(&mut self.state, State::Finished(Err(Error::Stopped)));
+            self.state = State::Finished(open.finish());
         }
         match &self.state {
             State::Finished(Ok(done)) => Ok(Some(done.status)),
             State::Finished(Err(error)) => Err(error.clone()),
-            State::Open(_) => Ok(None),
+            _ => Ok(None),
         }
     }
 
     fn process(&self) -> &'scope Process {
-        &self.table.comm.process
-    }
-
-    fn slot(&self) -> Option<u32> {
-        if let State::Open(slot) = self.state { Some(slot) } else { None }
+        &self.comm.process
     }
 
     fn awaited(&self) -> Awaited {
-        self.slot().map(|slot| self.table.awaited(slot)).unwrap_or_default()
+        self.state.with(RawRequest::awaited).unwrap_or_default()
     }
 
     fn block(&self, call: &'static str) -> Result<()> {
         self.process().wait_for_all(call, std::iter::once(self.awaited()))
     }
 
-    fn into_completion(self) -> Result<Completion> {
-        match self.state {
-            State::Open(slot) => self.table.finish(slot),
-            State::Finished(result) => result,
+    fn finish(self) -> Result<T> {
+        self.state.finish().map(self.convert)
+    }
+}
+
+impl<'scope> State<'scope> {
+    /// Looks at the operation, unless it has been finished.
+    fn with<R>(&self, look: impl FnOnce(&RawRequest<'scope>) -> R) -> Option<R> {
+        match self {
+            Self::Scoped(table, slot) => table.with(*slot, look),
+            Self::Owned(request) => Some(look(request)),
+            Self::Finished(_) => None,
         }
     }
 
-    fn finish(self) -> Result<T> {
-        let convert = self.convert;
-        self.into_completion().map(convert)
+    /// Ends an operation that has been waited for.
+    fn finish(self) -> Result<Completion> {
+        match self {
+            Self::Scoped(table, slot) => table.finish(slot),
+            Self::Owned(mut request) => request.finish(),
+            Self::Finished(result) => result,
+        }
     }
 }
 
@@ -119,7 +171,7 @@ pub fn wait_all<'scope, T>(
     requests: impl IntoIterator<Item = Request<'scope, T>>,
 ) -> Result<Vec<T>> {
     let requests: Vec<_> = requests.into_iter().collect();
-    let (comm, site) = (requests.first().map(|first| first.table.comm), Site::caller());
+    let (comm, site) = (requests.first().map(|first| first.comm), Site::caller());
     let _call = comm.map(|comm| comm.enter_at("wait_all", site));
     if let Some(first) = requests.first() {
         first.process().wait_for_all("wait_all", requests.iter().map(Request::awaited))?;
@@ -130,7 +182,8 @@ pub fn wait_all<'scope, T>(
 }
 
 /// Blocks until one of the operations is complete, and removes the one that was first. Gives the
-/// position that it had, and its result. The others keep their order.
+/// position that it had, and its result. The others keep their order. A call takes time in
+/// proportion to their number. [`Request::map`] lets requests of different kinds share the list.
 ///
 /// ```
 /// use midplane::{Duration, Machine, wait_any};

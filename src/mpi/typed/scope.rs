@@ -11,7 +11,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::Request;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::mpi::{
     Awaited, Comm, Completion, Element, RawRequest, RecvBuffer, SendBuffer, SendMode, Source,
     Status, Steps, Tag,
@@ -82,6 +82,15 @@ impl Comm {
         &'env self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
+        self.try_scope(body)
+    }
+
+    /// A [`scope`](Self::scope) whose body fails with an error of the program's own.
+    #[track_caller]
+    pub fn try_scope<'env, R, E: From<Error>>(
+        &'env self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<R, E>,
+    ) -> Result<R, E> {
         let requests = RefCell::default();
         let scope = Scope { comm: self, requests, scope: PhantomData, env: PhantomData };
         let guard = ScopeGuard(scope.table());
@@ -114,7 +123,19 @@ impl<'scope> Scope<'scope, '_> {
         tag: i32,
     ) -> Result<Request<'scope>> {
         let _call = self.comm.enter("isend");
-        self.start_send("isend", SendBuffer::slice(data), to, tag, SendMode::Standard)
+        self.start_send("isend", SendBuffer::slice(data), Some(to), tag, SendMode::Standard)
+    }
+
+    /// Starts a [`send_to`](Comm::send_to).
+    #[track_caller]
+    pub fn isend_to<T: Element>(
+        &'scope self,
+        data: &'scope [T],
+        to: Option<usize>,
+        tag: i32,
+    ) -> Result<Request<'scope>> {
+        let _call = self.comm.enter("isend_to");
+        self.start_send("isend_to", SendBuffer::slice(data), to, tag, SendMode::Standard)
     }
 
     /// Starts an [`ssend`](Comm::ssend).
@@ -126,7 +147,7 @@ impl<'scope> Scope<'scope, '_> {
         tag: i32,
     ) -> Result<Request<'scope>> {
         let _call = self.comm.enter("issend");
-        self.start_send("issend", SendBuffer::slice(data), to, tag, SendMode::Synchronous)
+        self.start_send("issend", SendBuffer::slice(data), Some(to), tag, SendMode::Synchronous)
     }
 
     /// Starts a [`recv`](Comm::recv).
@@ -181,16 +202,14 @@ impl<'scope> Scope<'scope, '_> {
         &'scope self,
         call: &'static str,
         buffer: SendBuffer<'scope>,
-        to: usize,
+        to: Option<usize>,
         tag: i32,
         mode: SendMode,
     ) -> Result<Request<'scope>> {
-        let envelope = self.comm.envelope(call, to, tag)?;
-        let status = Status::of(&buffer.header(envelope));
-        let send = self.comm.start_send(envelope, buffer, to, mode)?;
+        let (send, status) = self.comm.start_send_to(call, buffer, (to, tag), mode)?;
         Ok(match send.id() {
             Some(_) => Request::open(self.table(), self.keep(send), |done| done.status),
-            None => Request::sent(self.table(), status),
+            None => Request::sent(self.comm, status),
         })
     }
 
@@ -201,7 +220,7 @@ impl<'scope> Scope<'scope, '_> {
         from: Source,
         tag: Tag,
     ) -> Result<u32> {
-        Ok(self.keep(self.comm.post_receive(self.comm.pattern(call, from, tag)?, buffer)))
+        Ok(self.keep(self.comm.start_receive(call, buffer, from, tag)?))
     }
 
     /// Takes charge of a request, and gives its slot.

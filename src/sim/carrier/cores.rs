@@ -30,6 +30,12 @@ impl Cores {
         Self((0..workers).filter_map(claim_one).collect())
     }
 
+    /// The cores for ranks' threads. There are none in a program that has rayon: the thread that
+    /// first uses its global pool gives the pool its size and its cores, for the rest of the process.
+    pub(super) fn claim_for_ranks(workers: usize) -> Self {
+        if super::rayon::is_linked() { Self(Vec::new()) } else { Self::claim(workers) }
+    }
+
     /// Pins the calling thread. A refusal only costs speed.
     pub(crate) fn pin(&self, worker: usize) {
         if let Some(&core) = self.0.get(worker) {

@@ -11,6 +11,7 @@ mod cores;
 mod fibers;
 mod gathering;
 mod overflow;
+mod rayon;
 mod stacks;
 mod thread_locals;
 mod threads;

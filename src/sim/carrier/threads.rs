@@ -198,7 +198,7 @@ pub(crate) fn run_on_threads<S: Scheduler>(
     let shared = Arc::new(Shared {
         plan,
         pool: pool.clone(),
-        cores: Cores::claim(plan.workers),
+        cores: Cores::claim_for_ranks(plan.workers),
         batches: Mutex::new(Batches { scheduler: Some(scheduler), turns: Vec::new(), gathering }),
         workers: (0..plan.workers).map(worker).collect(),
         busy: AtomicUsize::new(0),

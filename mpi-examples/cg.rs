@@ -19,18 +19,15 @@ type Part = [f64; ROWS];
 
 /// The matrix times `v`. The first and last rows each need one number from a neighbour.
 fn multiply(world: &Comm, v: &Part) -> Result<Part> {
-    let rank = world.rank();
+    let lower = world.rank().checked_sub(1);
+    let upper = Some(world.rank() + 1).filter(|&rank| rank < world.size());
     let (mut before, mut after) = ([0.0], [0.0]);
+    // At the ends a neighbour is `None`, and its number stays zero.
     world.scope(|scope| {
-        if rank > 0 {
-            scope.irecv(&mut before, rank - 1, 0)?;
-            scope.isend(&v[..1], rank - 1, 0)?;
-        }
-        if rank + 1 < world.size() {
-            scope.irecv(&mut after, rank + 1, 0)?;
-            scope.isend(&v[ROWS - 1..], rank + 1, 0)?;
-        }
-        Ok(())
+        scope.irecv(&mut before, lower, 0)?;
+        scope.isend_to(&v[..1], lower, 0)?;
+        scope.irecv(&mut after, upper, 0)?;
+        scope.isend_to(&v[ROWS - 1..], upper, 0).map(drop)
     })?;
     let padded = [&before[..], v, &after[..]].concat();
     world.charge(Work::flops(3.0 * ROWS as f64));
@@ -40,9 +37,7 @@ fn multiply(world: &Comm, v: &Part) -> Result<Part> {
 /// Every rank gets the same bits, so all leave the solver's loop together.
 fn dot(world: &Comm, a: &Part, b: &Part) -> Result<f64> {
     world.charge(Work::flops(2.0 * ROWS as f64));
-    let mut sum = [a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>()];
-    world.allreduce(&mut sum, Op::Sum)?;
-    Ok(sum[0])
+    world.allreduce_value(a.iter().zip(b).map(|(a, b)| a * b).sum(), Op::Sum)
 }
 
 fn add_scaled(world: &Comm, a: &Part, scale: f64, b: &Part) -> Part {

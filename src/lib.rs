@@ -89,6 +89,11 @@ pub mod foreign {
     pub use crate::observe::{Compute, Uncounted};
 }
 
+/// A grid of cells that is cut among the ranks, for stencils: see [`Grid`](grid::Grid).
+pub mod grid {
+    pub use crate::mpi::grid::{Around, Field, Grid, GridBuilder, Halo, Region};
+}
+
 /// Protocol handlers, which run on a node's network interface.
 pub mod handler {
     pub use crate::mpi::{Handler, Installed, Interface};
@@ -131,6 +136,7 @@ pub mod host {
 #[doc(hidden)]
 pub mod text_file {
     pub use crate::machine::text_file::read;
+    pub use crate::machine::{Located, toml_file::read_toml};
 }
 
 /// The crate whose `Pod` trait says what an [`Element`] is.
@@ -171,6 +177,8 @@ mod manual {
     #[cfg(feature = "hybrid")]
     #[doc = include_str!("../docs/nets.md")]
     mod nets {}
+    #[doc = include_str!("../docs/stencils.md")]
+    mod stencils {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
     #[doc = include_str!("../docs/validation.md")]

@@ -72,9 +72,10 @@ pub struct Machine {
 type Problem = String;
 
 /// A problem, and the byte of the file where it starts if it has a place.
-pub(crate) struct Located {
-    pub offset: Option<usize>,
-    pub problem: Problem,
+#[derive(Debug)]
+pub struct Located {
+    pub(crate) offset: Option<usize>,
+    pub(crate) problem: Problem,
 }
 
 impl From<Problem> for Located {

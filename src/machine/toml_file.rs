@@ -105,8 +105,20 @@ impl TomlFile {
     }
 }
 
+/// Reads a file of a `kind` as a `T`, and has `check` make something of that.
+pub fn read_toml<T: DeserializeOwned, U>(
+    path: &Path,
+    kind: &str,
+    example: &'static str,
+    check: impl FnOnce(T) -> Result<U, Located>,
+) -> Result<U> {
+    let file = TomlFile::read(path, kind, example)?;
+    file.parse().and_then(check).map_err(|problem| file.error(problem))
+}
+
 impl Located {
-    pub(crate) fn at<T>(place: &Spanned<T>, problem: impl ToString) -> Self {
+    /// A problem with the value at `place`.
+    pub fn at<T>(place: &Spanned<T>, problem: impl ToString) -> Self {
         Self { offset: Some(place.span().start), problem: problem.to_string() }
     }
 }

@@ -18,6 +18,7 @@ mod datatype;
 mod diagnosis;
 mod element;
 mod graph;
+pub(crate) mod grid;
 mod group;
 mod intercomm;
 mod interned;

@@ -33,6 +33,12 @@ impl Work {
         Self { bytes, ..self }
     }
 
+    /// This work, done `count` times over.
+    pub(super) fn times(self, count: usize) -> Self {
+        let fixed = Duration::from_picos(self.fixed.as_picos().saturating_mul(count as u64));
+        Self { flops: self.flops * count as f64, bytes: self.bytes * count as f64, fixed }
+    }
+
     #[inline]
     #[track_caller]
     pub(super) fn time(self, process: &Process) -> Duration {

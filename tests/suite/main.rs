@@ -52,6 +52,7 @@ mod folding;
 mod foreign;
 #[cfg(feature = "cli")]
 mod fortran;
+mod grid;
 #[cfg(feature = "cli")]
 mod growth;
 mod hardware;

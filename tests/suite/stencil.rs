@@ -300,3 +300,128 @@ fn bad_grids_and_images_are_refused_before_the_run() {
         fails(&format!("stencil {flags}"), 2, words);
     }
 }
+
+type Points = Vec<([isize; 3], f64)>;
+
+fn weighted(start: Field, points: &Points, wraps: bool, steps: usize) -> Field {
+    (0..steps).fold(start, |u, _| {
+        let sum = |at| points.iter().fold(0.0, |sum, &(by, w)| sum + w * u.near(at, by, wraps));
+        Field::new(u.size, sum)
+    })
+}
+
+/// Runs `stencil --weights` on a file with that text.
+fn with_weights(text: &str, flags: &str) -> std::process::Output {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("own.toml"), text).unwrap();
+    command(&format!("stencil --weights own.toml {flags}")).current_dir(&folder).output().unwrap()
+}
+
+#[test]
+fn a_weights_file_of_format_1_keeps_its_meaning_across_a_restart() {
+    let points = vec![
+        ([0, 0, 0], 0.25),
+        ([-1, 0, 0], 1.0 / 3.0),
+        ([2, 0, 0], 1.0 / 24.0),
+        ([0, -1, 0], 0.125),
+        ([0, 1, 0], 0.1875),
+        ([-1, 1, 0], 0.0625),
+    ];
+    let bell = |turns: f64| libm::exp(30.0 * (libm::cos(2.0 * PI * turns) - 1.0));
+    let pulse = |[x, y, _]: [usize; 3]| bell(y as f64 / 9.0 - 0.43) * bell(x as f64 / 20.0 - 0.37);
+    let field = weighted(Field::new([20, 9, 1], pulse), &points, true, 5);
+    let folder = tempfile::tempdir().unwrap();
+    let solve = |flags: &str| -> Value {
+        let mut command = command(&format!("stencil --json --grid 20x9 {flags} --weights"));
+        let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/weights-format-1.toml");
+        serde_json::from_str(&printed(command.arg(file).current_dir(&folder))).unwrap()
+    };
+    solve("--steps 2 --machine bgl:3x2x1 --checkpoint saved");
+    let run = solve("--steps 5 --machine bgl:2x2x1 --restart saved");
+    assert_eq!((&run["kind"], &run["checksum"]), (&"weights".into(), &checksum("", &field).into()));
+    let most = field.cells.iter().copied().fold(0.0, f64::max);
+    assert!((run["range"][1].as_f64().unwrap() - most).abs() < 1e-15);
+}
+
+#[test]
+fn random_weights_equal_the_serial_solver() {
+    let mut dice = crate::support::Dice(17);
+    for case in 0..24 {
+        let (axes, wraps) = (2 + case % 2, case / 2 % 2 == 0);
+        let size = [0, 1, 2].map(|axis| if axis < axes { 1 + dice.below(12) } else { 1 });
+        let reach = [0, 1, 2].map(|axis| if axis < axes { dice.below(4) } else { 0 });
+        let mut points = Points::new();
+        for _ in 0..=dice.below(9) {
+            let by = reach.map(|reach| dice.below(2 * reach + 1) as isize - reach as isize);
+            points.retain(|point| point.0 != by);
+            points.push((by, dice.below(200) as f64 / 101.0 - 1.0));
+        }
+        let row = |(by, weight): &([isize; 3], f64)| {
+            format!("{:?}", &by[..axes]).replace(']', &format!(", {weight:?}],\n"))
+        };
+        let (rows, edges) = (points.iter().map(row), if wraps { "periodic" } else { "fixed" });
+        let rows: String = rows.collect();
+        let text = format!("format = 1\nstart = 'sines'\nedges = '{edges}'\npoints = [{rows}]");
+        let machine = ["bgl:1x1x1", "bgl:3x2x2", "rhinet2:4 --shared"][case % 3];
+        let [x, y, z] = size;
+        let flags = format!("--json --steps 3 --grid {x}x{y}x{z} --machine {machine}");
+        let run: Value = serde_json::from_slice(&with_weights(&text, &flags).stdout).unwrap();
+        let field = weighted(analytic_heat(size, axes, 0.0), &points, wraps, 3);
+        assert_eq!(run["checksum"], checksum("", &field), "{text} {flags}");
+    }
+}
+
+#[test]
+fn bad_weights_are_refused_with_their_line_and_unstable_ones_are_named() {
+    for (rest, words) in [
+        ("", "own.toml: it has no points"),
+        ("points = [[0, 1]]", "line 2: write a point as"),
+        ("points = [0, 0, 1]", "line 2: write a point as"),
+        ("points = [[0, 0, 1],\n[0, 1, 0,5]]", "line 3: this point has 3 offsets"),
+        ("points = [[0, 0, 1], [0, 0, 2]]", "[0, 0] is given twice"),
+        ("points = [[0.5, 0, 1]]", "no whole number"),
+        ("points = [[17, 0, 1]]", "from -16 to 16"),
+        ("points = [[0, 0, '1/0']]", "is no number"),
+        ("points = [[0, 0, nan]]", "is no number"),
+        ("edges = 'open'", "use \"fixed\" or \"periodic\""),
+        ("weights = 1", "unknown field `weights`"),
+    ] {
+        let output = with_weights(&format!("format = 1\n{rest}"), "");
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains(words), "{rest}: {said}");
+    }
+    let said = with_weights("format = 2", "").stderr;
+    assert!(String::from_utf8_lossy(&said).contains("reads format 1"));
+    let wild = "format = 1\npoints = [[0, 0, 1e200], [1, 0, -1e200]]";
+    let said = with_weights(wild, "--grid 8 --steps 4 --machine bgl:2x1x1").stdout;
+    assert!(String::from_utf8_lossy(&said).contains("unstable"));
+}
+
+#[test]
+fn the_animation_shows_evenly_spread_steps_on_one_scale_and_leaves_the_run_unchanged() {
+    let (folder, grid) = (tempfile::tempdir().unwrap(), [260, 9, 5]);
+    let line = line("heat3d", grid, 6, "3x1x2");
+    let flags = ["--json", "--animation", "u.png", "--frames", "4", "--image", "last.png"];
+    let with: Value =
+        serde_json::from_str(&printed(command(&line).args(flags).current_dir(&folder))).unwrap();
+    assert_eq!(with["digest"], json(&line)["digest"]);
+
+    let mut shades = vec![0; 260 * 9];
+    let planes =
+        [0, 2, 4, 6].map(|steps| heat(grid, 3, steps).cells[2 * 260 * 9..][..260 * 9].to_vec());
+    let [least, most] =
+        [f64::min, f64::max].map(|pick| planes.concat().into_iter().reduce(pick).unwrap());
+    let open = |name: &str| {
+        let file = std::fs::read(folder.path().join(name)).unwrap();
+        png::Decoder::new(std::io::Cursor::new(file)).read_info().unwrap()
+    };
+    let mut reader = open("u.png");
+    assert_eq!(reader.info().animation_control.unwrap().num_frames, 4);
+    for plane in planes {
+        reader.next_frame(&mut shades).unwrap();
+        for (cell, &shade) in plane.iter().zip(&shades) {
+            assert!(((cell - least) / (most - least) * 255.0 - f64::from(shade)).abs() < 0.51);
+        }
+    }
+    assert!(open("last.png").info().animation_control.is_none());
+}

@@ -179,6 +179,15 @@ fn a_fiber_keeps_its_thread_locals_whichever_thread_runs_it() {
     assert_eq!(run.unwrap().results(), ["worker 0", "worker 1", "worker 2", "worker 3"]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_ranks_thread_is_pinned_in_a_program_without_rayon() {
+    let options = Options::new().carrier(Carrier::Threads);
+    let cores = |_: &_| Ok(core_affinity::get_core_ids().unwrap().len());
+    let run = "bgl:2x1x1".parse::<Machine>().unwrap().run_with(&options, cores);
+    assert_eq!(run.unwrap().results(), [1, 1]);
+}
+
 #[test]
 fn a_run_keeps_to_the_cores_that_its_caller_may_use() {
     let cores = || core_affinity::get_core_ids().unwrap_or_default();

@@ -29,33 +29,21 @@ impl<T: Copy + Default> Block<T> {
     }
 
     /// Copies a region that is not empty into `packed`, which has its size.
-    pub fn pack(&self, [xs, ys, zs]: &Region, packed: &mut [T]) {
-        for (z, packed) in zs.clone().zip(packed.chunks_exact_mut(xs.len() * ys.len())) {
-            let plane = &self.cells[self.row(xs, ys.start, z).start..];
-            let rows = plane.chunks(self.shape[0]);
-            // A call to memcpy for each single cell would cost more than the stencil.
-            if xs.len() == 1 {
-                packed.iter_mut().zip(rows).for_each(|(to, row)| *to = row[0]);
-            } else {
-                for (to, row) in packed.chunks_exact_mut(xs.len()).zip(rows) {
-                    to.copy_from_slice(&row[..xs.len()]);
-                }
-            }
+    pub fn pack(&self, region: &Region, packed: &mut [T]) {
+        for (to, (y, z)) in packed.chunks_exact_mut(region[0].len()).zip(rows(region)) {
+            to.copy_from_slice(&self.cells[self.row(&region[0], y, z)]);
         }
     }
 
     /// Copies `packed` into a region of its size, which is not empty.
-    pub fn unpack(&mut self, [xs, ys, zs]: &Region, packed: &[T]) {
-        for (z, packed) in zs.clone().zip(packed.chunks_exact(xs.len() * ys.len())) {
-            let start = self.row(xs, ys.start, z).start;
-            let rows = self.cells[start..].chunks_mut(self.shape[0]);
-            if xs.len() == 1 {
-                packed.iter().zip(rows).for_each(|(from, row)| row[0] = *from);
-            } else {
-                for (from, row) in packed.chunks_exact(xs.len()).zip(rows) {
-                    row[..xs.len()].copy_from_slice(from);
-                }
-            }
+    pub fn unpack(&mut self, region: &Region, packed: &[T]) {
+        for (from, (y, z)) in packed.chunks_exact(region[0].len()).zip(rows(region)) {
+            let row = self.row(&region[0], y, z);
+            self.cells[row].copy_from_slice(from);
         }
     }
+}
+
+fn rows([_, ys, zs]: &Region) -> impl Iterator<Item = (usize, usize)> {
+    zs.clone().flat_map(|z| ys.clone().map(move |y| (y, z)))
 }

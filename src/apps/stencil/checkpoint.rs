@@ -74,7 +74,13 @@ impl Checkpointer<'_> {
         cart.allreduce(&mut sum, Op::Sum)?;
         if cart.rank() == 0 {
             file.write_at(
-                &Header { kind: self.stencil.kind, decomposition, step, checksum: sum[0] }.encode(),
+                &Header {
+                    kind: self.stencil.problem.kind(),
+                    decomposition,
+                    step,
+                    checksum: sum[0],
+                }
+                .encode(),
                 0,
             )?;
             file.sync()?;

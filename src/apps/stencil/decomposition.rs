@@ -1,8 +1,6 @@
-//! Cuts a grid into a block for each rank.
+//! Chooses a cut that suits the machine's shape, and says where a checkpoint's blocks lie.
 
 use std::ops::Range;
-
-use super::kernel::Region;
 
 /// A grid cut into `blocks` along each axis. No block is empty, and widths differ by at most one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,11 +63,6 @@ impl Decomposition {
         let (cells, blocks) = (self.grid[axis], self.blocks[axis]);
         let start = |block: usize| block * (cells / blocks) + block.min(cells % blocks);
         start(block)..start(block + 1)
-    }
-
-    /// The cells of one block.
-    pub fn region(&self, block: [usize; 3]) -> Region {
-        [0, 1, 2].map(|axis| self.span(axis, block[axis]))
     }
 }
 

@@ -12,12 +12,23 @@ use super::{Kind, checksum};
 const MAGIC: u64 = u64::from_le_bytes(*b"MIDPLCKP");
 const FORMAT: u64 = 1;
 /// A kind is stored as its place in this list.
-const KINDS: [Kind; 4] = [Kind::Heat2d, Kind::Heat3d, Kind::Wave3d, Kind::Life];
+const KINDS: [Option<Kind>; 5] =
+    [Some(Kind::Heat2d), Some(Kind::Heat3d), Some(Kind::Wave3d), Some(Kind::Life), None];
+
+/// The bytes that a checkpoint has for each cell.
+pub fn saved_bytes(kind: Option<Kind>) -> usize {
+    match kind {
+        Some(Kind::Life) => 1,
+        Some(Kind::Heat2d | Kind::Heat3d) | None => 8,
+        Some(Kind::Wave3d) => 16,
+    }
+}
 
 /// What a checkpoint holds.
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
-    pub kind: Kind,
+    /// There is none for a field of the user's own weights.
+    pub kind: Option<Kind>,
     /// The grid, and the blocks that it was written in.
     pub decomposition: Decomposition,
     /// The steps that have been done.
@@ -71,7 +82,7 @@ impl Header {
         let is_sound = check == checksum::row(0, words[..11].iter().copied())
             && (0..3).all(|axis| (1..=grid[axis]).contains(&blocks[axis]));
         let kind = *KINDS.get(kind as usize).filter(|_| is_sound).ok_or(DAMAGED)?;
-        let data = [x, y, z].into_iter().fold(kind.saved_bytes() as u64, u64::saturating_mul);
+        let data = [x, y, z].into_iter().fold(saved_bytes(kind) as u64, u64::saturating_mul);
         match data.saturating_add(Self::BYTES as u64) {
             due if due != length => {
                 Err(format!("it has {length} bytes and not {due}, so {DAMAGED}"))

@@ -1,6 +1,7 @@
-//! A plane of the field as a PNG.
+//! A plane of the field as a PNG, still or animated.
 
 use std::io::{self, Write};
+use std::iter::repeat_n;
 
 use super::solver::BlockResult;
 
@@ -15,11 +16,12 @@ const RAMP: [[f32; 3]; 5] = [
 
 /// A small plane is magnified by a whole factor, to at most this many pixels along a side.
 const MAGNIFIED_SIDE: usize = 512;
+const FRAMES_A_SECOND: u16 = 12;
 
-/// The values on a plane, with x fastest.
+/// The values on a plane, with x fastest, at one step or more.
 pub struct Picture {
     width: usize,
-    values: Vec<f32>,
+    frames: Vec<Vec<f32>>,
 }
 
 impl Picture {
@@ -28,37 +30,54 @@ impl Picture {
         height: usize,
         pieces: impl Iterator<Item = &'a BlockResult>,
     ) -> Self {
-        let mut values = vec![0.0; width * height];
-        for BlockResult { region: [xs, ys, _], picture, .. } in pieces {
-            for (y, row) in ys.clone().zip(picture.chunks_exact(xs.len())) {
-                values[y * width..][xs.clone()].copy_from_slice(row);
+        let mut frames = Vec::new();
+        for BlockResult { region: [xs, ys, _], frames: parts, .. } in pieces {
+            frames.resize_with(parts.len(), || vec![0.0; width * height]);
+            for (frame, part) in frames.iter_mut().zip(parts) {
+                for (y, row) in ys.clone().zip(part.chunks_exact(xs.len())) {
+                    frame[y * width..][xs.clone()].copy_from_slice(row);
+                }
             }
         }
-        Self { width, values }
+        Self { width, frames }
     }
 
-    /// Encodes it with cell (0, 0) at the top left.
-    pub fn write_png(&self, out: impl Write) -> io::Result<()> {
-        let height = self.values.len() / self.width;
+    /// Encodes the last step.
+    pub fn write_still(&self, out: impl Write) -> io::Result<()> {
+        self.write(&self.frames[self.frames.len() - 1..], out)
+    }
+
+    /// Encodes all the steps, as a loop.
+    pub fn write_animation(&self, out: impl Write) -> io::Result<()> {
+        self.write(&self.frames, out)
+    }
+
+    /// Cell (0, 0) is at the top left. All frames have one scale, so a colour keeps its meaning.
+    fn write(&self, frames: &[Vec<f32>], out: impl Write) -> io::Result<()> {
+        let height = frames[0].len() / self.width;
         let zoom = (MAGNIFIED_SIDE / self.width.max(height)).max(1);
         let side = |cells: usize| u32::try_from(cells * zoom).map_err(io::Error::other);
         let mut encoder = png::Encoder::new(out, side(self.width)?, side(height)?);
         encoder.set_color(png::ColorType::Indexed);
         encoder.set_palette((0..=255).flat_map(colour).collect::<Vec<u8>>());
+        if frames.len() > 1 {
+            encoder.set_animated(frames.len() as u32, 0)?;
+            encoder.set_frame_delay(1, FRAMES_A_SECOND)?;
+        }
 
-        let least = self.values.iter().copied().fold(f32::INFINITY, f32::min);
-        let range = self.values.iter().copied().fold(least, f32::max) - least;
+        let values = || frames.iter().flatten().copied().filter(|value| value.is_finite());
+        let least = values().fold(f32::INFINITY, f32::min);
+        let range = values().fold(least, f32::max) - least;
         // A flat field gives NaN here, which casts to 0.
         let shade = |value: f32| ((value - least) / range * 255.0).round() as u8;
-        let mut pixels = Vec::with_capacity(self.values.len() * zoom * zoom);
-        for row in self.values.chunks_exact(self.width) {
-            for _ in 0..zoom {
-                pixels
-                    .extend(row.iter().flat_map(|&value| std::iter::repeat_n(shade(value), zoom)));
-            }
-        }
         let mut writer = encoder.write_header()?;
-        writer.write_image_data(&pixels)?;
+        for frame in frames {
+            let mut pixels = Vec::with_capacity(frame.len() * zoom * zoom);
+            for row in frame.chunks_exact(self.width).flat_map(|row| repeat_n(row, zoom)) {
+                pixels.extend(row.iter().flat_map(|&value| repeat_n(shade(value), zoom)));
+            }
+            writer.write_image_data(&pixels)?;
+        }
         Ok(writer.finish()?)
     }
 }

@@ -1,19 +1,18 @@
-//! Stencil codes on a Cartesian communicator, with the halo exchange hidden behind computing.
+//! Stencil codes on the library's distributed grid, with the halo exchange hidden behind computing.
 //!
-//! Each rank holds one block of the grid. Around it lies a margin of ghost cells, which the halo
-//! exchange fills from the neighbouring blocks.
+//! They keep their own cells and use the grid's `Halo`, so that a step is one pass over memory.
 
 mod block;
 mod checkpoint;
 mod checksum;
 mod decomposition;
-mod halo;
 mod header;
 mod image;
 mod kernel;
 mod model;
-mod shared;
+mod problem;
 mod solver;
+mod weights;
 
 use std::path::{Path, PathBuf};
 
@@ -21,56 +20,22 @@ use midplane::{Comm, Duration, Error, Machine, RankTime, Result, Run};
 
 pub use self::checkpoint::Checkpoints;
 use self::decomposition::Decomposition;
-use self::header::Header;
+use self::header::{Header, saved_bytes};
 pub use self::image::Picture;
-use self::model::{Footprint, Heat, Life, Model, Wave};
+use self::model::{Heat, Life, Wave};
+use self::problem::with_model;
+pub use self::problem::{Kind, Problem};
 use self::solver::BlockResult;
+pub use self::weights::Weights;
 use super::{Progress, host, name_of};
-
-/// Which problem to solve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
-    /// The heat equation on a plate: 5 points
-    Heat2d,
-    /// The heat equation in a box: 7 points
-    Heat3d,
-    /// The wave equation in a periodic box, to eighth order in space: 25 points
-    Wave3d,
-    /// Conway's Life on a torus: 9 points
-    Life,
-}
-
-impl Kind {
-    /// The axes of its grid.
-    pub fn axes(self) -> usize {
-        if self.layout().0.reach[2] == 0 { 2 } else { 3 }
-    }
-
-    /// The bytes that a checkpoint has for each cell.
-    fn saved_bytes(self) -> usize {
-        self.layout().1 * if self == Self::Wave3d { 2 } else { 1 }
-    }
-
-    /// Its footprint, and the bytes of a cell.
-    fn layout(self) -> (Footprint, usize) {
-        fn of<M: Model>() -> (Footprint, usize) {
-            (M::FOOTPRINT, size_of::<M::Cell>())
-        }
-        match self {
-            Self::Heat2d => of::<Heat<2>>(),
-            Self::Heat3d => of::<Heat<3>>(),
-            Self::Wave3d => of::<Wave>(),
-            Self::Life => of::<Life>(),
-        }
-    }
-}
 
 /// A problem laid out on a machine.
 pub struct Stencil {
-    kind: Kind,
+    problem: Problem,
     decomposition: Decomposition,
     steps: u64,
-    picture: bool,
+    /// How many times the middle plane is drawn, at most.
+    frames: u32,
     checkpoints: Option<Checkpoints>,
     /// The checkpoint to start from.
     restart: Option<(PathBuf, Header)>,
@@ -86,6 +51,8 @@ pub struct Solution {
     pub checksum: u64,
     /// The greatest distance from the solution of the differential equation, if that is known.
     pub error: Option<f64>,
+    /// The least and the greatest cell, if the scheme is the user's own.
+    pub range: Option<[f64; 2]>,
     /// The middle plane, if it was asked for.
     pub picture: Option<Picture>,
     /// Making the Cartesian communicator. On a large machine this outlasts many steps.
@@ -101,16 +68,16 @@ pub struct Solution {
 impl Stencil {
     /// Cuts `grid`, which has no empty axis, for `machine`, and checks that the host can hold it.
     pub fn new(
-        kind: Kind,
+        problem: Problem,
         grid: [usize; 3],
         steps: u64,
-        picture: bool,
+        frames: u32,
         shared: bool,
         machine: &Machine,
     ) -> Result<Self> {
         let stencil = Self {
-            picture,
-            ..Self::decompose(kind, grid, steps, shared, machine.ranks(), machine.shape())?
+            frames,
+            ..Self::decompose(problem, grid, steps, shared, machine.ranks(), machine.shape())?
         };
         host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
         let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
@@ -125,13 +92,13 @@ impl Stencil {
 
     /// Cuts `grid` for `ranks` real processes, and checks that this one can hold its block.
     pub fn on_cluster(
-        kind: Kind,
+        problem: Problem,
         grid: [usize; 3],
         steps: u64,
         shared: bool,
         ranks: usize,
     ) -> Result<Self> {
-        let stencil = Self::decompose(kind, grid, steps, shared, ranks, None)?;
+        let stencil = Self::decompose(problem, grid, steps, shared, ranks, None)?;
         let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
         host::require_memory(
             block,
@@ -142,14 +109,14 @@ impl Stencil {
     }
 
     fn decompose(
-        kind: Kind,
+        problem: Problem,
         grid: [usize; 3],
         steps: u64,
         shared: bool,
         ranks: usize,
         shape: Option<[usize; 3]>,
     ) -> Result<Self> {
-        if kind.axes() == 2 && grid[2] != 1 {
+        if problem.axes() == 2 && grid[2] != 1 {
             return Err(Error::Config(format!(
                 "this kind of stencil has two dimensions and the grid has three; use --grid {}x{}",
                 grid[0], grid[1]
@@ -157,10 +124,10 @@ impl Stencil {
         }
         let decomposition = Decomposition::choose(grid, ranks, shape);
         Ok(Self {
-            kind,
+            problem,
             decomposition,
             steps,
-            picture: false,
+            frames: 0,
             shared,
             is_on_cluster: false,
             checkpoints: None,
@@ -177,18 +144,19 @@ impl Stencil {
         let restart = restart.map(|path| Ok::<_, Error>((path.to_owned(), Header::read(path)?)));
         let restart = restart.transpose()?;
         if let Some((path, Header { kind, decomposition, step, .. })) = &restart
-            && ((*kind, decomposition.grid) != (self.kind, self.decomposition.grid)
+            && ((*kind, decomposition.grid) != (self.problem.kind(), self.decomposition.grid)
                 || *step > self.steps)
         {
-            let (path, kind, [x, y, z]) = (path.display(), name_of(kind), decomposition.grid);
+            let (path, [x, y, z]) = (path.display(), decomposition.grid);
+            let kind = kind.map_or("--weights".into(), |kind| format!("--kind {}", name_of(&kind)));
             return Err(Error::Config(format!(
-                "{path} holds another run; to go on with it, use --kind {kind} --grid {x}x{y}x{z} \
+                "{path} holds another run; to go on with it, use {kind} --grid {x}x{y}x{z} \
                  and --steps {step} or more"
             )));
         }
         // A block is packed, and then copied for its way to the file.
         let cells: f64 = self.decomposition.grid.iter().map(|&cells| cells as f64).product();
-        let bytes = self.host_bytes() + 2.0 * cells * self.kind.saved_bytes() as f64;
+        let bytes = self.host_bytes() + 2.0 * cells * saved_bytes(self.problem.kind()) as f64;
         host::require_memory(bytes, "this grid with checkpoints", "choose a smaller --grid")?;
         Ok(Self { checkpoints, restart, ..self })
     }
@@ -198,11 +166,19 @@ impl Stencil {
         self.restart.as_ref().map_or(0, |(_, header)| header.step)
     }
 
+    /// The steps after which the middle plane is drawn: the last, and others evenly before it.
+    fn drawn_steps(&self) -> Vec<u64> {
+        let steps = u128::from(self.steps - self.first_step());
+        let frames = u128::from(self.frames).min(steps + 1);
+        let step = |back: u128| self.steps - (back * steps / (frames - 1).max(1)) as u64;
+        (0..frames).rev().map(step).collect()
+    }
+
     /// Two copies of every block with its margin; the halos outgoing, in flight and incoming (and
     /// in a shared region at home, as copies and as twins); the tables of sines; and the picture,
     /// in pieces and whole.
     fn host_bytes(&self) -> f64 {
-        let (footprint, cell_bytes) = self.kind.layout();
+        let (footprint, cell_bytes) = self.problem.layout();
         let grid = self.decomposition.grid.map(|cells| cells as f64);
         let blocks = self.decomposition.blocks.map(|blocks| blocks as f64);
         let margins = [0, 1, 2].map(|axis| 2.0 * footprint.reach[axis] as f64 * blocks[axis]);
@@ -210,7 +186,8 @@ impl Stencil {
         let cells: f64 = grid.iter().product();
         let halos: f64 = (0..3).map(|axis| cells / grid[axis] * margins[axis]).sum();
         let tables = 40.0 * grid.iter().sum::<f64>();
-        let picture = if self.picture { 10.0 * grid[0] * grid[1] } else { 0.0 };
+        let picture =
+            10.0 * self.steps.saturating_add(1).min(self.frames.into()) as f64 * grid[0] * grid[1];
         cell_bytes as f64 * (2.0 * padded + if self.shared { 14.0 } else { 3.0 } * halos)
             + tables
             + picture
@@ -228,12 +205,7 @@ impl Stencil {
 
     /// The program of one rank.
     pub fn run(&self, world: &Comm, progress: &Progress) -> Result<Option<BlockResult>> {
-        match self.kind {
-            Kind::Heat2d => solver::solve::<Heat<2>>(world, self, progress),
-            Kind::Heat3d => solver::solve::<Heat<3>>(world, self, progress),
-            Kind::Wave3d => solver::solve::<Wave>(world, self, progress),
-            Kind::Life => solver::solve::<Life>(world, self, progress),
-        }
+        with_model!(&self.problem, model => solver::solve(model, world, self, progress))
     }
 
     /// Puts the ranks' results together.
@@ -249,7 +221,10 @@ impl Stencil {
         Solution {
             checksum: pieces().fold(0, |sum, piece| sum.wrapping_add(piece.checksum)),
             error: pieces().filter_map(|piece| piece.error).reduce(f64::max),
-            picture: self.picture.then(|| Picture::assemble(width, height, pieces())),
+            range: pieces()
+                .filter_map(|it| it.range)
+                .reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])]),
+            picture: (self.frames > 0).then(|| Picture::assemble(width, height, pieces())),
             setup: mean(|_, piece| piece.setup),
             computing: mean(|time, _| time.computing),
             communicating: mean(|time, piece| {

@@ -38,25 +38,33 @@ pub struct Footprint {
 /// One problem.
 pub trait Model {
     type Cell: Cell;
-    const FOOTPRINT: Footprint;
-    /// Arithmetic operations to update a cell.
-    const FLOPS: f64;
     /// Bytes to and from memory to update a cell, given that neighbours come from the cache.
     const BYTES: f64;
     /// Whether a step reads the step before too. The field then starts at rest.
     const LEAPFROG: bool = false;
-    const STEP: Kernel<Self::Cell>;
+    /// Whether the scheme is not known to be stable, so that the field's range is reported.
+    const MAY_DIVERGE: bool = false;
+
+    fn footprint(&self) -> Footprint;
+
+    /// Arithmetic operations to update a cell.
+    fn flops(&self) -> f64;
+
+    /// Updates a region of `next`, as the functions of [`kernel`] do.
+    fn step(&self, shape: [usize; 3], region: &Region, now: &[Self::Cell], next: &mut [Self::Cell]);
 
     /// Gives a function that writes the first state of row (y, z) of `region` of the grid.
-    fn initial(grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [Self::Cell]);
+    fn initial(
+        &self,
+        grid: [usize; 3],
+        region: &Region,
+    ) -> impl Fn(usize, usize, &mut [Self::Cell]);
 
     /// The solution of the differential equation after `steps`, where it is known.
     fn exact(_grid: [usize; 3], _region: &Region, _steps: u64) -> Option<Modes> {
         None
     }
 }
-
-type Kernel<T> = fn([usize; 3], &Region, &[T], &mut [T]);
 
 /// Heat in a plate or a box whose walls are held at zero.
 pub struct Heat<const AXES: usize>;
@@ -67,7 +75,7 @@ const HEAT_MODES: [(f64, [f64; 3]); 3] =
     [(1.0, [1.0, 1.0, 1.0]), (0.5, [2.0, 3.0, 1.0]), (0.25, [5.0, 2.0, 4.0])];
 
 impl<const AXES: usize> Heat<AXES> {
-    fn after(grid: [usize; 3], region: &Region, steps: u64) -> Modes {
+    pub fn after(grid: [usize; 3], region: &Region, steps: u64) -> Modes {
         let rate = if AXES == 2 { kernel::HEAT_2D_RATE } else { kernel::HEAT_3D_RATE };
         let modes = HEAT_MODES.iter().map(|&(amplitude, waves)| {
             // The walls are at cells -1 and n.
@@ -83,13 +91,22 @@ impl<const AXES: usize> Heat<AXES> {
 
 impl<const AXES: usize> Model for Heat<AXES> {
     type Cell = f64;
-    const FOOTPRINT: Footprint =
-        Footprint { reach: [1, 1, AXES - 2], diagonal: false, periodic: false };
-    const FLOPS: f64 = (2 * AXES + 2) as f64;
     const BYTES: f64 = 16.0;
-    const STEP: Kernel<f64> = if AXES == 2 { kernel::heat2d } else { kernel::heat3d };
 
-    fn initial(grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [f64]) {
+    fn footprint(&self) -> Footprint {
+        Footprint { reach: [1, 1, AXES - 2], diagonal: false, periodic: false }
+    }
+
+    fn flops(&self) -> f64 {
+        (2 * AXES + 2) as f64
+    }
+
+    fn step(&self, shape: [usize; 3], region: &Region, now: &[f64], next: &mut [f64]) {
+        let step = if AXES == 2 { kernel::heat2d } else { kernel::heat3d };
+        step(shape, region, now, next);
+    }
+
+    fn initial(&self, grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [f64]) {
         let modes = Self::after(grid, region, 0);
         move |y, z, row| modes.write(y, z, row)
     }
@@ -104,21 +121,34 @@ pub struct Wave;
 
 impl Model for Wave {
     type Cell = f64;
-    const FOOTPRINT: Footprint = Footprint { reach: [4; 3], diagonal: false, periodic: true };
-    const FLOPS: f64 = 33.0;
     const BYTES: f64 = 24.0;
     const LEAPFROG: bool = true;
-    const STEP: Kernel<f64> = kernel::wave3d;
 
-    fn initial(grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [f64]) {
-        const CENTRE: [f64; 3] = [0.37, 0.43, 0.49];
-        // A periodic bell. Its tails stay far above the subnormals, which would slow the host.
-        let pulse = Modes(vec![Mode::new(1.0, region, |axis, cell| {
-            let turns = cell as f64 / grid[axis] as f64 - CENTRE[axis];
-            libm::exp(30.0 * (libm::cos(2.0 * PI * turns) - 1.0))
-        })]);
+    fn footprint(&self) -> Footprint {
+        Footprint { reach: [4; 3], diagonal: false, periodic: true }
+    }
+
+    fn flops(&self) -> f64 {
+        33.0
+    }
+
+    fn step(&self, shape: [usize; 3], region: &Region, now: &[f64], next: &mut [f64]) {
+        kernel::wave3d(shape, region, now, next);
+    }
+
+    fn initial(&self, grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [f64]) {
+        let pulse = pulse(grid, region, 3);
         move |y, z, row| pulse.write(y, z, row)
     }
+}
+
+/// A periodic bell. Its tails stay far above the subnormals, which would slow the host.
+pub fn pulse(grid: [usize; 3], region: &Region, axes: usize) -> Modes {
+    const CENTRE: [f64; 3] = [0.37, 0.43, 0.49];
+    Modes(vec![Mode::new(1.0, region, |axis, cell| {
+        let turns = cell as f64 / grid[axis] as f64 - CENTRE[axis];
+        if axis < axes { libm::exp(30.0 * (libm::cos(2.0 * PI * turns) - 1.0)) } else { 1.0 }
+    })])
 }
 
 /// Conway's Life on a torus, from a fixed soup in which 3 cells in 8 live.
@@ -126,12 +156,21 @@ pub struct Life;
 
 impl Model for Life {
     type Cell = u8;
-    const FOOTPRINT: Footprint = Footprint { reach: [1, 1, 0], diagonal: true, periodic: true };
-    const FLOPS: f64 = 9.0;
     const BYTES: f64 = 2.0;
-    const STEP: Kernel<u8> = kernel::life;
 
-    fn initial(grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [u8]) {
+    fn footprint(&self) -> Footprint {
+        Footprint { reach: [1, 1, 0], diagonal: true, periodic: true }
+    }
+
+    fn flops(&self) -> f64 {
+        9.0
+    }
+
+    fn step(&self, shape: [usize; 3], region: &Region, now: &[u8], next: &mut [u8]) {
+        kernel::life(shape, region, now, next);
+    }
+
+    fn initial(&self, grid: [usize; 3], region: &Region) -> impl Fn(usize, usize, &mut [u8]) {
         let corner = region[0].start + grid[0] * region[1].start;
         move |y, _, row| {
             for (index, cell) in (corner + grid[0] * y..).zip(row) {

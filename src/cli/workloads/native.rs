@@ -3,8 +3,8 @@
 use midplane::{Op, Result};
 use serde::Serialize;
 
-use crate::apps::stencil::{Kind, Stencil};
-use crate::apps::{Progress, name_of};
+use crate::apps::Progress;
+use crate::apps::stencil::{Problem, Stencil};
 use crate::cli::{json, output};
 
 /// The JSON of a real run, which has no virtual time, digest or counters.
@@ -23,14 +23,14 @@ struct Json<'a> {
 
 /// Solves the problem on the job's ranks. Only rank 0 gets a text.
 pub fn stencil(
-    kind: Kind,
+    problem: &Problem,
     grid: [usize; 3],
     steps: u64,
     shared: bool,
     as_json: bool,
 ) -> Result<String> {
     let launched = midplane::launch(|world| {
-        let stencil = Stencil::on_cluster(kind, grid, steps, shared, world.size())?;
+        let stencil = Stencil::on_cluster(problem.clone(), grid, steps, shared, world.size())?;
         let piece = stencil.run(world, &Progress::new(steps))?;
         let mut checksum = [piece.as_ref().map_or(0, |piece| piece.checksum)];
         let mut error = [piece.and_then(|piece| piece.error).unwrap_or(f64::NEG_INFINITY)];
@@ -42,7 +42,7 @@ pub fn stencil(
     let Some(&(ranks, blocks, checksum, error)) = launched.result(0) else {
         return Ok(String::new());
     };
-    let (name, grid, blocks) = (name_of(&kind), &grid[..kind.axes()], &blocks[..kind.axes()]);
+    let (name, grid, blocks) = (problem.name(), &grid[..problem.axes()], &blocks[..problem.axes()]);
     let checksum = json::hex(checksum);
     if as_json {
         return Ok(json::render(&Json {

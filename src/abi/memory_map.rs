@@ -39,6 +39,7 @@ pub(crate) enum ObjectKind {
     VacantHeap,
     /// A part of the stack that is in no frame.
     VacantStack,
+    Unmapped,
 }
 
 /// How a host knows an object again.

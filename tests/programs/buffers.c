@@ -92,6 +92,19 @@ CASE member(void) {
   MPI_Type_free(&type);
 }
 
+CASE padding(void) {
+  struct { char letter; double weight; } pair = {0};
+  MPI_Datatype type, kinds[] = {MPI_CHAR, MPI_DOUBLE};
+  MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, wrong ? 1 : 8}, kinds, &type);
+  MPI_Type_commit(&type);
+  MPI_Bcast(&pair, 1, type, 0, WORLD); /* padding */
+  MPI_Type_free(&type);
+}
+
+CASE unset(void) {
+  MPI_Bcast(wrong ? (void *)0x5000 : table, 1, MPI_INT, 0, WORLD); /* unset */
+}
+
 CASE heap_type(void) {
   double *values = calloc(4, sizeof *values);
   MPI_Bcast(values, 4, wrong ? MPI_FLOAT : MPI_DOUBLE, 0, WORLD); /* heap_type */
@@ -194,7 +207,7 @@ int main(int argc, char **argv) {
   RUN(stack_count) RUN(outer_frame) RUN(sized_later) RUN(far_count) RUN(static_count) RUN(heap_count)
   RUN(stride) RUN(displacement) RUN(packing) RUN(stack_type) RUN(sign) RUN(member) RUN(heap_type)
   RUN(static_pointer) RUN(member_pointer) RUN(after_free) RUN(in_flight) RUN(window_size)
-  RUN(window_freed) RUN(window_returned) RUN(window_scope) RUN(lock_in_fences)
+  RUN(window_freed) RUN(window_returned) RUN(window_scope) RUN(lock_in_fences) RUN(padding) RUN(unset)
   if (!strcmp(argv[1], "window_accessed")) window_accessed(!wrong && !strcmp(argv[2], "late"));
   return MPI_Finalize();
 }

@@ -9,7 +9,7 @@ const TYPE: &str = "buffer_type";
 const FREED: &str = "buffer_freed";
 
 /// Each mistake of `buffers.c`: its kind, whether it is found without `-g`, and what is said with it.
-const MISTAKES: [(&str, &str, bool, &str); 23] = [
+const MISTAKES: [(&str, &str, bool, &str); 25] = [
     ("stack_count", OVERRUN, false, "4 bytes past the end of `values`, which has 20"),
     ("outer_frame", OVERRUN, false, "4 bytes past the end of `values`, which has 12"),
     ("sized_later", OVERRUN, false, "8 bytes past the end of `values`, which has 24"),
@@ -22,6 +22,8 @@ const MISTAKES: [(&str, &str, bool, &str); 23] = [
     ("stack_type", TYPE, false, "`sum` holds float where the datatype has MPI_INT"),
     ("sign", TYPE, false, "`table` holds int where the datatype has MPI_UNSIGNED"),
     ("member", TYPE, false, "`two` holds float where the datatype has MPI_INT"),
+    ("padding", TYPE, false, "holds double that the datatype's MPI_DOUBLE covers only in part"),
+    ("unset", FREED, true, "is at an address that has no memory"),
     ("heap_type", TYPE, false, "`values` holds double where the datatype has MPI_FLOAT"),
     ("static_pointer", TYPE, false, "`shared_pointer` holds double"),
     ("member_pointer", TYPE, false, "`values` holds double"),
@@ -32,7 +34,7 @@ const MISTAKES: [(&str, &str, bool, &str); 23] = [
     ("window_accessed", FREED, true, ", and is accessed afterwards"),
     ("window_returned", FREED, true, "its memory, `cells`, went out of scope before MPI_Win_free"),
     ("window_scope", FREED, false, "its memory, `cells`, went out of scope before MPI_Win_free"),
-    ("lock_in_fences", "epochs_overlap", true, "its epoch lies within that of two fences"),
+    ("lock_in_fences", "epochs_overlap", true, "its epoch lies within a fence's"),
 ];
 
 /// The exit code and the findings.

@@ -73,7 +73,7 @@ impl Call<'_> {
             blocks.iter().filter(|it| it.datatype().is_contiguous(1)).filter_map(|it| span(it));
         let around = |a: Range<usize>, b: Range<usize>| a.start.min(b.start)..a.end.max(b.end);
         if let Some(all) = spans.reduce(around).filter(|_| !apart) {
-            inspection.check_range(all.start, all)?;
+            inspection.check_range(all)?;
         }
         for block in blocks.iter().take(MOST_BLOCKS) {
             inspection.check_size(block)?;
@@ -92,7 +92,7 @@ impl Call<'_> {
         let Some(mut inspection) = self.inspection(what).filter(|_| size > 0) else {
             return Ok(None);
         };
-        inspection.check_range(start, start..start.saturating_add(size))?;
+        inspection.check_range(start..start.saturating_add(size))?;
         Ok(inspection.lease())
     }
 
@@ -152,24 +152,30 @@ impl Inspection<'_> {
         if self.object_at(all.start).is_some_and(holds_all) {
             return Ok(());
         }
-        let (mut outcome, mut left) = (Ok(()), MOST_BLOCKS);
+        let (mut fault, mut left) = (None, MOST_BLOCKS);
         let at = |offset| buffer.address().wrapping_add_signed(offset);
         buffer.datatype().block_spans(buffer.count(), &mut |first, [start, end]| {
-            (outcome, left) = (self.check_range(at(first), at(start)..at(end)), left - 1);
-            if outcome.is_ok() && left > 0 {
+            (fault, left) = (self.fault(at(first), at(start)..at(end)), left - 1);
+            if fault.is_none() && left > 0 {
                 ControlFlow::Continue(())
             } else {
                 ControlFlow::Break(())
             }
         });
-        outcome
+        // Values of one type are more likely meant for one array than for the variable beside it.
+        if fault.is_some() && buffer.datatype().basic().is_some() {
+            fault = self.fault(all.start, all).or(fault);
+        }
+        fault.map_or(Ok(()), |fault| self.stop(fault))
     }
 
-    /// Checks that the object at `first` holds all of `range`. If not the rank ends, since the call
-    /// could overwrite anything, the findings included.
-    fn check_range(&mut self, first: usize, range: Range<usize>) -> Outcome {
-        let what = self.what;
-        let Some(object) = self.object_at(first) else { return Ok(()) };
+    fn check_range(&mut self, range: Range<usize>) -> Outcome {
+        self.fault(range.start, range).map_or(Ok(()), |fault| self.stop(fault))
+    }
+
+    /// What is wrong, unless the object at `first` holds all of `range`.
+    fn fault(&mut self, first: usize, range: Range<usize>) -> Option<(FindingKind, String)> {
+        let (what, object) = (self.what, self.object_at(first)?);
         let size = object.range.len();
         let place = || match &object.kind {
             ObjectKind::Variable(name) => format!("`{name}`, which has {size}"),
@@ -179,9 +185,9 @@ impl Inspection<'_> {
         let bytes = |count| if count == 1 { "1 byte".into() } else { format!("{count} bytes") };
         let past = range.end.saturating_sub(object.range.end);
         let before = object.range.start.saturating_sub(range.start);
-        let (kind, text) = match (vacancy(&object.kind), past, before) {
+        Some(match (vacancy(&object.kind), past, before) {
             (Some(place), ..) => (FindingKind::BufferFreed, format!("its {what} is {place}")),
-            (None, 0, 0) => return Ok(()),
+            (None, 0, 0) => return None,
             (None, 0, _) => (
                 FindingKind::BufferOverrun,
                 format!("its {what} reaches {} before {}", bytes(before), place()),
@@ -190,7 +196,11 @@ impl Inspection<'_> {
                 FindingKind::BufferOverrun,
                 format!("its {what} reaches {} past the end of {}", bytes(past), place()),
             ),
-        };
+        })
+    }
+
+    /// Ends the rank, since the call could overwrite anything, the findings included.
+    fn stop(&self, (kind, text): (FindingKind, String)) -> Outcome {
         let process = self.call.world().process();
         if process.ignores(kind) {
             return Ok(());
@@ -209,6 +219,11 @@ impl Inspection<'_> {
         let (call, mut left) = (self.call, MOST_RUNS);
         let mut pointers = None;
         buffer.datatype().placed_runs(buffer.count(), &mut |offset, basic, count| {
+            left -= 1;
+            let next = if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
+            if matches!(basic.family(), Family::Byte | Family::Packed) {
+                return next;
+            }
             let (start, map) = (buffer.address().wrapping_add_signed(offset), self.map);
             let declarations = match self.object_at(start) {
                 Some(object) if !object.declarations.is_empty() => &object.declarations,
@@ -221,14 +236,11 @@ impl Inspection<'_> {
             let clashes: Option<Vec<_>> =
                 declarations.iter().map(|it| clash(it, start, basic, count)).collect();
             if let Some(held) = clashes.as_ref().and_then(|all| all.first()) {
-                let (name, basic) = (&declarations[0].name, basic.name());
-                let text =
-                    format!("its buffer `{name}` holds {held} where the datatype has {basic}");
+                let text = format!("its buffer `{}` holds {held}", declarations[0].name);
                 call.world().process().note(FindingKind::BufferType, text);
                 return ControlFlow::Break(());
             }
-            left -= 1;
-            if left > 0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            next
         });
     }
 }
@@ -239,40 +251,53 @@ fn vacancy(kind: &ObjectKind) -> Option<&'static str> {
             Some("in no block of the heap; it was freed, or its pointer is out of bounds")
         }
         ObjectKind::VacantStack => Some("on the stack of a function that has returned"),
+        ObjectKind::Unmapped => Some(
+            "at an address that has no memory; look for a pointer or a displacement that is not set",
+        ),
         _ => None,
     }
 }
 
-/// The type of the first value in a variable that does not suit `count` of `basic` at `start`.
-fn clash(variable: &Declaration, start: usize, basic: Basic, count: usize) -> Option<&str> {
+/// What is wrong with the first value in a variable that does not suit `count` of `basic` at `start`.
+fn clash(variable: &Declaration, start: usize, basic: Basic, count: usize) -> Option<String> {
     let mut offset = start.checked_sub(variable.start)?;
-    let end = offset + count * basic.size();
+    let (end, name) = (offset + count * basic.size(), basic.name());
     for _ in 0..MOST_RUNS {
-        let held = variable.of.scalars_at(offset).filter(|_| offset < end)?;
-        let bytes = offset - held.range.start..end.min(held.range.end) - held.range.start;
-        if !suits(basic, &held, bytes) {
-            return Some(held.name);
+        // A value that begins in padding, or among characters, may still reach into a number.
+        let ends = [offset, offset + basic.size() - 1];
+        let Some(held) = ends.into_iter().find_map(|it| variable.of.scalars_at(it)) else {
+            offset = Some(offset + basic.size()).filter(|&next| next < end)?;
+            continue;
+        };
+        let ends = [offset, end.min(held.range.end)].map(|it| it.checked_sub(held.range.start));
+        let is_whole = ends.iter().all(|it| it.is_some_and(|it| it.is_multiple_of(held.size)));
+        match (suits(basic, &held), is_whole) {
+            (false, _) => return Some(format!("{} where the datatype has {name}", held.name)),
+            (_, false) => {
+                return Some(format!(
+                    "{} that the datatype's {name} covers only in part",
+                    held.name
+                ));
+            }
+            _ => offset = Some(held.range.end).filter(|&next| next < end)?,
         }
-        offset = held.range.end;
     }
     None
 }
 
-/// Whether these `bytes` of some scalars may travel as `basic`. Types that differ only in name may.
-fn suits(basic: Basic, held: &Scalars<'_>, bytes: Range<usize>) -> bool {
-    let is_whole = bytes.start.is_multiple_of(held.size) && bytes.end.is_multiple_of(held.size);
+/// Whether such scalars may travel as `basic`. Types that differ only in name may.
+fn suits(basic: Basic, held: &Scalars<'_>) -> bool {
     let class = match basic.family() {
-        Family::Byte | Family::Packed | Family::Marker | Family::Pair(..) => return true,
         Family::Logical => Class::Integer,
         // Many programs send any data as `sizeof` characters.
-        _ if basic.size() == 1 => return is_whole,
+        _ if basic.size() == 1 => return true,
         _ if matches!(basic, Basic::Aint | Basic::Count | Basic::Offset) => Class::Integer,
-        Family::Character => Class::Integer,
         Family::Signed => Class::Signed,
         Family::Unsigned => Class::Unsigned,
         Family::Float | Family::LongDouble | Family::Complex | Family::LongDoubleComplex => {
             Class::Float
         }
+        _ => Class::Integer,
     };
     let is_alike = match (class, held.class) {
         (Class::Float, _) | (_, Class::Float) => class == held.class,
@@ -280,5 +305,5 @@ fn suits(basic: Basic, held: &Scalars<'_>, bytes: Range<usize>) -> bool {
         _ => class == held.class,
     };
     // The alignment is the size of one number, also in a complex type.
-    is_alike && is_whole && basic.alignment() == held.size
+    is_alike && basic.alignment() == held.size
 }

@@ -26,7 +26,7 @@ use file::File;
 use stack::{Frames, Readable};
 
 use super::heap::Heap;
-use super::image::Image;
+use super::image::{Image, PAGE};
 use super::libraries::is_runtime;
 use crate::abi::{Declaration, Lifetime, MemoryMap, Object, ObjectKind};
 
@@ -112,6 +112,13 @@ impl RankMemory {
     }
 }
 
+fn is_unmapped(address: usize) -> bool {
+    let page = std::ptr::without_provenance_mut(address / PAGE * PAGE);
+    // SAFETY: with this flag the call changes nothing, and only looks for the page's mapping.
+    let has_failed = unsafe { libc::msync(page, 1, libc::MS_ASYNC) } != 0;
+    has_failed && std::io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM)
+}
+
 fn vacant(address: usize, kind: ObjectKind) -> Object {
     Object { range: address..address, kind, declarations: Vec::new(), lifetime: Lifetime::Static }
 }
@@ -123,7 +130,10 @@ impl MemoryMap for RankMemory {
         } else if self.stack.contains(&address) {
             return self.local_at(address);
         }
-        let heap = self.heap.as_ref().filter(|heap| heap.addresses().contains(address))?;
+        let Some(heap) = self.heap.as_ref().filter(|heap| heap.addresses().contains(address))
+        else {
+            return is_unmapped(address).then(|| vacant(address, ObjectKind::Unmapped));
+        };
         Some(heap.block_at(address).map_or_else(
             || vacant(address, ObjectKind::VacantHeap),
             |block| Object {

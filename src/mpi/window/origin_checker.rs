@@ -239,7 +239,7 @@ impl OriginChecker {
     pub(super) fn check_fence(&self, ends: bool, opens: bool) {
         let Some(last) = &self.last_fence else { return };
         if let (LastFence::Overlapped(access), true) = (last.get(), ends) {
-            let text = Text::from("its epoch lies within that of two fences, which ends at ");
+            let text = Text::from("its epoch lies within a fence's, which ends with ");
             let text =
                 text.call(self.process.moment().0).words("; use one kind of epoch at a time");
             self.process.note_of(access, FindingKind::EpochsOverlap, text);

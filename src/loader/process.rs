@@ -73,7 +73,7 @@ impl Drop for RunState<'_> {
             unsafe { libc::fclose(pointer(stream)) };
         }
         if self.releasers > 1 {
-            let heaps = self.heaps.iter().filter_map(Heaps::mapping);
+            let heaps = self.heaps.iter().filter_map(Heaps::ranges).flatten();
             let ranges: Vec<_> = heaps.chain([self.arena.images()]).collect();
             // SAFETY: the ranks have ended, and both are about to be unmapped.
             unsafe { release_pages(&ranges, self.releasers) };

@@ -68,9 +68,9 @@ impl Heaps {
         })
     }
 
-    /// The one mapping that holds them all, if there is one.
-    pub(super) fn mapping(&self) -> Option<Range<usize>> {
-        self.0.mapping()
+    /// Their far addresses and their near ones, if one mapping holds them all.
+    pub(super) fn ranges(&self) -> Option<[Range<usize>; 2]> {
+        self.0.is_reserved.then(|| [self.0.range.clone(), self.0.near.clone()])
     }
 
     pub(super) fn of(&self, rank: usize) -> Heap {

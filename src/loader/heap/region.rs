@@ -128,7 +128,7 @@ impl Region {
     }
 
     /// The one mapping that holds all the heaps, if there is one.
-    pub(super) fn mapping(&self) -> Option<Range<usize>> {
+    fn mapping(&self) -> Option<Range<usize>> {
         self.is_reserved.then(|| self.range.start..self.range.end + self.near.len())
     }
 

@@ -221,6 +221,25 @@ fn a_loop_that_only_waits_is_skipped_and_ends_when_it_would_have() {
 }
 
 #[test]
+fn a_loop_that_calls_blas_between_polls_is_skipped_only_if_its_vectors_are_empty() {
+    let (name, folder) = ("counted/waits_with_blas.c", tempfile::tempdir().unwrap());
+    if !foreign::has("cc") {
+        return;
+    }
+    let blas = folder.path().join("libblas.tiny.so");
+    let mut compiler = foreign::command("cc");
+    compiler.args(["-shared", "-fPIC", "-DLIBRARY", "-o"]).arg(&blas).arg(foreign::source(name));
+    Ran::of(&mut compiler).success();
+    let program = foreign::build_with(name, &["-O2", blas.to_str().unwrap()]).unwrap();
+    for args in ["0 0.002 0", "1 0.002 0", "0 0.002 1"] {
+        let counted = timed(&program, "-n 2", &format!("{args} 1"));
+        assert_eq!(timed(&program, "-n 2", &format!("{args} 0")), counted, "{args}");
+    }
+    // These rounds would take the host days.
+    assert_within(1e-6, seconds(&program, "-n 2", "0 50000 0 0"), 50000.0);
+}
+
+#[test]
 fn threads_share_the_cores_that_their_rank_has() {
     let (name, flags) = ("counted/threads.c", &["-O2", "-fopenmp"]);
     for program in foreign::build_with(name, flags).into_iter().chain(build_with_clang(name, flags))

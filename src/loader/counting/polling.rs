@@ -64,6 +64,12 @@ impl<'a> Polling<'a> {
         matches!(self.state, State::Probing(_))
     }
 
+    /// Whether a probe is under way that can overlook a call of BLAS with nothing to work on, as HPL
+    /// makes between its polls. With a clock it cannot: a size might follow from the time.
+    pub(super) fn allows_empty_calls(&self) -> bool {
+        matches!(&self.state, State::Probing(probe) if !probe.reads_clock)
+    }
+
     /// Whether the last call has achieved nothing, and little has been computed since.
     #[inline]
     pub(super) fn is_quiet(&mut self, world: &Comm, units: u64) -> bool {

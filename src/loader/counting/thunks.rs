@@ -9,7 +9,7 @@ use std::ops::Range;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, LEA, Mapping, R11, RSP, STORE, field};
+use super::code::{Address, Code, LEA, LOAD, Mapping, R11, RSP, STORE, field};
 use super::threads::{self, OpenMp};
 use super::trap::{ARGUMENTS, Reason};
 use crate::loader::heap;
@@ -83,6 +83,9 @@ impl Thunks {
         let (mut code, mut callees, mut leaves) = (Code::new(0), Vec::new(), 0);
         for (name, price, address) in functions {
             let (thunk, wrapper) = (code.here(), threads::wrapper(name));
+            if matches!(price, Some(Price::Routine { .. })) {
+                code.local(LOAD, R11, field!(import));
+            }
             // mov qword fs:[import], its number
             code.local(0xc7, 0, field!(import)).put32(callees.len() as i32 + 1);
             if threads::shares_work(name) {

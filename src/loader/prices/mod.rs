@@ -47,6 +47,8 @@ pub(in crate::loader) struct Usage {
     /// The share of the rate of BLAS on large matrices that this shape reaches. It is above 0.
     pub efficiency: f64,
     pub ranges: [Range; 3],
+    /// It has nothing to work on, so making it twice is the same as making it once.
+    pub is_empty: bool,
 }
 
 /// An array that a call goes through.

@@ -76,7 +76,7 @@ fn sort(address: usize, count: usize, size: usize) -> Usage {
     let mut ranges = [Range::default(); 3];
     ranges[0] = Range { address, bytes, span: bytes, is_written: true };
     let instructions = 100.0 + count as f64 * f64::from(levels) * step;
-    Usage { instructions, flops: 0.0, efficiency: 1.0, ranges }
+    Usage { instructions, flops: 0.0, efficiency: 1.0, ranges, is_empty: false }
 }
 
 /// The arguments of a call that does some work.
@@ -96,8 +96,8 @@ impl Algebra {
         &ROWS[usize::from(self.row)]
     }
 
-    /// `None` if the routine returns at once: a size is negative, or it is asked how much
-    /// workspace it needs.
+    /// `None` if the routine returns at once: its result has no rows or no columns, a size is
+    /// negative, or it is asked how much workspace it needs.
     ///
     /// # Safety
     /// As for [`Routine::usage`].
@@ -142,6 +142,7 @@ impl Algebra {
                 b'm' | b'n' | b'k' | b'r' | b'l' | b'u' | b'w' => {
                     let size = f64::from(u32::try_from(integer(value())?).ok()?);
                     match letter {
+                        b'm' | b'n' if size == 0.0 => return None,
                         b'm' => shape.m = size,
                         b'n' => shape.n = size,
                         b'k' | b'r' => shape.k = size,
@@ -165,7 +166,7 @@ impl Algebra {
         let Row { class, work, .. } = *self.row();
         let (instructions, ranges) = (class.instructions, [Range::default(); 3]);
         let Some(call) = call else {
-            return Usage { instructions, flops: 0.0, efficiency: 1.0, ranges };
+            return Usage { instructions, flops: 0.0, efficiency: 1.0, ranges, is_empty: true };
         };
         let (operations, operands) = work(&call.shape);
         let size = (if self.is_single { 4 } else { 8 }) << usize::from(self.is_complex);
@@ -183,6 +184,7 @@ impl Algebra {
             flops,
             efficiency: rate / (1.0 + class.half_size * call.smallness),
             ranges,
+            is_empty: false,
         }
     }
 }

@@ -5,6 +5,8 @@
 use std::ptr::with_exposed_provenance as pointer;
 
 use super::Meter;
+use crate::loader::counting::code::R11;
+use crate::loader::counting::polling::Polling;
 use crate::loader::counting::thunks::COPY_INSTRUCTIONS;
 use crate::loader::counting::trap::{Frame, Local, Reason};
 use crate::loader::prices::{Price, Range, Usage};
@@ -37,12 +39,22 @@ impl Meter<'_> {
                     None => Range::default(),
                 };
                 let ranges = [(reads, false), (writes, is_cached), (None, false)].map(range);
-                Usage { instructions: COPY_INSTRUCTIONS, flops: 0.0, efficiency: 1.0, ranges }
+                Usage {
+                    instructions: COPY_INSTRUCTIONS,
+                    flops: 0.0,
+                    efficiency: 1.0,
+                    ranges,
+                    is_empty: false,
+                }
             }
             // SAFETY: the program is about to make this call.
             Some(Price::Routine { usage, .. }) => unsafe { usage.usage(&argument) },
             _ => return,
         };
+        if usage.is_empty && self.polling.as_ref().is_some_and(Polling::allows_empty_calls) {
+            // The thunk has kept the number of the library call before this one.
+            local.import = frame.registers[usize::from(R11)];
+        }
         let (cycles, ideal) = self.price(&usage);
         self.bill.add(cycles, 1.0 - ideal / cycles, site, Some(callee.name));
         self.work += cycles as u64;

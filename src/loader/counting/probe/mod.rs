@@ -45,7 +45,7 @@ enum Phase<'a> {
 
 pub(super) struct Probe<'a> {
     calls: usize,
-    reads_clock: bool,
+    pub reads_clock: bool,
     wait: Wait,
     phase: Phase<'a>,
     round: Round<'a>,

@@ -40,7 +40,7 @@ impl Attached {
 
     /// Waits until every message has left.
     pub(super) fn flush(&self, call: &Call<'_>) -> Outcome {
-        Ok(self.space.borrow_mut().flush(call.world(), call.name)?)
+        Ok(BufferSpace::flush(&self.space, call.world(), call.name)?)
     }
 
     /// Gives a request that completes when the messages that wait now have left.

@@ -108,7 +108,8 @@ impl Transfer {
                     call.claim(memory, false)?;
                 }
                 let envelope = comm.envelope(call.name, to, tag)?;
-                comm.start_send(envelope, SendBuffer::memory(memory), to, mode)?
+                let send = comm.start_send(envelope, SendBuffer::memory(memory), to, mode)?;
+                if send.id().is_some() { send } else { RawRequest::just_sent(comm, to) }
             }
             Direction::Receive(Some((from, tag))) => {
                 call.claim(memory, true)?;
@@ -129,7 +130,7 @@ impl Transfer {
         let attached = nearer.into_iter().flatten().find(|it| it.is_present());
         let mut space = attached.unwrap_or(&call.rank.attached).space.borrow_mut();
         if space.send(&self.comm.comm, call.name, &self.memory, to, tag)? {
-            return Ok(RawRequest::complete(call.world()));
+            return Ok(RawRequest::just_sent(&self.comm.comm, to));
         }
         Class::Buffer.fail(format!(
             "there is no room for {} bytes; give MPI_Buffer_attach a larger buffer",

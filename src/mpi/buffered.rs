@@ -1,5 +1,6 @@
 //! The space that buffered sends take until their messages have left (MPI 4.1, section 3.6).
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
@@ -49,10 +50,13 @@ impl BufferSpace {
         Ok(true)
     }
 
-    /// Waits until every message has left.
-    pub(crate) fn flush(&mut self, comm: &Comm, call: &'static str) -> Result<()> {
-        while let Some((send, size)) = self.sends.pop_front() {
-            self.free += size;
+    /// Waits until every message has left. Other threads may use the space meanwhile.
+    pub(crate) fn flush(space: &RefCell<Self>, comm: &Comm, call: &'static str) -> Result<()> {
+        let oldest = || {
+            let Self { free, sends } = &mut *space.borrow_mut();
+            sends.pop_front().inspect(|(_, size)| *free += size)
+        };
+        while let Some((send, _)) = oldest() {
             comm.process.wait_for_all(call, std::iter::once(send.awaited()))?;
         }
         Ok(())

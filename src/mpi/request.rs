@@ -32,6 +32,9 @@ enum State<'a> {
     Inactive,
     /// It was complete as soon as it started, and has nothing to report.
     Complete,
+    /// The same, for a send whose message can still be recalled. It began at that instant.
+    #[cfg(feature = "cli")]
+    Sent { to: crate::sim::WorldRank, at: Instant },
     /// A request of the protocol. A receive that a datatype describes keeps its buffer here.
     Protocol { id: RequestId, kind: RequestKind, memory: Option<Memory> },
     /// Steps that advance whenever the rank waits or polls, and the bytes that they have moved.
@@ -100,6 +103,28 @@ impl RawRequest<'static> {
         let (kind, status) = (RequestKind::Receive, Status::NULL);
         let done = Completion { kind, status, ..Completion::default() };
         Self::with_state(&comm.process, State::Peeked(Box::new(Ok(done))))
+    }
+
+    /// The send that the rank has just started, and that is complete for it.
+    #[cfg(feature = "cli")]
+    #[inline]
+    pub(crate) fn just_sent(comm: &Comm, to: usize) -> Self {
+        let (to, at) = (comm.peers.world_rank(to), comm.process.endpoint().clock());
+        Self::with_state(&comm.process, State::Sent { to, at })
+    }
+
+    /// For one from [`Self::just_sent`], starts what takes its place: a request that is cancelled if
+    /// no receive has matched the message yet (MPI 4.1, section 3.8.4).
+    #[cfg(feature = "cli")]
+    pub(crate) fn recall(&self) -> Result<Option<Self>> {
+        match self.state {
+            // Sends that cost nothing cannot be told apart by their instants.
+            State::Sent { to, at } if self.process.costs.send_call > Default::default() => {
+                let id = self.process.endpoint().recall_late(to, at)?;
+                Ok(Some(Self::protocol(&self.process, id, RequestKind::Send, None)))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// A persistent request that has not been started (MPI 4.1, section 3.9).
@@ -194,7 +219,7 @@ impl<'a> RawRequest<'a> {
             State::Protocol { kind, .. } => *kind == RequestKind::Send,
             State::Task { .. } => false,
             State::Pair(pair) => pair.iter().all(Self::outlives_drop),
-            State::Inactive | State::Complete | State::Peeked(_) => true,
+            _ => true,
         }
     }
 
@@ -212,7 +237,7 @@ impl<'a> RawRequest<'a> {
         match self.state {
             State::Protocol { id, .. } => self.process.wait_all(call, std::iter::once(id))?,
             State::Task { .. } | State::Pair(_) => self.wait_for_parts(call)?,
-            State::Inactive | State::Complete | State::Peeked(_) => {}
+            _ => {}
         }
         self.finish()
     }
@@ -233,6 +258,8 @@ impl<'a> RawRequest<'a> {
     pub(crate) fn finish(&mut self) -> Result<Completion> {
         match std::mem::replace(&mut self.state, State::Inactive) {
             State::Inactive | State::Complete => Ok(Completion::default()),
+            #[cfg(feature = "cli")]
+            State::Sent { .. } => Ok(Completion::default()),
             State::Protocol { id, kind, memory } => {
                 let outcome = self.process.endpoint().retire(id)?;
                 if let Some(memory) = &memory {

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-use crate::sim::RequestId;
+use crate::sim::{Instant, RequestId};
 
 /// In a pattern, matches every source.
 pub(crate) const ANY_SOURCE: u32 = u32::MAX;
@@ -101,6 +101,22 @@ impl Header {
     /// The message that asks to cancel this one, whose request is `send`.
     pub(super) fn recall(&self, send: RequestId) -> Self {
         Self::empty(Envelope { context: RECALL, tag: -1 - send.get() as i32, ..self.envelope })
+    }
+
+    /// The message that asks to cancel a send which has no request, and so is named by when it began.
+    pub(super) fn late_recall(sent: Instant) -> Self {
+        let (high, low) = ((sent.as_picos() >> 32) as i32 & i32::MAX, sent.as_picos() as u32);
+        Self::empty(Envelope { context: RECALL, source: low, tag: -1 - high })
+    }
+
+    /// The answer to a late recall that has dropped this eager message.
+    pub(super) fn dropped(&self) -> Self {
+        Self { envelope: Envelope { context: RECALL, source: 0, tag: 0 }, ..*self }
+    }
+
+    /// Whether it is such an answer. The tag of a recall itself is negative.
+    pub(super) fn is_dropped(&self) -> bool {
+        self.is_cancelled() && self.envelope.tag == 0
     }
 
     /// The sender's request that this message asks to cancel, if it is a recall.

@@ -75,7 +75,7 @@ pub(super) struct Message {
     pub cleared: Instant,
 }
 
-/// What observers need to know of a message's past. No emulated time depends on it.
+/// What observers need to know of a message's past. Beyond that, only a late recall looks at it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Timestamps {
     pub sent: Instant,

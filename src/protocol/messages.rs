@@ -4,7 +4,8 @@
 //! an RTS. The receiver answers with a CTS once it has a matching receive, and the data follows.
 //!
 //! A send is cancelled by a *recall*, a message that follows its RTS. If the RTS still waits at the
-//! receiver, that answers with a CTS that names no receive.
+//! receiver, that answers with a CTS that names no receive. A *late* recall is for a send that is
+//! complete. It is an RTS itself, and is always answered so.
 
 use bytes::Bytes;
 
@@ -136,7 +137,7 @@ impl PointToPoint {
         let send = cts.rts.expect("a CTS answers an RTS");
         let request = &mut cx.state.requests[send];
         let Some(receive) = cts.receive else {
-            request.set_cancelled();
+            request.end_recall(&cts);
             Self::explain_departure(cx.state, send, &Frame::Cts(cts));
             return cx.complete(send, now);
         };
@@ -255,7 +256,10 @@ impl PointToPoint {
             cx.state.observe(|| Observation::MessageArrived { at, bytes });
         }
         if let Some(send) = message.header.recalled() {
-            self.recall(cx, now, id.rank(), send);
+            match message.is_eager() {
+                true => self.recall(cx, now, id.rank(), send),
+                false => self.recall_late(cx, now, message),
+            }
         } else {
             match cx.state.deliver(Arrival { message, at }) {
                 Delivery::Queued => cx.rouse(at),
@@ -280,6 +284,25 @@ impl PointToPoint {
             message.receive = None;
             self.send_cts(cx, now, message);
         }
+    }
+
+    /// Drops the message that `recall` names, if it is still unexpected, and says what it has found.
+    #[cold]
+    fn recall_late(&mut self, cx: &mut Context<'_>, now: Instant, mut recall: Box<Message>) {
+        let recalled = cx.state.unexpected.take_where(|Arrival { message, .. }| {
+            message.id.rank() == recall.id.rank()
+                && Header::late_recall(message.times.sent).envelope == recall.header.envelope
+        });
+        match recalled.map(|arrival| arrival.message) {
+            None => recall.header = Header::default(),
+            Some(message) if message.is_eager() => recall.header = message.header.dropped(),
+            Some(mut rts) => {
+                rts.receive = None;
+                self.send_cts(cx, now, rts);
+            }
+        }
+        recall.receive = None;
+        self.send_cts(cx, now, recall);
     }
 }
 

@@ -162,6 +162,16 @@ impl Request {
         (self.buffer, self.header.envelope.context) = (Buffer::None, RECALL);
     }
 
+    /// Takes a CTS that names no receive. A send is then cancelled, and a late recall has its answer.
+    #[cold]
+    pub(super) fn end_recall(&mut self, cts: &Message) {
+        if !self.header.is_cancelled() {
+            return self.set_cancelled();
+        }
+        // No receive will take a dropped message off the ledger, so this request does.
+        (self.header, self.was_buffered) = (cts.header, cts.header.is_dropped());
+    }
+
     /// Pairs a receive with a message. One that does not fit is consumed, and leaves an error.
     #[inline]
     pub(super) fn accept(&mut self, message: &Header) {

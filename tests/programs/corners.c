@@ -1,4 +1,4 @@
-/* Corners of the standard: truncated messages, and a grid of no axes. Two ranks. */
+/* Corners of the standard: truncated and cancelled messages, and a grid of no axes. Two ranks. */
 #include "together.h"
 
 #define WORLD MPI_COMM_WORLD
@@ -41,7 +41,50 @@ static void a_truncated_message_has_its_envelope(int count) {
     }
 }
 
-#ifndef MPICH /* It gives one only to rank 0. */
+#ifndef MPICH /* It cancels no send, and gives a grid of no axes only to rank 0. */
+static int is_cancelled(MPI_Request *request) {
+    MPI_Status status;
+    int flag;
+    MPI_Cancel(request), MPI_Cancel(request);
+    MPI_Wait(request, &status), MPI_Test_cancelled(&status, &flag);
+    return flag;
+}
+
+static void a_send_is_either_cancelled_or_received(int count, int is_buffered) {
+    static char space[4 * (sizeof out + MPI_BSEND_OVERHEAD)];
+    MPI_Request sends[3];
+    int is_there;
+    out[1] = 1, out[2] = 2;
+    MPI_Buffer_attach(space, sizeof space);
+    for (int at = 0; at < 3; at++) {
+        (is_buffered ? MPI_Ibsend : MPI_Isend)(out + at, count, MPI_INT, other, 1, WORLD, sends + at);
+    }
+    EXPECT(is_cancelled(sends + 1));
+    MPI_Barrier(WORLD);
+    for (int at = 0; at < 3; at += 2) {
+        MPI_Recv(in, count, MPI_INT, other, 1, WORLD, MPI_STATUS_IGNORE);
+        EXPECT(in[0] == at);
+    }
+    MPI_Barrier(WORLD);
+    EXPECT(!is_cancelled(sends) && !is_cancelled(sends + 2));
+    MPI_Iprobe(other, 1, WORLD, &is_there, MPI_STATUS_IGNORE);
+    EXPECT(!is_there);
+    MPI_Buffer_detach(&(void *){0}, &count);
+    MPI_Barrier(WORLD);
+}
+
+/* Under a small limit on buffers, the last exchange would be a deadlock if they did. */
+static void cancelled_messages_take_no_buffers(void) {
+    for (int turn = 0; turn < 300; turn++) {
+        MPI_Request send;
+        MPI_Isend(out, 200, MPI_INT, other, 2, WORLD, &send);
+        EXPECT(is_cancelled(&send));
+    }
+    MPI_Barrier(WORLD);
+    MPI_Send(out, 200, MPI_INT, other, 3, WORLD);
+    MPI_Recv(in, 200, MPI_INT, other, 3, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void a_grid_that_keeps_no_axis_gives_every_rank_a_communicator(void) {
     MPI_Comm grid, point;
     int axes, likeness;
@@ -61,6 +104,10 @@ int main(void) {
     a_truncated_message_has_its_envelope(2);
     a_truncated_message_has_its_envelope(LONG);
 #ifndef MPICH
+    a_send_is_either_cancelled_or_received(1, 0);
+    a_send_is_either_cancelled_or_received(1, 1);
+    a_send_is_either_cancelled_or_received(LONG - 2, 1);
+    cancelled_messages_take_no_buffers();
     a_grid_that_keeps_no_axis_gives_every_rank_a_communicator();
 #endif
     return end();

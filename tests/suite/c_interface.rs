@@ -120,7 +120,9 @@ fn a_tool_that_asks_for_variables_gets_an_answer_and_goes_on() {
 }
 
 #[test]
-fn a_truncated_message_keeps_its_envelope_and_a_grid_of_no_axes_keeps_every_rank() {
+fn truncated_and_cancelled_messages_and_a_grid_of_no_axes_are_as_the_standard_says() {
     let Some(program) = foreign::build("corners.c") else { return };
     is_ok_here_and_on_mpich(&program, "corners.c", 2);
+    let limited = program.run_with("--machine bgl:2x1x1 --buffer-limit 64K", &[]);
+    assert_eq!(limited.success(), "ok\n");
 }

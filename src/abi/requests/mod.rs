@@ -215,7 +215,12 @@ entries! {
             Origin::Partitioned => Class::Request.fail("a partitioned request cannot be cancelled"),
             Origin::Other => Class::Request.fail("only sends and receives can be cancelled"),
             _ if !request.is_active() => Class::Request.fail("the request has not been started"),
-            _ => Ok(id.map_or(Ok(()), |id| call.world().cancel(call.name, id))?),
+            _ => {
+                id.map_or(Ok(()), |id| call.world().cancel(call.name, id))?;
+                let recall = request.raw.borrow().recall()?;
+                recall.into_iter().for_each(|recall| drop(request.raw.replace(recall)));
+                Ok(())
+            }
         }
     }
 

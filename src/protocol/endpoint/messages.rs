@@ -190,14 +190,24 @@ impl Endpoint {
         Some(header)
     }
 
+    /// Tries to cancel the message that the rank sent at that instant, though its send is complete.
+    /// The request ends with the receiver's answer, and is cancelled if that is yes.
+    #[cfg(feature = "cli")]
+    pub(crate) fn recall_late(&mut self, to: WorldRank, sent: Instant) -> Result<RequestId> {
+        self.act();
+        let request = self.send(Header::late_recall(sent), to, Buffer::None, true)?;
+        Ok(request.expect("a synchronous send has a request"))
+    }
+
     /// Tries to cancel a request, which completes either way (MPI 4.1, section 3.8.4). Poll first.
-    /// An eager send has gone with its envelope, so it is too late to cancel it.
+    /// An eager message is not affected.
     pub(crate) fn cancel(&mut self, id: RequestId) -> Result<()> {
         self.act();
         let state = self.state();
         let Request { kind, done, peer, header, .. } = state.requests[id];
         match (kind, peer) {
-            _ if done < Instant::NEVER => {}
+            // A late recall is not recalled in turn.
+            _ if done < Instant::NEVER || header.is_cancelled() => {}
             (Kind::Receive, _)
                 if state.release_held(id) || state.posted.withdraw(header.envelope, &id) =>
             {

@@ -71,10 +71,12 @@ impl Key {
         let outputs = outputs.map(|(value, flag)| [by_reference(value), by_reference(flag)]);
         let mut code = 0;
         let to_code = by_reference(&mut code);
-        let rest = outputs.map_or([to_code, 0, 0], |[value, flag]| [value, flag, to_code]);
+        let rest =
+            outputs.map_or([to_code, 0.into(), 0.into()], |[value, flag]| [value, flag, to_code]);
         // A Fortran INTEGER is the low half of its `usize`.
         let is_c = self.language == Language::C;
-        let [a, b, c, d] = if is_c { inputs } else { inputs.each_mut().map(by_reference) };
+        let [a, b, c, d] =
+            if is_c { inputs.map(Into::into) } else { inputs.each_mut().map(by_reference) };
         let result = function.call(&*self.host, [a, b, c, d, rest[0], rest[1], rest[2]]);
         if is_c { result } else { code }
     }
@@ -106,7 +108,7 @@ impl Attribute {
             (Language::C, _) | (_, Language::Fortran | Language::OldFortran) => {
                 self.value.get() as usize
             }
-            _ => self.value.as_ptr().expose_provenance(),
+            _ => self.key.host.show(&self.value),
         }
     }
 
@@ -272,7 +274,7 @@ impl Call<'_> {
             IO => ANY_SOURCE,
             HOST => PROC_NULL,
             WTIME_IS_GLOBAL => 1,
-            APPNUM => 0,
+            APPNUM => self.rank.host.part() as i32,
             LASTUSEDCODE => self.rank.codes.borrow().last(),
             UNIVERSE_SIZE => self.world().size() as i32,
             _ => return None,
@@ -280,7 +282,7 @@ impl Call<'_> {
         let mut values = self.rank.keys.predefined.borrow_mut();
         let place = values.entry(number).or_default();
         place.set(value as isize);
-        Some(if self.is_fortran() { value as usize } else { place.as_ptr().expose_provenance() })
+        Some(if self.is_fortran() { value as usize } else { self.rank.host.show(place) })
     }
 }
 

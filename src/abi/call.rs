@@ -14,10 +14,10 @@ use crate::observe::{FindingKind, Site};
 /// What a stub passes first: C's `struct midplane_call`.
 #[repr(C)]
 pub(super) struct Frame<'a> {
-    rank: &'a Rank,
+    pub rank: &'a Rank,
     /// The return address in the program.
-    caller: usize,
-    flags: i32,
+    pub caller: usize,
+    pub flags: i32,
 }
 
 /// The bits of a frame's flags, as bindings/call.h gives them.
@@ -31,6 +31,8 @@ pub(super) struct Entry {
     #[cfg_attr(not(test), expect(dead_code, reason = "a test compares it with the stubs"))]
     pub arity: usize,
     pub address: *const (),
+    /// Whether each of its first arguments is a pointer that the entry follows.
+    pub pointers: &'static [bool],
 }
 
 /// Declares entry points, and lists them in the module's `ENTRIES`.
@@ -55,6 +57,11 @@ macro_rules! entries {
                 name: stringify!($name),
                 arity: <[&str]>::len(&[$(stringify!($argument)),*]),
                 address: $name as *const (),
+                pointers: {
+                    #[allow(unused_imports, reason = "some entries have only pointers, or nothing")]
+                    use $crate::abi::pointers::NoPointer;
+                    &[$(<$type>::IS_POINTER),*]
+                },
             }
         ),*];
     };

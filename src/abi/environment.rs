@@ -10,9 +10,13 @@ use super::rank::InitState;
 use crate::error::Error;
 use crate::sim::Instant;
 
-/// The highest level that is offered. A rank may be a fiber, so its calls must come from the thread
-/// that started it. MPI 4.1, section 11.2.1.
-const THREAD_FUNNELED: i32 = constant!(THREAD_FUNNELED);
+/// MPI 4.1, section 11.2.1.
+const THREAD_LEVELS: [i32; 4] = [
+    constant!(THREAD_SINGLE),
+    constant!(THREAD_FUNNELED),
+    constant!(THREAD_SERIALIZED),
+    constant!(THREAD_MULTIPLE),
+];
 const MAX_LIBRARY_VERSION_STRING: usize = constant!(MAX_LIBRARY_VERSION_STRING) as usize;
 const MAX_PROCESSOR_NAME: usize = constant!(MAX_PROCESSOR_NAME) as usize;
 
@@ -22,12 +26,19 @@ impl Call<'_> {
             return Class::Other.fail("MPI has been initialised before; do that only once");
         }
         self.rank.init_state.set(InitState::Initialised);
+        self.rank.main_thread.set(self.rank.host.thread());
         Ok(())
     }
 
-    /// The level of thread support that a program gets if it asks for `required`.
+    /// The level of thread support that a program gets. An image may be a fiber, so its calls must
+    /// come from the thread that started it.
     pub(super) fn thread_level_for(&self, required: i32) -> i32 {
-        if required > 0 { THREAD_FUNNELED } else { 0 }
+        let offered = &THREAD_LEVELS[..if self.rank.host.thread().is_some() { 4 } else { 2 }];
+        let level = offered.iter().find(|&&level| level >= required).or(offered.last());
+        if level == THREAD_LEVELS.last() {
+            self.rank.host.allow_threads();
+        }
+        level.copied().unwrap_or_default()
     }
 
     /// What is left to do once neither the world nor any session is in use.
@@ -79,9 +90,8 @@ entries! {
         provided.set(call.rank.thread_level.get())
     }
 
-    // At the levels that are offered, no other thread may ask.
-    fn MPI_Is_thread_main(_call, flag: Ptr<i32>) {
-        flag.set(1)
+    fn MPI_Is_thread_main(call, flag: Ptr<i32>) {
+        flag.set((call.rank.host.thread() == call.rank.main_thread.get()).into())
     }
 
     fn MPI_Get_version(_call, version: Ptr<i32>, subversion: Ptr<i32>) anytime {
@@ -152,6 +162,6 @@ extern "C" fn tick(_: &Frame<'_>) -> f64 {
 
 /// The entries that return no error code.
 pub(super) const CLOCKS: &[Entry] = &[
-    Entry { name: "MPI_Wtime", arity: 0, address: time as *const () },
-    Entry { name: "MPI_Wtick", arity: 0, address: tick as *const () },
+    Entry { name: "MPI_Wtime", arity: 0, address: time as *const (), pointers: &[] },
+    Entry { name: "MPI_Wtick", arity: 0, address: tick as *const (), pointers: &[] },
 ];

@@ -1,6 +1,8 @@
 //! What the entries need from whatever runs a rank's C, C++ or Fortran code.
 
 use std::any::Any;
+use std::cell::Cell;
+use std::path::PathBuf;
 
 use super::MemoryMap;
 use crate::error::Error;
@@ -31,7 +33,8 @@ pub(crate) trait Host {
     ///
     /// # Safety
     /// `function` is the address of a C function that accepts these arguments, or the first few.
-    unsafe fn call_back(&self, function: usize, arguments: &[usize; 8]) -> i32;
+    /// What they point to is valid.
+    unsafe fn call_back(&self, function: usize, arguments: &[Argument; 8]) -> i32;
 
     /// Whether the program has left its rounding as it starts.
     fn rounds_to_nearest(&self) -> bool;
@@ -46,6 +49,61 @@ pub(crate) trait Host {
     /// buffers with them.
     fn memory_map(&self) -> Option<&dyn MemoryMap> {
         None
+    }
+
+    // The rest differs only for a rank in a process of its own.
+
+    /// An address at which the program can read a variable's present value.
+    fn show(&self, variable: &Cell<isize>) -> usize {
+        variable.as_ptr().expose_provenance()
+    }
+
+    /// Lets the program reach the memory of a shared window, and says where. `block` is its start.
+    fn map_shared(&self, block: usize) -> Option<usize> {
+        Some(block)
+    }
+
+    /// Undoes [`Self::map_shared`], which has given `address`.
+    fn unmap_shared(&self, _address: usize) {}
+
+    /// The file that the program means by a name.
+    fn resolve(&self, name: PathBuf) -> PathBuf {
+        name
+    }
+
+    /// A number for the thread that is calling, if any of the rank's threads may call.
+    fn thread(&self) -> Option<u64> {
+        None
+    }
+
+    /// Several threads may be in calls at once, from now on.
+    fn allow_threads(&self) {}
+
+    /// Which of the run's programs this is: `MPI_APPNUM`.
+    fn part(&self) -> usize {
+        0
+    }
+}
+
+/// An argument of one of the program's functions.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Argument {
+    pub value: usize,
+    /// If the value points into memory of midplane's, the address and the length of that.
+    pub lent: (usize, usize),
+}
+
+impl Argument {
+    /// The address at an offset from the start of `bytes`.
+    pub(super) fn within((bytes, offset): (&mut [u8], isize)) -> Self {
+        let start = bytes.as_mut_ptr().expose_provenance();
+        Self { value: start.wrapping_add_signed(offset), lent: (start, bytes.len()) }
+    }
+}
+
+impl From<usize> for Argument {
+    fn from(value: usize) -> Self {
+        Self { value, lent: (0, 0) }
     }
 }
 

@@ -31,6 +31,7 @@ mod group;
 mod handlers;
 mod handles;
 mod host;
+mod indirect;
 mod info;
 mod leaks;
 mod memory_map;
@@ -54,7 +55,8 @@ use std::sync::OnceLock;
 use rustc_hash::FxHashMap;
 
 use call::Entry;
-pub(crate) use host::{Ending, Host, RankHeap};
+pub(crate) use host::{Argument, Ending, Host, RankHeap};
+pub(crate) use indirect::{IndirectCall, entry_names};
 pub(crate) use memory_map::{
     Class, Declaration, Form, Lifetime, MemoryMap, Object, ObjectKind, Type,
 };

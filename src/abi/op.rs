@@ -3,6 +3,7 @@
 use super::call::{Call, entries};
 use super::error::{Class, Outcome};
 use super::handles::{Handle, Kind};
+use super::host::Argument;
 use super::pointers::{Address, Callback, Ptr, by_reference};
 use crate::mpi::{Basic, CallbackOp, Predefined, Reduction};
 use crate::observe::FindingKind;
@@ -59,8 +60,8 @@ impl Call<'_> {
         let UserOperation { function, commutes } = *self.rank.operations.get(op)?;
         let host = self.rank.host.clone();
         // The function may read an `int` or a Fortran handle there, which is the low half of each.
-        let function = Box::new(move |first, second, mut count: usize| {
-            let mut handle = handle;
+        let function = Box::new(move |buffers: [(&mut [u8], isize); 2], mut count: usize| {
+            let ([first, second], mut handle) = (buffers.map(Argument::within), handle);
             let arguments = [first, second, by_reference(&mut count), by_reference(&mut handle)];
             // SAFETY: it is not null, and `CallbackOp` passes two buffers of `count` of the type.
             unsafe { function.call(&*host, arguments) };

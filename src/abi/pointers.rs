@@ -4,20 +4,34 @@
 //! contract makes it null, which is checked, or valid for what its parameter declares. So to read or
 //! write one value or one C string is safe. How long an array or a buffer is, only other arguments
 //! say, so every function that takes a length or an index is unsafe.
+//!
+//! The pointers of a rank in another process are [remote]. That is all that the entries see of it.
 
 #![deny(unsafe_op_in_unsafe_fn, reason = "each access has its own reason")]
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 
 use super::call::Call;
 use super::constants::UNDEFINED;
 use super::constants::constant;
 use super::error::{Class, Outcome};
 use super::handles::{Handle, Kind};
-use super::host::Host;
+use super::host::{Argument, Host};
 use crate::mpi::{Basic, Datatype, Memory};
 use crate::protocol::ElementType;
+use crate::sim::remote::{self, is_remote};
+
+/// No program has data in the first page, or at a negative address such as a section's.
+pub(super) const FIRST_PAGE: usize = 4096;
+
+/// What every type of argument is, but for those here that say otherwise.
+pub(super) trait NoPointer {
+    const IS_POINTER: bool = false;
+}
+
+impl<T> NoPointer for T {}
 
 #[cold]
 fn null<T>() -> Outcome<T> {
@@ -45,6 +59,8 @@ impl<T> Clone for Ptr<T> {
 impl<T> Copy for Ptr<T> {}
 
 impl<T: Copy> Ptr<T> {
+    pub(super) const IS_POINTER: bool = true;
+
     /// Lets `body` treat a value as if the program had passed its address.
     ///
     /// # Safety
@@ -81,13 +97,44 @@ impl<T: Copy> Ptr<T> {
     #[inline]
     pub(super) fn get(self) -> Outcome<T> {
         // SAFETY: a `Ptr` that is not null points to a value.
-        self.check().map(|()| unsafe { self.0.read_unaligned() })
+        if self.is_here() { Ok(unsafe { self.0.read_unaligned() }) } else { self.get_remote() }
+    }
+
+    /// Whether it is neither null nor remote.
+    #[inline(always)]
+    fn is_here(self) -> bool {
+        self.0.addr() as isize > 0
+    }
+
+    #[cold]
+    fn get_remote(self) -> Outcome<T> {
+        self.check()?;
+        let mut value = MaybeUninit::<T>::zeroed();
+        // SAFETY: the bytes are the value's own. The types that programs pass are plain integers,
+        // or records of them, so any bytes are a value.
+        unsafe {
+            let bytes = std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>());
+            remote::read(self.0.addr(), bytes);
+            Ok(value.assume_init())
+        }
+    }
+
+    #[cold]
+    fn set_remote(self, value: T) -> Outcome {
+        // SAFETY: the types that programs pass have no padding.
+        let bytes =
+            unsafe { std::slice::from_raw_parts((&raw const value).cast(), size_of::<T>()) };
+        self.check().map(|()| remote::write(self.0.addr(), bytes))
     }
 
     #[inline]
     pub(super) fn set(self, value: T) -> Outcome {
+        if !self.is_here() {
+            return self.set_remote(value);
+        }
         // SAFETY: a `Ptr` that is not null points to a value.
-        self.check().map(|()| unsafe { self.0.write_unaligned(value) })
+        unsafe { self.0.write_unaligned(value) };
+        Ok(())
     }
 
     /// A copy of the first `length` elements. An empty array may be null.
@@ -103,10 +150,16 @@ impl<T: Copy> Ptr<T> {
     ///
     /// # Safety
     /// It is null, or the array has `length` elements, which do not change while the result is used.
-    pub(super) unsafe fn bytes<'a>(self, length: usize) -> Outcome<&'a [u8]> {
+    pub(super) unsafe fn bytes<'a>(self, length: usize) -> Outcome<Cow<'a, [u8]>> {
         self.check()?;
+        if is_remote(self.0.addr()) {
+            let mut copy = vec![0; length * size_of::<T>()];
+            remote::read(self.0.addr(), &mut copy);
+            return Ok(copy.into());
+        }
         // SAFETY: the caller has promised it.
-        Ok(unsafe { std::slice::from_raw_parts(self.0.cast(), length * size_of::<T>()) })
+        Ok(unsafe { std::slice::from_raw_parts(self.0.cast::<u8>(), length * size_of::<T>()) }
+            .into())
     }
 
     /// # Safety
@@ -123,6 +176,8 @@ impl<T: Copy> Ptr<T> {
 pub(super) struct Wide(*mut u8);
 
 impl Wide {
+    pub(super) const IS_POINTER: bool = true;
+
     /// # Safety
     /// It is null, or the array has more than `index` elements.
     pub(super) unsafe fn get_at(self, call: &Call<'_>, index: usize) -> Outcome<i64> {
@@ -157,7 +212,13 @@ impl Wide {
 pub(super) struct Text(*mut c_char);
 
 impl Text {
+    pub(super) const IS_POINTER: bool = true;
+
     pub(super) fn bytes(self) -> Outcome<Vec<u8>> {
+        if is_remote(self.0.addr()) {
+            let bytes = (0..).map(|index| Ptr(self.0.cast::<u8>().wrapping_add(index)).get());
+            return bytes.take_while(|byte| !matches!(byte, Ok(0))).collect();
+        }
         // SAFETY: a `Text` that is not null points to a C string.
         Ptr(self.0).check().map(|()| unsafe { CStr::from_ptr(self.0) }.to_bytes().to_vec())
     }
@@ -206,21 +267,26 @@ impl Address {
     /// The program has passed such a buffer, and the result is used only while MPI lets the library
     /// use that. The program must leave it alone meanwhile.
     #[inline(always)]
-    pub(super) unsafe fn memory(self, count: usize, datatype: Datatype) -> Outcome<Memory> {
+    pub(super) unsafe fn memory(
+        self,
+        call: &Call<'_>,
+        count: usize,
+        datatype: Datatype,
+    ) -> Outcome<Memory> {
         self.check(count, &datatype)?;
         // SAFETY: the caller has promised it.
-        Ok(unsafe { Memory::new(self.0, count, datatype) })
+        Ok(unsafe { Memory::new(self.0.wrapping_add(call.rank.space), count, datatype) })
     }
 
     /// Whether a buffer of `count` values of `datatype` can start here. Gives its size.
     #[inline(always)]
     fn check(self, count: usize, datatype: &Datatype) -> Outcome<usize> {
-        /// No program has data in the first page, or at a negative address such as a section's.
-        const FIRST_PAGE: isize = 4096;
         let Some(size) = count.checked_mul(datatype.size()).filter(|&size| size < 1 << 62) else {
             return Class::Count.fail("the count is more than memory can hold");
         };
-        if size > 0 && (self.0 as isize).wrapping_add(datatype.true_bounds()[0]) < FIRST_PAGE {
+        if size > 0
+            && (self.0 as isize).wrapping_add(datatype.true_bounds()[0]) < FIRST_PAGE as isize
+        {
             return Class::Buffer.fail(match self.is_in_place() {
                 true => "this buffer cannot be MPI_IN_PLACE; pass the address of the data",
                 false => "a buffer is NULL and its count is not 0; pass the address of the data",
@@ -271,7 +337,7 @@ impl Call<'_> {
     /// watch it. Otherwise the call takes [`Self::memory`], which says what is wrong.
     #[inline(always)]
     pub(super) fn plain(&self, start: Address, length: i64, datatype: Handle) -> Option<Plain> {
-        let basic = Basic::from_code(datatype.0).filter(|_| !self.rank.is_checked)?;
+        let basic = Basic::from_code(datatype.0).filter(|_| !self.rank.describes_buffers)?;
         let (count, datatype) =
             (usize::try_from(length).ok()?, ManuallyDrop::new(Datatype::predefined(basic)));
         let size = start.check(count, &datatype).ok()?;
@@ -322,8 +388,12 @@ impl Callback {
     /// # Safety
     /// It is a function, not a predefined number, and these are the arguments that MPI gives one of
     /// its kind.
-    pub(super) unsafe fn call<const N: usize>(self, host: &dyn Host, arguments: [usize; N]) -> i32 {
-        let mut all = [0; 8];
+    pub(super) unsafe fn call<const N: usize>(
+        self,
+        host: &dyn Host,
+        arguments: [Argument; N],
+    ) -> i32 {
+        let mut all = [Argument::default(); 8];
         all[..N].copy_from_slice(&arguments);
         // SAFETY: the caller has promised it.
         unsafe { host.call_back(self.0, &all) }
@@ -331,8 +401,9 @@ impl Callback {
 }
 
 /// A variable's address, as an argument of a [`Callback`].
-pub(super) fn by_reference<T>(variable: &mut T) -> usize {
-    std::ptr::from_mut(variable).expose_provenance()
+pub(super) fn by_reference<T>(variable: &mut T) -> Argument {
+    let address = std::ptr::from_mut(variable).expose_provenance();
+    Argument { value: address, lent: (address, size_of::<T>()) }
 }
 
 /// Memory for the program to own, aligned to at least `alignment`, a power of two.

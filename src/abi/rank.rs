@@ -42,7 +42,11 @@ pub(crate) struct Rank {
     /// Whether it is inside a call, from which callbacks can make others.
     pub(super) calling: Cell<bool>,
     pub(super) is_checked: bool,
+    /// Whether a buffer must go by way of a [`Memory`](crate::mpi::Memory), to be checked or copied.
+    pub(super) describes_buffers: bool,
     pub(super) thread_level: Cell<i32>,
+    /// What makes an address of the program's one that midplane can follow, by addition.
+    pub(super) space: usize,
     /// Requests that the program has freed before they were complete.
     pub(super) freed: RefCell<Vec<Rc<Request>>>,
     pub(super) requests: Table<Request>,
@@ -71,6 +75,8 @@ pub(crate) struct Rank {
     pub(super) keys: Keys,
     pub(super) handlers: UserHandlers,
     pub(super) codes: RefCell<Codes>,
+    /// The thread that has initialised MPI, as [`Host::thread`] knows it.
+    pub(super) main_thread: Cell<Option<u64>>,
 }
 
 impl Rank {
@@ -80,6 +86,9 @@ impl Rank {
             init_state: Cell::new(InitState::Uninitialised),
             calling: Cell::new(false),
             is_checked: world.is_checked(),
+            describes_buffers: world.is_checked() || world.process().space() != 0,
+            space: world.process().space(),
+            main_thread: Cell::new(None),
             buffer_checker: BufferChecker::default(),
             thread_level: Cell::new(0),
             was_told_of_rounding: Cell::new(false),
@@ -113,6 +122,16 @@ impl Rank {
         process.keep_warm(&*rank.comm_world, offset_of!(Communicator, topology));
         process.keep_warm(rank.world(), size_of::<Comm>());
         rank
+    }
+
+    /// Says whether the thread that runs next is inside a call, and gives what was said before.
+    pub(crate) fn swap_calling(&self, is_calling: bool) -> bool {
+        self.calling.replace(is_calling)
+    }
+
+    /// Whether MPI has begun and not ended, for the world or a session.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.init_state.get() == InitState::Initialised || self.sessions.are_open()
     }
 
     /// The program has ended of its own accord.

@@ -47,7 +47,11 @@ impl Call<'_> {
         count: usize,
         of: Datatype,
     ) -> Outcome<Memory> {
-        if start.is_section() { self.section(start, count, of) } else { start.memory(count, of) }
+        if start.is_section() {
+            self.section(start, count, of)
+        } else {
+            start.memory(self, count, of)
+        }
     }
 
     /// # Safety
@@ -61,10 +65,14 @@ impl Call<'_> {
             return Class::Buffer.fail("the buffer's address is not valid");
         };
         if count == 0 {
-            return base.memory(0, datatype);
+            return base.memory(self, 0, datatype);
         }
         let selected = section.select(offset, count, &datatype);
-        base.memory(1, selected.map_err(|error| CallError::from(error).with_class(Class::Buffer))?)
+        base.memory(
+            self,
+            1,
+            selected.map_err(|error| CallError::from(error).with_class(Class::Buffer))?,
+        )
     }
 }
 

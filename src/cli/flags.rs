@@ -43,10 +43,10 @@ pub struct Flags {
     /// A fault to inject, such as ber=1e-6 (on every link) or dead-node=1,2,3@2ms; may be repeated
     #[arg(long)]
     fault: Vec<Fault>,
-    /// What ranks run on; auto takes fibers where they are safe, but threads for up to 1,024 ranks of
-    /// the stencil or a Rust program
-    #[arg(long, value_name = "auto|threads|fibers")]
-    carrier: Option<Carrier>,
+    /// What ranks run on; auto takes fibers where they are safe and else processes, but threads for up
+    /// to 1,024 ranks of the stencil or a Rust program
+    #[arg(long, value_name = "auto|threads|fibers|processes")]
+    pub carrier: Option<Carrier>,
     /// Host cores to use [default: all]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     jobs: Option<NonZeroUsize>,
@@ -128,6 +128,25 @@ impl Flags {
             Some(launch) => Ok(launch.partition().machine().clone()),
             None => machine_or_default(self.machine.as_deref()),
         }
+    }
+
+    /// Gives the machine's nodes so many ranks each, if they can have that.
+    pub fn place_on_nodes(&mut self, ranks: usize) -> Result<()> {
+        let machine = self.machine()?;
+        let with = |option: &str| {
+            format!("{},{option}", given(self.machine.as_deref()).unwrap_or(&machine.to_string()))
+        };
+        let modes = [(1, "mode=co"), (2, "mode=vn")].into_iter().filter(|mode| mode.0 == ranks);
+        let mut texts =
+            [with(&format!("ppn={ranks}"))].into_iter().chain(modes.map(|mode| with(mode.1)));
+        match texts.find(|text| text.parse::<Machine>().is_ok()) {
+            Some(text) => self.machine = Some(text),
+            None if ranks == 1 => {}
+            None => output::note(format_args!(
+                "midplane: warning: -ppn is ignored, since a node of {machine} cannot have {ranks} ranks"
+            )),
+        }
+        Ok(())
     }
 
     /// What `--machine` names.

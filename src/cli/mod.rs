@@ -33,7 +33,7 @@ use midplane::foreign::Language;
 use midplane::hybrid::Method;
 use midplane::{Error, Result};
 use partitions::{control, floor, jobs};
-use programs::{assemble, compile, run, wrappers};
+use programs::{assemble, compile, mpirun, run, wrappers};
 use workloads::{bench, stencil};
 
 const EXAMPLES: &str = "\
@@ -139,7 +139,7 @@ impl Command {
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let text = Cli::parse_from(run::arguments()).command.run();
+    let text = mpirun::arguments().and_then(|words| Cli::parse_from(words).command.run());
     let outcome =
         text.and_then(|text| output::print(&text)).and_then(|()| findings::fail_on_errors());
     let Err(error) = outcome else { return ExitCode::SUCCESS };

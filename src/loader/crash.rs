@@ -6,9 +6,9 @@
 #![allow(unsafe_code, reason = "a signal handler")]
 
 use std::ffi::{c_int, c_void};
-use std::sync::Once;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Once, OnceLock};
 use std::{fmt, ptr};
 
 use super::console::Console;
@@ -28,11 +28,19 @@ const SIGNALS: [(c_int, &str); 7] = [
     (libc::SIGABRT, "SIGABRT (abort)"),
     (libc::SIGTERM, "SIGTERM (terminated)"),
 ];
+/// Signals that can end only a rank that is a process.
+const OTHER_SIGNALS: [(c_int, &str); 3] = [
+    (libc::SIGKILL, "SIGKILL (killed, perhaps since the host ran out of memory)"),
+    (libc::SIGALRM, "SIGALRM (alarm)"),
+    (libc::SIGPIPE, "SIGPIPE (broken pipe)"),
+];
 
 static HANDLED: Signals<{ SIGNALS.len() }> = Signals::new();
 /// The console of a run under way, for a signal that comes to a thread without a rank.
 static CONSOLE: AtomicPtr<Console> = AtomicPtr::new(ptr::null_mut());
 static EXITING: AtomicBool = AtomicBool::new(false);
+/// In a process that is one rank's own, this takes the place of [`exit_process`].
+pub(super) static EXIT_OWN_PROCESS: OnceLock<fn(c_int, fmt::Arguments) -> !> = OnceLock::new();
 
 /// How a rank died.
 #[derive(Clone, Copy)]
@@ -56,7 +64,7 @@ impl Crash {
 impl fmt::Display for Crash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { signal, overflow, .. } = *self;
-        match (overflow, SIGNALS.iter().find(|(known, _)| *known == signal)) {
+        match (overflow, SIGNALS.iter().chain(&OTHER_SIGNALS).find(|(known, _)| *known == signal)) {
             (Some(bytes), _) => {
                 write!(
                     f,
@@ -112,6 +120,14 @@ pub(super) fn install_handlers() {
     });
 }
 
+/// The same in a process that is one rank's own, where a signal from outside acts as on any process.
+pub(super) fn install_in_own_process() {
+    static FAULTS: Signals<4> = Signals::new();
+    let faults = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+    // SAFETY: as in `install_handlers`.
+    unsafe { FAULTS.install(faults, on_signal, libc::SA_NODEFER) };
+}
+
 /// # Safety
 /// The caller is the kernel, for a handler with `SA_SIGINFO`.
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
@@ -156,6 +172,9 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
             let message = format_args!("in an MPI call, rank {rank} {crash}{advice}");
             exit_process(process.map(RankProcess::console), 1, message)
         }
+        _ if EXIT_OWN_PROCESS.get().is_some() => {
+            exit_process(None, 1, format_args!("one of its threads {crash}"))
+        }
         _ => exit_process(None, 1, format_args!("a thread that is no rank {crash}")),
     });
 }
@@ -164,7 +183,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
 /// the host's `exit`.
 extern "C" fn on_exit() {
     RankProcess::with_current(|process| {
-        if let Some(process) = process.filter(|process| !process.is_in_call()) {
+        if let Some(process) = process.filter(|it| !it.is_in_call() && !it.is_hosted()) {
             // SAFETY: a null stream means all streams.
             unsafe { libc::fflush(ptr::null_mut()) };
             let rank = process.rank;
@@ -180,7 +199,9 @@ extern "C" fn on_exit() {
 /// Prints the held output and a message, and ends the process. It does not allocate, so a signal
 /// handler may call it.
 pub(super) fn exit_process(console: Option<&Console>, code: c_int, message: fmt::Arguments) -> ! {
-    if EXITING.swap(true, SeqCst) {
+    if let Some(exit) = EXIT_OWN_PROCESS.get() {
+        exit(code, message);
+    } else if EXITING.swap(true, SeqCst) {
         // Another rank has crashed too, and gets some time to say so.
         std::thread::sleep(std::time::Duration::from_secs(3));
         exit_with(code, None);

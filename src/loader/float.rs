@@ -16,6 +16,11 @@ const ROUNDING: u32 = 0x6000;
 const DEFAULT_MXCSR: u32 = 0x1f80;
 const DEFAULT_X87: [u16; 2] = [0x37f, 0];
 
+#[inline]
+pub(super) fn rounds_to_nearest(mxcsr: u32) -> bool {
+    mxcsr & ROUNDING == 0
+}
+
 /// A rank's environment, while it is not in the processor.
 pub(super) struct FloatState {
     /// For `float` and `double`.
@@ -43,7 +48,7 @@ impl FloatState {
     /// Whether that MXCSR rounds to nearest.
     #[inline]
     pub(super) fn rounds_to_nearest(&self) -> bool {
-        self.mxcsr.get() & ROUNDING == 0
+        rounds_to_nearest(self.mxcsr.get())
     }
 
     /// Puts that MXCSR back.

@@ -316,7 +316,9 @@ impl Linker<'_> {
     /// The address of a symbol that no private object defines.
     fn external(&self, symbol: &Symbol) -> Result<usize, LoadError> {
         let name = &symbol.name;
-        let address = if let Some(name) = name.strip_prefix("midplane_real_") {
+        let address = if let own @ Some(_) = self.libraries.find_in_rank_library(name) {
+            own
+        } else if let Some(name) = name.strip_prefix("midplane_real_") {
             self.libraries.find(name, None)
         } else if let Some(name) = name.strip_prefix("midplane_") {
             crate::abi::symbol(name).map(|entry| entry.expose_provenance())

@@ -30,12 +30,17 @@ const SHARED: [&str; 16] = [
     "liblapack.",
     "libmkl",
 ];
-const OTHER_MPIS: [&str; 5] = ["libmpi.", "libmpi_", "libmpich", "libmpifort.", "libsimgrid."];
+const OTHER_MPIS: [&str; 5] = ["libmpi.", "libmpi_", "libmpich", "libmpifort.", "libmpicxx."];
 const SYSTEM_FOLDERS: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 /// Whether a file of this name is the run-time library of a language.
 pub(super) fn is_runtime(name: &str) -> bool {
     PRIVATE.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether a file of this name is a library of another MPI.
+pub(super) fn is_other_mpi(name: &str) -> bool {
+    OTHER_MPIS.iter().any(|start| name.starts_with(start))
 }
 
 pub(super) struct Libraries {
@@ -44,13 +49,22 @@ pub(super) struct Libraries {
     /// The name by which each of those is needed.
     names: Vec<String>,
     shared: Vec<Library>,
+    /// A library of another MPI that one of the private objects needs. It has been left out.
+    pub other_mpi: Option<String>,
+    /// For an image in a process of its own: the library that has its entries and its clocks.
+    of_rank: Option<Library>,
 }
 
 impl Libraries {
     /// Loads all that `program` needs, breadth first, as the system's dynamic linker would.
-    pub(super) fn of(program: Object) -> Result<Self, LoadError> {
-        let mut all =
-            Self { private: vec![program], names: vec![String::new()], shared: Vec::new() };
+    pub(super) fn of(program: Object, of_rank: Option<Library>) -> Result<Self, LoadError> {
+        let mut all = Self {
+            private: vec![program],
+            names: vec![String::new()],
+            shared: Vec::new(),
+            other_mpi: None,
+            of_rank,
+        };
         let (mut seen, mut next) = (BTreeSet::new(), 0);
         while let Some(user) = all.private.get(next) {
             let given = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
@@ -78,8 +92,11 @@ impl Libraries {
 
     fn add(&mut self, name: &str, folders: &[PathBuf]) -> Result<(), LoadError> {
         let is_among = |list: &[&str]| list.iter().any(|start| name.starts_with(start));
-        if is_among(&OTHER_MPIS) {
+        if name.starts_with("libsimgrid.") {
             return Err("this is another MPI; link without it".into());
+        } else if is_other_mpi(name) {
+            self.other_mpi = Some(name.into());
+            return Ok(());
         }
         let found = folders.iter().map(|folder| folder.join(name)).find(|path| path.is_file());
         let path = match found {
@@ -121,6 +138,11 @@ impl Libraries {
     /// The files of the libraries that all ranks share, without those that only they need.
     pub(super) fn shared_files(&self) -> Vec<PathBuf> {
         self.shared.iter().map(Library::path).collect()
+    }
+
+    /// The address of a symbol in the rank's own library, which comes before all others.
+    pub(super) fn find_in_rank_library(&self, name: &str) -> Option<usize> {
+        self.of_rank?.find_own(name.strip_prefix("midplane_real_").unwrap_or(name))
     }
 
     /// The address of a symbol that all ranks share.

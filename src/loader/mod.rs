@@ -5,7 +5,9 @@
 //! [`object`] reads it, and [`libraries`] finds those libraries that must be private to a rank.
 //! [`image`] links them into one image, and [`arena`] maps a copy of that for each rank.
 //! [`process`] runs a rank in its copy, as the [`Host`](crate::abi::Host) of its MPI calls.
-//! [`carrier`] says whether the ranks can share threads.
+//!
+//! From what an [`executable`] [`needs`], [`carrier`] decides whether images are safe for it, and
+//! [`guards`] stop them where they are not. The other way is real [`processes`].
 //!
 //! [`instrument`] leaves places for counters in the program as it is compiled. In a counted run,
 //! [`counting`] uses them to give computation its time, with [`prices`] for library functions, and a
@@ -17,9 +19,13 @@ mod carrier;
 mod console;
 mod counting;
 mod crash;
+mod endings;
+mod engine;
+mod executable;
 mod f08;
 mod float;
 mod glibc;
+mod guards;
 mod heap;
 mod image;
 mod instrument;
@@ -27,9 +33,13 @@ mod jump;
 mod libraries;
 mod linker_kind;
 mod memory_map;
+mod needs;
 mod object;
+mod preload;
 mod prices;
 mod process;
+#[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+mod processes;
 mod program;
 mod services;
 mod system;

@@ -173,16 +173,44 @@ impl Object {
 
     /// The address of a symbol. An ordinary executable may have it only in `.symtab`.
     pub(super) fn definition(&self, name: &str) -> Option<usize> {
-        self.symbols.iter().find(|symbol| symbol.name == name).and_then(|it| it.value).or_else(
-            || {
-                let file = ElfBytes::<LittleEndian>::minimal_parse(&self.bytes).ok()?;
-                let (table, names) = file.symbol_table().ok()??;
-                let mut functions = table.iter().filter(|it| it.st_symtype() == abi::STT_FUNC);
-                let found =
-                    functions.find(|it| names.get(it.st_name as usize).is_ok_and(|it| it == name));
-                found.filter(|it| !it.is_undefined()).map(|it| it.st_value as usize)
-            },
-        )
+        self.extent(name).map(|extent| extent.start)
+    }
+
+    fn extent(&self, name: &str) -> Option<Range<usize>> {
+        let dynamic = self.symbols.iter().find(|symbol| symbol.name == name);
+        dynamic.and_then(|it| it.value.map(|start| start..start + it.size)).or_else(|| {
+            let file = ElfBytes::<LittleEndian>::minimal_parse(&self.bytes).ok()?;
+            let (table, names) = file.symbol_table().ok()??;
+            let mut functions = table.iter().filter(|it| it.st_symtype() == abi::STT_FUNC);
+            let found =
+                functions.find(|it| names.get(it.st_name as usize).is_ok_and(|it| it == name));
+            let found = found.filter(|it| !it.is_undefined())?;
+            Some(found.st_value as usize..(found.st_value + found.st_size) as usize)
+        })
+    }
+
+    /// Whether its code calls one of these functions, other than from within those in `but`. The
+    /// wrappers link stubs and stand-ins into it, so no import shows that it uses them.
+    pub(super) fn calls(&self, functions: &[&str], but: &[&str]) -> bool {
+        let is_named = |it: &Relocation| functions.contains(&self.symbols[it.symbol].name.as_str());
+        let targets: Vec<usize> =
+            functions.iter().filter_map(|name| self.definition(name)).collect();
+        let excepted: Vec<_> = but.iter().filter_map(|name| self.extent(name)).collect();
+        let mut code = self
+            .segments(abi::PT_LOAD)
+            .filter(|it| it.p_flags & abi::PF_X != 0 && !targets.is_empty());
+        self.relocations.iter().any(is_named)
+            || code.any(|segment| {
+                let bytes = &self.bytes[segment.p_offset as usize..][..segment.p_filesz as usize];
+                // A call or a jump is one of these two bytes, and the distance from its end.
+                memchr::memchr2_iter(0xe8, 0xe9, bytes).any(|at| {
+                    let distance =
+                        bytes[at + 1..].first_chunk().map_or(0, |it| i32::from_le_bytes(*it));
+                    let address = segment.p_vaddr as usize + at;
+                    targets.contains(&(address + 5).wrapping_add_signed(distance as isize))
+                        && !excepted.iter().any(|extent| extent.contains(&address))
+                })
+            })
     }
 
     /// Whether `size` bytes from `address` lie in one of its segments.
@@ -190,6 +218,13 @@ impl Object {
         let end = address.saturating_add(size) as u64;
         self.segments(abi::PT_LOAD)
             .any(|it| it.p_vaddr <= address as u64 && end <= it.p_vaddr + it.p_memsz)
+    }
+
+    /// The size of the variables that it can change.
+    pub(super) fn variable_bytes(&self) -> u64 {
+        let file = ElfBytes::<LittleEndian>::minimal_parse(&self.bytes).ok();
+        let size = |name| Some(file.as_ref()?.section_header_by_name(name).ok()??.sh_size);
+        [".data", ".bss"].into_iter().filter_map(size).sum()
     }
 
     pub(super) fn calls_mpi(&self) -> bool {

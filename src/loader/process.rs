@@ -18,12 +18,14 @@ use super::arena::{Arena, make_stack_executable};
 use super::console::Console;
 use super::counting::{Counting, RankMeter};
 use super::crash::{self, Crash};
+use super::endings::Endings;
+use super::engine::Engine;
 use super::float::FloatState;
 use super::heap::{Heap, Heaps};
 use super::jump::{Callbacks, JmpBuf, LongJump};
 use super::memory_map::{RankMemory, Symbols};
 use super::services::Services;
-use crate::abi::{Ending, Host, MemoryMap, Rank, RankHeap};
+use crate::abi::{Argument, Ending, Host, MemoryMap, Rank, RankHeap};
 use crate::error::{Error, Result};
 use crate::mpi::Comm;
 use crate::observe::Site;
@@ -52,17 +54,14 @@ pub(super) struct RunState<'a> {
     /// Only a checked run has them.
     pub symbols: Option<Arc<Symbols>>,
     pub console: &'a Console<'a>,
+    pub endings: &'a Endings,
     pub entry_points: EntryPoints,
-    pub argv: &'a [CString],
+    pub argv: Vec<CString>,
     pub stack_size: usize,
     /// How many threads give the ranks' pages back after the run.
     pub releasers: usize,
     /// The `FILE`s of the ranks' standard streams, oldest first.
     pub streams: Mutex<Vec<usize>>,
-    /// Each rank that has crashed in the program's own file, with the offset of the instruction.
-    pub crashes: Mutex<Vec<(usize, u64)>>,
-    /// The first rank to end with a status that is not 0: when, which, and the status.
-    pub first_exit: Mutex<Option<(Instant, usize, i32)>>,
 }
 
 impl Drop for RunState<'_> {
@@ -85,7 +84,11 @@ impl Drop for RunState<'_> {
 pub(super) struct RankProcess {
     /// Both outlive the rank's C code, and only that uses a `RankProcess`.
     run: *const RunState<'static>,
+    /// Null if the rank is *hosted* in a process of its own. It then has a `link` to its proxy.
     world: *const Comm,
+    link: Option<&'static dyn Engine>,
+    /// Whether a hosted rank is in a call that its library passes on.
+    is_forwarding: Cell<bool>,
     pub rank: usize,
     /// The address of its image.
     pub base: usize,
@@ -118,25 +121,62 @@ impl RunState<'_> {
     /// # Safety
     /// The arena was mapped for this rank, and the rank has not run in it before.
     pub(super) unsafe fn run_rank(&self, world: &Comm) -> Result<i32> {
+        // SAFETY: the caller has promised it.
+        let (process, mpi_state) = unsafe { self.prepare(world, (&raw const world).addr()) };
+        // SAFETY: as above.
+        let status = unsafe { self.start(&process, || world.set_charging(true)) };
+        self.conclude(world, (&process, &mpi_state), status)
+    }
+
+    /// The same in a process that is the rank's own, whose MPI is at the other end of `link`.
+    ///
+    /// # Safety
+    /// The arena has one image, which nothing has run in.
+    pub(super) unsafe fn run_hosted(
+        &self,
+        rank: usize,
+        link: &'static dyn Engine,
+    ) -> Result<i32, Crash> {
+        crash::install_in_own_process();
+        self.counting.inspect(|counting| counting.resume_sampling());
+        // Its other threads may use it until the process ends.
+        let process = &*Box::leak(Box::new(RankProcess {
+            link: Some(link),
+            ..self.new_process(link, [rank, 0], (&raw const link).addr())
+        }));
+        // SAFETY: the caller has promised it. The stubs get their entries from the rank's library.
+        let status = unsafe {
+            self.arena.relocate(0, 0);
+            self.start(process, || ())
+        };
+        process.stop_meter(link);
+        link.settle();
+        process.crash.get().map_or(Ok(status), Err)
+    }
+
+    /// Runs the program, after `begin`, and gives what its start-up code returns.
+    ///
+    /// # Safety
+    /// The process's image has been relocated, and has not run.
+    #[inline(always)]
+    unsafe fn start(&self, process: &RankProcess, begin: impl FnOnce()) -> c_int {
         // In a deeper frame this would miss the top of the stack, where `main` will run.
         if self.arena.image.has_executable_stack {
             // SAFETY: the carrier has given this rank a stack of that size, and little is in use.
             unsafe { make_stack_executable(self.stack_size) };
         }
-        // SAFETY: the caller has promised it.
-        let (process, mpi_state) = unsafe { self.prepare(world, (&raw const world).addr()) };
         // A program may write to its arguments, so each rank has a copy.
         let mut arguments: Vec<Vec<u8>> =
             self.argv.iter().map(|argument| argument.to_bytes_with_nul().into()).collect();
         let pointers = arguments.iter_mut().map(|argument| argument.as_mut_ptr().cast());
         let mut argv: Vec<*mut c_char> = pointers.chain([ptr::null_mut()]).collect();
-        let services = Services::new(&process, &mut argv);
+        let services = Services::new(process, &mut argv);
         // SAFETY: the image is this rank's own. The entry is `midplane_start_1`, whose name
         // vouches for its type, and all that `services` points to lives until it has returned.
         let status = unsafe {
             let entry = pointer::<c_void>(process.base + self.entry_points.start);
             let start = mem::transmute::<*mut c_void, extern "C" fn(&Services) -> c_int>(entry);
-            world.set_charging(true);
+            begin();
             match &process.meter {
                 Some(meter) => {
                     let call =
@@ -151,7 +191,7 @@ impl RunState<'_> {
         };
         process.float.save();
         CURRENT.set(ptr::null());
-        self.conclude(world, (&process, &mpi_state), status)
+        status
     }
 
     /// Makes the rank's process and its image ready. The frame of `run_rank` takes memory for as long
@@ -164,7 +204,24 @@ impl RunState<'_> {
         let rank = world.rank();
         self.console.lookahead.get_or_init(|| world.lookahead());
         crash::install_handlers();
-        let (base, heap) = (self.arena.base(rank), self.heaps.as_ref().map(|heaps| heaps.of(rank)));
+        let process = Rc::new(RankProcess { world, ..self.new_process(world, [rank; 2], top) });
+        let mpi_state = Rank::new(world, process.clone());
+        process.meter.iter().for_each(|meter| meter.keep_warm(world));
+        // SAFETY: the image is this rank's own.
+        unsafe { self.arena.relocate(rank, ptr::from_ref::<Rank>(&mpi_state).expose_provenance()) };
+        (process, mpi_state)
+    }
+
+    /// The process of a rank that has the arena's `image` of that number. It has no way to MPI yet.
+    /// Its program will run on the stack below `top`.
+    fn new_process(
+        &self,
+        world: &dyn Engine,
+        [rank, image]: [usize; 2],
+        top: usize,
+    ) -> RankProcess {
+        let (base, heap) =
+            (self.arena.base(image), self.heaps.as_ref().map(|heaps| heaps.of(rank)));
         // SAFETY: the run outlives the rank's code, and only that uses the meter.
         let counting = self.counting.map(|it| unsafe { &*ptr::from_ref(it).cast::<Counting>() });
         let meter =
@@ -175,9 +232,11 @@ impl RunState<'_> {
             // SAFETY: both are this rank's, and only its own calls use the result.
             Box::new(unsafe { RankMemory::new(symbols, base, stack, heap.clone()) })
         });
-        let process = Rc::new(RankProcess {
+        RankProcess {
             run: ptr::from_ref(self).cast(),
-            world,
+            world: ptr::null(),
+            link: None,
+            is_forwarding: Cell::new(false),
             rank,
             base,
             program_size: self.arena.image.program_size(),
@@ -194,12 +253,7 @@ impl RunState<'_> {
             ending: Cell::new(None),
             crash: Cell::new(None),
             memory,
-        });
-        let mpi_state = Rank::new(world, process.clone());
-        process.meter.iter().for_each(|meter| meter.keep_warm(world));
-        // SAFETY: the image is this rank's own.
-        unsafe { self.arena.relocate(rank, ptr::from_ref::<Rank>(&mpi_state).expose_provenance()) };
-        (process, mpi_state)
+        }
     }
 
     /// The outcome of a rank whose start-up code has returned `status`.
@@ -211,30 +265,19 @@ impl RunState<'_> {
         status: c_int,
     ) -> Result<i32> {
         let rank = process.rank;
-        match (&process.meter, process.crash.get()) {
-            (Some(meter), Some(Crash { overflow: Some(_), .. })) => meter.end_in_overflow(),
-            (Some(meter), _) => meter.end(world),
-            (None, _) => {}
-        }
+        process.stop_meter(world);
         Heap::clear_current();
         self.console.close(world.peek_clock(), rank);
         match (process.ending.take(), process.crash.get()) {
             (Some(Ending::Unwinding(payload)), _) => resume_unwind(payload),
             (Some(Ending::Failed(error)), _) => return Err(error),
             (None, Some(crash)) => {
-                self.crashes.lock().extend(crash.offset.map(|offset| (rank, offset)));
+                self.endings.crashes.lock().extend(crash.offset.map(|offset| (rank, offset)));
                 return Err(Error::program(format_args!("it {crash}")));
             }
             (None, None) => world.set_charging(false),
         }
-        if status == 0 {
-            mpi_state.finish();
-            return Ok(0);
-        }
-        // A rank that exits with an error is not also reported for a missing `MPI_Finalize`.
-        let (exit, mut first) = ((world.peek_clock(), rank, status), self.first_exit.lock());
-        *first = Some(first.map_or(exit, |first| first.min(exit)));
-        Ok(status)
+        Ok(self.endings.exit(world, mpi_state, status))
     }
 }
 
@@ -280,7 +323,63 @@ impl RankProcess {
     /// Its communicator, if the caller is the rank's own thread.
     fn world(&self) -> Option<&Comm> {
         // SAFETY: see the field.
-        self.is_own_thread().then(|| unsafe { &*self.world })
+        unsafe { self.world.as_ref() }.filter(|_| self.is_own_thread())
+    }
+
+    /// The same, or the link that a hosted rank has in its place.
+    fn engine(&self) -> Option<&dyn Engine> {
+        self.link.filter(|_| self.is_own_thread()).or_else(|| Some(self.world()?))
+    }
+
+    /// Whether it has a real process to itself.
+    pub(super) fn is_hosted(&self) -> bool {
+        self.link.is_some()
+    }
+
+    /// The time, if the caller is another thread of a hosted rank.
+    pub(super) fn time_of_other_thread(&self) -> Option<Instant> {
+        self.link.filter(|_| !self.is_own_thread())?.now_elsewhere()
+    }
+
+    /// The program has ended.
+    fn stop_meter(&self, world: &dyn Engine) {
+        match (&self.meter, self.crash.get()) {
+            (Some(meter), Some(Crash { overflow: Some(_), .. })) => meter.end_in_overflow(),
+            (Some(meter), _) => meter.end(world),
+            (None, _) => {}
+        }
+    }
+
+    /// A hosted rank's library is about to pass on a call that returns to `caller`. All that runs
+    /// here meanwhile is the program's callbacks, which are not counted.
+    pub(super) fn begin_forwarding(&self, caller: usize) {
+        self.entering(self.offset(caller).map_or(Site::Unknown, Site::Address));
+        self.is_forwarding.set(true);
+        self.resume_program();
+    }
+
+    /// The call is over. `is_charging` is as [`Host::set_charging`] was last told.
+    pub(super) fn end_forwarding(&self, is_charging: bool) {
+        self.suspend_program();
+        self.is_forwarding.set(false);
+        self.meter.iter().for_each(|meter| meter.set_charging(is_charging));
+        self.returning();
+    }
+
+    /// [`Host::entering`], where the rank's communicator is out of reach.
+    #[cold]
+    fn entering_elsewhere(&self, site: Site) {
+        let Some(link) = self.link else {
+            let message = format_args!(
+                "a second thread of rank {} has called MPI, which this carrier cannot serve; use \
+                 --carrier processes",
+                self.rank
+            );
+            crash::exit_process(Some(self.console()), 1, message)
+        };
+        // SAFETY: it is this thread's `errno`.
+        self.saved_errno.set(unsafe { *self.errno });
+        self.meter.iter().for_each(|meter| meter.pause(link, site));
     }
 
     pub(super) fn console(&self) -> &Console<'_> {
@@ -300,7 +399,7 @@ impl RankProcess {
 
     /// The rank's clock. Reading it takes no virtual time.
     pub(super) fn time(&self) -> Instant {
-        if let Some(world) = self.world() {
+        if let Some(world) = self.engine() {
             self.picos.store(world.peek_clock().as_picos(), Relaxed);
         }
         Instant::from_picos(self.picos.load(Relaxed))
@@ -311,11 +410,15 @@ impl RankProcess {
     ///
     /// # Safety
     /// The program's code has called the caller, whose frame holds no value with a destructor.
-    pub(super) unsafe fn enter(&self, call: impl FnOnce(&Comm)) {
-        let Some(world) = self.world() else { return };
+    pub(super) unsafe fn enter(&self, call: impl FnOnce(&dyn Engine)) {
+        let Some(world) = self.engine() else { return };
+        if self.is_forwarding.get() {
+            return call(world);
+        }
         let body = || {
             self.entering(Site::Unknown);
             call(world);
+            world.settle();
         };
         match catch_unwind(AssertUnwindSafe(body)) {
             Ok(()) => self.returning(),
@@ -329,12 +432,12 @@ impl RankProcess {
     /// # Safety
     /// As for [`Self::enter`].
     pub(super) unsafe fn offer_turn(&self) {
-        if let Some((meter, world)) = self.meter.as_ref().zip(self.world())
+        if let Some((meter, world)) = self.meter.as_ref().zip(self.engine())
             && meter.should_yield(world)
         {
-            world.set_site(meter.site());
+            let site = meter.site();
             // SAFETY: the caller has promised it.
-            unsafe { self.enter(Comm::preempt) };
+            unsafe { self.enter(|world| world.preempt_at(site)) };
         }
     }
 
@@ -399,9 +502,8 @@ impl RankProcess {
 impl Host for RankProcess {
     fn entering(&self, site: Site) {
         self.suspend_program();
-        if self.callbacks.is_empty()
-            && let Some(world) = self.world()
-        {
+        let Some(world) = self.world() else { return self.entering_elsewhere(site) };
+        if self.callbacks.is_empty() {
             // SAFETY: it is this thread's `errno`.
             self.saved_errno.set(unsafe { *self.errno });
             if let Some(meter) = &self.meter {
@@ -439,7 +541,8 @@ impl Host for RankProcess {
         }
     }
 
-    unsafe fn call_back(&self, function: usize, arguments: &[usize; 8]) -> i32 {
+    unsafe fn call_back(&self, function: usize, arguments: &[Argument; 8]) -> i32 {
+        let arguments = &arguments.map(|argument| argument.value);
         self.resume_program();
         // SAFETY: the caller has promised it.
         let result = unsafe { self.callbacks.call(function, arguments) };

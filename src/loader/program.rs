@@ -2,40 +2,32 @@
 
 #![allow(unsafe_code, reason = "running the program's code")]
 
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
-use std::{fmt, fs, thread};
+use std::{env, fmt, thread};
 
-use super::arena::Arena;
-use super::carrier::{self, ThreadNeed};
+use super::carrier::{self, Choice};
 use super::console::{Console, RecordedInput, Sink};
-use super::counting::{Counting, Sites};
+use super::counting::shares;
 use super::crash::ConsoleRegistration;
-use super::heap::{self, Heaps};
-use super::image::Image;
-use super::libraries::Libraries;
-use super::memory_map::Symbols;
-use super::object::{LoadError, Object};
-use super::process::{EntryPoints, RunState};
-use super::system::{StdoutRedirect, check_host, raise_file_limit};
+use super::endings::Endings;
+use super::executable::{self, Executable};
+use super::heap::Heaps;
+use super::system::{StdoutRedirect, raise_file_limit};
 use crate::error::{Error, Result};
 use crate::machine::Machine;
-use crate::observe::{Compute, Lines, Site};
+use crate::observe::Compute;
 use crate::runtime::{Carrier, Options, Run};
 use crate::sim::Instant;
 
-const START: &str = "midplane_start_1";
-/// The pages of fewer ranks are not worth a thread to give them back.
-const RANKS_A_RELEASER: usize = 256;
-const REBUILD: &str = "rebuild it with `midplane cc`, `midplane c++` or `midplane fortran`, or \
-                       with the mpicc that `midplane wrappers FOLDER` writes";
-
-/// A C, C++ or Fortran program that was built with midplane's wrappers.
+/// A C, C++ or Fortran program that was built with midplane's wrappers, for MPICH, or for the
+/// standard ABI.
 ///
-/// Every run starts each rank afresh, and gives rank 0 the same standard input.
+/// Every run starts each rank afresh, and gives rank 0 the same standard input, unless the ranks are
+/// [processes](crate::Carrier::Processes). Those are forked from this one.
 ///
 /// # It runs arbitrary code in this process
 /// [`load`](Self::load) and [`run`](Self::run) are safe functions, but Rust's guarantees end at
@@ -64,18 +56,53 @@ const REBUILD: &str = "rebuild it with `midplane cc`, `midplane c++` or `midplan
 #[derive(Clone)]
 #[must_use]
 pub struct Program {
-    path: PathBuf,
-    image: Arc<Image>,
-    /// Those of the image's files.
-    paths: Vec<PathBuf>,
-    sites: Arc<Sites>,
-    entry_points: EntryPoints,
-    thread_need: Option<ThreadNeed>,
-    argv: Vec<CString>,
-    compute: Option<Compute>,
+    /// At least one.
+    pub(super) parts: Vec<Part>,
+    pub(super) compute: Option<Compute>,
+    /// The rank that runs under gdb.
+    pub(super) debugged: Option<usize>,
     errors: Option<Sink>,
     keeps_stdout_clear: bool,
+    is_labelled: bool,
     input: Arc<RecordedInput>,
+}
+
+/// One of the programs that make up a world (MPI 4.1, section 11.5).
+#[derive(Clone)]
+pub(super) struct Part {
+    pub executable: Executable,
+    /// Its name as it was given, and its arguments.
+    pub words: Vec<OsString>,
+    /// How many ranks run it. The last part has all that are left.
+    pub ranks: Option<usize>,
+    pub variables: Vec<(OsString, OsString)>,
+    pub folder: Option<PathBuf>,
+}
+
+impl Part {
+    /// The words up to their first NULs, which is all that C would see.
+    pub(super) fn argv(&self) -> Vec<CString> {
+        let text =
+            |word: &OsString| word.as_bytes().split(|&byte| byte == 0).next().map(CString::new);
+        self.words.iter().map(|word| text(word).and_then(Result::ok).unwrap_or_default()).collect()
+    }
+
+    /// The value that its ranks have for a variable of the environment.
+    pub(super) fn variable(&self, name: &str) -> Option<OsString> {
+        let own = self.variables.iter().rfind(|variable| variable.0 == name);
+        own.map(|variable| variable.1.clone()).or_else(|| env::var_os(name))
+    }
+
+    pub(super) fn is_debugger(&self) -> bool {
+        self.executable.path.ends_with("gdb")
+    }
+
+    /// The file that calls MPI, as far as is known: its own, or the one that it is a tool for.
+    pub(super) fn program_file(&self) -> PathBuf {
+        let given = self.words[1..].iter().filter(|_| self.executable.is_tool()).map(Path::new);
+        let mut programs = given.filter(|path| path.is_file() && executable::is_mpi(path));
+        programs.next().unwrap_or(&self.executable.path).into()
+    }
 }
 
 impl Program {
@@ -83,39 +110,36 @@ impl Program {
     /// [the file must be trusted](Self#it-runs-arbitrary-code-in-this-process).
     ///
     /// # Errors
-    /// If it cannot be read, or was not built with the wrappers, or a library is missing.
+    /// If it cannot be read, or was built for no MPI that midplane can stand in for, or a library is
+    /// missing.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        Self::read(path)
-            .map_err(|problem| Error::Config(format!("cannot run {}: {problem}", path.display())))
+        Self::read(path.as_ref(), false)
     }
 
-    fn read(path: &Path) -> Result<Self, LoadError> {
-        check_host()?;
-        let file = fs::canonicalize(path)?;
-        let bytes = fs::read(&file)?;
-        if !bytes.starts_with(b"\x7fELF") {
-            return Err(format!("it is not a compiled program; {REBUILD}").into());
-        }
-        let object =
-            Object::parse(&file, bytes).map_err(|problem| format!("{problem}; {REBUILD}"))?;
-        let [Some(start), Some(leave)] = [START, "midplane_leave"].map(|it| object.definition(it))
-        else {
-            return Err(format!("it was not built with this midplane's wrappers; {REBUILD}").into());
-        };
-        let libraries = Libraries::of(object)?;
-        let image = Arc::new(Image::link(&libraries)?);
+    /// Like [`load`](Self::load), but it takes whatever the system can execute, such as an
+    /// interpreter that loads MPI later. Each rank executes that, in a process of its own.
+    ///
+    /// # Errors
+    /// If it cannot be read.
+    pub fn command(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), true)
+    }
+
+    fn read(path: &Path, takes_any: bool) -> Result<Self> {
+        let (executable, words) = (Executable::read(path, takes_any)?, vec![path.into()]);
         Ok(Self {
-            argv: vec![c_string(path.as_os_str())],
-            path: file,
-            paths: libraries.private.iter().map(|object| object.path.clone()).collect(),
-            sites: Arc::new(Sites::of(&image)),
-            thread_need: ThreadNeed::of(&libraries, &image),
-            image,
-            entry_points: EntryPoints { start, leave },
+            parts: vec![Part {
+                executable,
+                words,
+                ranks: None,
+                variables: Vec::new(),
+                folder: None,
+            }],
             compute: None,
+            debugged: None,
             errors: None,
             keeps_stdout_clear: false,
+            is_labelled: false,
             input: Arc::default(),
         })
     }
@@ -124,36 +148,79 @@ impl Program {
     /// advice: it was built with the wrappers, or it calls some MPI and never
     /// [`launch`](crate::launch). This runs none of its code.
     pub fn is_mpi(path: impl AsRef<Path>) -> bool {
-        let path = path.as_ref();
-        let Ok(bytes) = fs::read(path) else { return false };
-        let has = |bytes: &[u8], text: &[u8]| bytes.windows(text.len()).any(|part| part == text);
-        let is_elf = bytes.starts_with(b"\x7fELF");
-        // A truncated file has lost its section headers, but still names our symbols.
-        let is_ours = is_elf && has(&bytes[..bytes.len().min(1 << 16)], b"midplane_rank\0");
-        let Ok(object) = Object::parse(path, bytes) else { return is_ours };
-        object.definition("midplane_leave").is_some()
-            || object.calls_mpi() && !has(&object.bytes, b"MIDPLANE_MACHINE")
+        executable::is_mpi(path.as_ref())
+    }
+
+    /// Whether a file is a program that runs another, as gdb and valgrind do.
+    #[doc(hidden)]
+    pub fn is_tool(path: &Path) -> bool {
+        executable::is_tool(path)
+    }
+
+    /// Whether a file is an MPI program that the wrappers have not built.
+    #[doc(hidden)]
+    pub fn is_prebuilt(path: &Path) -> bool {
+        executable::is_prebuilt(path)
     }
 
     /// The file that it was loaded from.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.parts[0].executable.path
+    }
+
+    fn last_part(mut self, change: impl FnOnce(&mut Part)) -> Self {
+        change(self.parts.last_mut().expect("a program has a part"));
+        self
     }
 
     /// Adds arguments, which every rank gets.
-    pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.argv.extend(args.into_iter().map(|arg| c_string(arg.as_ref())));
-        self
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.last_part(|part| part.words.extend(args.into_iter().map(|arg| arg.as_ref().into())))
+    }
+
+    /// Sets a variable in the ranks' environment.
+    #[doc(hidden)]
+    pub fn env(self, name: OsString, value: OsString) -> Self {
+        self.last_part(|part| part.variables.push((name, value)))
+    }
+
+    /// The ranks' working folder.
+    #[doc(hidden)]
+    pub fn current_dir(self, folder: PathBuf) -> Self {
+        self.last_part(|part| part.folder = Some(folder))
+    }
+
+    /// Gives this program so many `ranks`, and those that follow to `next`, in one world.
+    #[doc(hidden)]
+    pub fn followed_by(self, ranks: usize, next: Self) -> Self {
+        let mut all = self.last_part(|part| part.ranks = Some(ranks));
+        all.parts.extend(next.parts);
+        all
+    }
+
+    /// Runs one rank under gdb, which gets this process's standard streams.
+    #[doc(hidden)]
+    pub fn debug(self, rank: usize) -> Self {
+        Self { debugged: Some(rank), ..self }
+    }
+
+    /// Whether each line of output begins with its rank, as `[3] `.
+    #[doc(hidden)]
+    pub fn label_lines(self, is_labelled: bool) -> Self {
+        Self { is_labelled, ..self }
     }
 
     /// Whether it was built with counters, which [`Compute::Counted`] needs.
     pub fn is_counted(&self) -> bool {
-        !self.sites.is_empty()
+        self.parts
+            .iter()
+            .all(|part| part.executable.linked().is_some_and(|it| !it.sites.is_empty()))
     }
 
     /// What its computation costs. Default: what [`Options::compute`] says, or else
-    /// [`Compute::Counted`]. A program that [has no counters](Self::is_counted) runs with
-    /// [`Compute::Free`] in place of that, and [`Run::compute`] says so.
+    /// [`Compute::Counted`]. In place of that, a program that [has no counters](Self::is_counted)
+    /// runs with [`Compute::Free`], and one that the system loads is [measured](Compute::Measured).
+    /// [`Run::compute`] says so.
     pub fn compute(self, compute: Compute) -> Self {
         Self { compute: Some(compute), ..self }
     }
@@ -172,118 +239,93 @@ impl Program {
 
     /// Runs it on every rank. The results are the ranks' exit statuses.
     ///
-    /// The program's code runs in this process, and
+    /// Unless the ranks are processes, the program's code runs in this one, and
     /// [can corrupt it](Self#it-runs-arbitrary-code-in-this-process).
     ///
     /// # Errors
     /// As [`Machine::run`]. `MPI_Abort` gives [`Error::Exit`], and so does a deadlock that follows
     /// a rank's exit with a status that is not 0. A crash in a shared library ends the process.
     pub fn run(&self, machine: &Machine, options: &Options) -> Result<Run<i32>> {
-        let compute = match self.compute.or(options.compute) {
-            None | Some(Compute::Counted) if self.is_counted() => Compute::Counted,
-            Some(measured @ Compute::Measured(_)) => measured,
-            _ => Compute::Free,
-        };
-        let watch = options.watch.clone().unwrap_or_default();
-        let mut options = options.clone().watch(watch.clone()).compute(compute);
-        options.program_file = Some(self.path.clone());
-        let (ranks, jobs) = (options.ranks_on(machine)?, options.validate()?);
-        let count = || Counting::new(&self.image, &self.sites, machine.core());
-        let counting = (compute == Compute::Counted).then(count).transpose()?;
-        let has_openmp = counting.as_ref().is_some_and(Counting::has_openmp);
-        let has_heaps = counting.is_some() || options.folds_from.is_some() || options.is_checked;
-        let heaps = has_heaps.then(|| Heaps::new(ranks, has_openmp, options.folds_from));
-        let heaps = heaps.transpose()?;
-        let patches = match &counting {
-            Some(counting) => counting.patches(),
-            None => heap::patches(&self.image).filter(|_| has_heaps).collect(),
-        };
-        let arena = Arena::map(&self.image, ranks, &patches).map_err(|error| {
-            let kib = self.image.size >> 10;
-            Error::Config(format!(
-                "cannot map {ranks} copies of the program's {kib} KiB ({error}); use fewer ranks, \
-                 or raise `ulimit -v`"
-            ))
-        })?;
+        let ranks = options.ranks_on(machine)?;
+        options.validate()?;
+        if let Some(rank) = self.debugged.filter(|&rank| rank >= ranks) {
+            return Err(Error::Config(format!(
+                "there is no rank {rank} to debug; the last is {}",
+                ranks - 1
+            )));
+        }
+        let Choice { carrier, reason, has_images, compute } =
+            carrier::choose(self, options, ranks)?;
+        let (watch, file) =
+            (options.watch.clone().unwrap_or_default(), self.parts[0].program_file());
+        let mut options = options.clone().watch(watch.clone()).compute(compute).carrier(carrier);
+        (options.program_file, options.carrier_reason) = (Some(file.clone()), reason);
         raise_file_limit();
         let _redirect = self.keeps_stdout_clear.then(StdoutRedirect::begin);
         let output = options.sink.clone().map(|sink| sink.0);
         let is_captured = output.is_some();
-        let console = &Console::new([output, self.errors.clone()], &self.input, ranks);
+        let mut console = Console::new([output, self.errors.clone()], &self.input, ranks);
+        console.is_labelled = self.is_labelled;
+        let (console, endings) = (&console, Endings::default());
         let _registration = ConsoleRegistration::new(console);
         if let Some(warning) = options.fold_warning() {
             let line = format!("midplane: warning: {warning}\n");
             console.write(Instant::START, 0, 1, line.as_bytes());
         }
-        let state = RunState {
-            arena,
-            heaps,
-            counting: counting.as_ref(),
-            symbols: options.is_checked.then(|| Symbols::read(&self.image, &self.paths).into()),
-            console,
-            entry_points: self.entry_points,
-            argv: &self.argv,
-            stack_size: options.stack_size,
-            releasers: jobs.min(ranks / RANKS_A_RELEASER),
-            streams: Default::default(),
-            crashes: Default::default(),
-            first_exit: Default::default(),
-        };
-        if options.carrier == Carrier::Auto {
-            (options.carrier, options.carrier_reason) =
-                carrier::choose(self.thread_need.as_ref(), ranks);
-        }
         let (running, ended) = crossbeam_channel::bounded::<()>(0);
-        let mut run = thread::scope(|scope| {
-            if !is_captured {
+        let run = thread::scope(|scope| {
+            let _running = running;
+            let begin_streaming = || {
                 // Without this thread the output only comes later.
                 let builder = thread::Builder::new().name("output".into());
-                let _ = builder.spawn_scoped(scope, || console.stream(&watch, &ended));
+                let _ = (!is_captured)
+                    .then(|| builder.spawn_scoped(scope, || console.stream(&watch, &ended)));
+            };
+            let (on, reports) = ((machine, &options), (console, &endings));
+            match carrier {
+                #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
+                Carrier::Processes => {
+                    super::processes::run(self, on, reports, has_images, &begin_streaming)
+                }
+                _ => self.run_images(on, reports, &begin_streaming),
             }
-            let _running = running;
-            // SAFETY: the arena is new, and was mapped for as many ranks as the run starts, once each.
-            machine.run_with(&options, |world| unsafe { state.run_rank(world) })
         });
         console.release_all();
-        if let (Ok(run), Some(heaps), Some(counting)) = (&mut run, &state.heaps, &counting) {
-            (run.uncounted, run.unmodelled) = (counting.uncounted(), counting.unmodelled());
-            let (data, end) = (self.image.data_size, Instant::START + run.elapsed());
-            if let Some(warning) = heaps.overfull_node((machine, &options), data, end) {
-                run.add_finding(warning, &options);
-            }
-        }
-        let first_exit = *state.first_exit.lock();
-        match (run, first_exit) {
-            (Err(Error::Deadlock { .. }), Some((at, rank, code))) => {
-                let how = format!("it exited with status {code}, and other ranks wait for it");
-                Err(Error::Rank { rank, at, cause: Box::new(Error::Exit { code, how }) })
-            }
-            (Err(Error::Rank { rank, at, mut cause }), _) => {
-                let crash = state.crashes.lock().iter().copied().find(|crash| crash.0 == rank);
-                // A site is a return address, so the line is looked up one byte before it.
-                let line = |(_, offset)| Lines::new(Some(&self.path)).of(Site::Address(offset + 1));
-                if let (Error::Program(text), Some(line)) = (&mut *cause, crash.and_then(line)) {
-                    *text += &format!(" ({line})");
-                }
-                Err(Error::Rank { rank, at, cause })
-            }
-            (Ok(_), _) if console.write_error.get().is_some() => {
-                let why = console.write_error.get().map(ToString::to_string).unwrap_or_default();
+        match (endings.explain(run, &file), console.write_error.get()) {
+            (Ok(_), Some(why)) => {
                 Err(Error::program(format!("cannot write the program's output: {why}")))
             }
             (run, _) => run,
         }
     }
+
+    /// Runs it in this process. `begin` is called when all is ready.
+    fn run_images(
+        &self,
+        (machine, options): (&Machine, &Options),
+        reports: (&Console, &Endings),
+        begin: &dyn Fn(),
+    ) -> Result<Run<i32>> {
+        let (part, ranks) = (&self.parts[0], options.ranks_on(machine)?);
+        let linked = part.executable.linked().expect("a program without an image gets processes");
+        let counting = linked.counting(machine, options)?;
+        let heaps = Heaps::for_run(ranks, counting.iter(), options)?;
+        let state =
+            linked.run_state((counting.as_ref(), heaps), reports, part, (ranks, options))?;
+        begin();
+        // SAFETY: the arena is new, and was mapped for as many ranks as the run starts, once each.
+        let mut run = machine.run_with(options, |world| unsafe { state.run_rank(world) })?;
+        if let Some((heaps, counting)) = state.heaps.as_ref().zip(counting.as_ref()) {
+            let (total, counts) = counting.samples();
+            (run.uncounted, run.unmodelled) = (shares(total, counts), counting.unmodelled());
+            heaps.check_capacity(&mut run, (machine, options), linked.image.data_size);
+        }
+        Ok(run)
+    }
 }
 
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Program").field(&self.argv).finish()
+        f.debug_tuple("Program").field(&self.parts[0].words).finish()
     }
-}
-
-/// The text up to its first NUL, which is all that C would see.
-fn c_string(text: &OsStr) -> CString {
-    let bytes = text.as_bytes().split(|&byte| byte == 0).next().unwrap_or_default();
-    CString::new(bytes).unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use std::slice;
 use super::crash::{self, Crash};
 use super::image::ObjectLayout;
 use super::process::RankProcess;
-use crate::observe::Site;
+use crate::sim::signal::write_unbuffered;
 use crate::sim::{Duration, Instant};
 
 /// `struct services` of start/start.h. Built programs depend on its layout.
@@ -62,7 +62,12 @@ unsafe extern "C" fn write(process: &RankProcess, fd: c_int, bytes: *const u8, c
     if count > 0 {
         // SAFETY: the caller has promised it.
         let bytes = unsafe { slice::from_raw_parts(bytes, count) };
-        process.console().write(process.time(), process.rank, usize::from(fd == 2), bytes);
+        match process.is_hosted() {
+            true => write_unbuffered(fd, bytes),
+            false => {
+                process.console().write(process.time(), process.rank, usize::from(fd == 2), bytes)
+            }
+        }
     }
 }
 
@@ -71,7 +76,10 @@ unsafe extern "C" fn write(process: &RankProcess, fd: c_int, bytes: *const u8, c
 /// # Safety
 /// `bytes` has room for `count` bytes.
 unsafe extern "C" fn read(process: &RankProcess, bytes: *mut u8, count: usize) -> isize {
-    if process.rank != 0 || count == 0 {
+    if process.is_hosted() {
+        // SAFETY: the caller has promised it.
+        return unsafe { libc::read(0, bytes.cast(), count) };
+    } else if process.rank != 0 || count == 0 {
         return 0;
     }
     // SAFETY: the caller has promised it.
@@ -89,6 +97,9 @@ pub(super) fn clock_address() -> usize {
 /// # Safety
 /// The caller is the rank's C code.
 unsafe extern "C" fn clock(process: &RankProcess) -> u64 {
+    if let Some(now) = process.time_of_other_thread() {
+        return now.as_picos() / 1000;
+    }
     // Under an explored schedule, `now` may give a later time than the rank's clock.
     let mut now = Instant::START;
     // SAFETY: this frame holds nothing with a destructor.
@@ -100,12 +111,7 @@ unsafe extern "C" fn clock(process: &RankProcess) -> u64 {
 /// The caller is the rank's C code.
 unsafe extern "C" fn sleep(process: &RankProcess, nanos: u64) {
     // SAFETY: this frame holds nothing with a destructor.
-    unsafe {
-        process.enter(|world| {
-            let _call = world.enter_at("sleep", Site::Unknown);
-            world.compute(Duration::from_picos(nanos.saturating_mul(1000)), || ());
-        });
-    }
+    unsafe { process.enter(|world| world.sleep(Duration::from_picos(nanos.saturating_mul(1000)))) };
 }
 
 /// Takes over a `FILE`, to close it after the run.
@@ -135,6 +141,10 @@ unsafe extern "C" fn kill(process: &RankProcess, signal: c_int) {
 
 /// Another thread than the rank's own has called `exit`. It cannot end that rank alone.
 extern "C" fn quit(process: &RankProcess, code: c_int) {
+    if process.is_hosted() {
+        // SAFETY: the process is the rank's own, and its program has asked for this.
+        unsafe { libc::exit(code) }
+    }
     let rank = process.rank;
     let message =
         format_args!("a second thread of rank {rank} called exit({code}), which ends all");

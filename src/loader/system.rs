@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::glibc;
 use crate::error::{Error, Result};
@@ -20,6 +20,7 @@ pub(super) fn check_host() -> Result<()> {
 }
 
 /// A library that all ranks share. It is never closed, since it may have started threads.
+#[derive(Clone, Copy)]
 pub(super) struct Library(*mut c_void);
 
 impl Library {
@@ -59,6 +60,21 @@ impl Library {
         unsafe { glibc::library_path(self.0) }
     }
 
+    /// Lets libraries that are loaded later use its symbols.
+    pub(super) fn make_global(&self) {
+        let path = CString::new(self.path().as_os_str().as_bytes()).unwrap_or_default();
+        // SAFETY: the path is a C string, and this loads nothing.
+        unsafe {
+            libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL)
+        };
+    }
+
+    /// The address of a symbol that it defines itself, and not a library that it needs.
+    pub(super) fn find_own(&self, name: &str) -> Option<usize> {
+        let is_own = |&address: &usize| Self::containing(address).is_some_and(|it| it.0 == self.0);
+        self.find(name, None).filter(|address| name.starts_with("midplane_") || is_own(address))
+    }
+
     /// The address of a symbol.
     pub(super) fn find(&self, name: &str, version: Option<&str>) -> Option<usize> {
         let name = CString::new(name).ok()?;
@@ -74,6 +90,14 @@ impl Library {
         };
         (!address.is_null()).then(|| address.expose_provenance())
     }
+}
+
+/// The file of a library that this process has loaded.
+pub(super) fn find_library(name: &Path) -> Option<PathBuf> {
+    let name = CString::new(name.as_os_str().as_bytes()).ok()?;
+    // SAFETY: the name is a C string, and this loads nothing.
+    let handle = unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    (!handle.is_null()).then(|| Library(handle).path())
 }
 
 /// A new file of zeros, which takes memory only where it is written.

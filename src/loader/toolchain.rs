@@ -16,7 +16,8 @@ use crate::abi::bindings::files;
 use crate::error::{Error, Result};
 
 /// The start-up code, which is linked into every program.
-const START: [(&str, &str); 9] = [
+pub(super) const START: [(&str, &str); 10] = [
+    ("services.h", include_str!("start/services.h")),
     ("start.h", include_str!("start/start.h")),
     ("clocks.c", include_str!("start/clocks.c")),
     ("descriptor.c", include_str!("start/descriptor.c")),
@@ -203,6 +204,18 @@ impl Language {
             None => vec![flag],
         };
         Ok(flags.into_iter().flat_map(adapt).collect())
+    }
+
+    /// The flags for linking a program with one of gcc's sanitizers. They replace the objects that
+    /// start those early, which only an executable may have. `midplane run` preloads the library.
+    ///
+    /// # Errors
+    /// As [`compile_flags`](Self::compile_flags).
+    #[doc(hidden)]
+    pub fn sanitizer_flags() -> Result<Vec<OsString>> {
+        let files = ["libasan_preinit.o", "liblsan_preinit.o", "libtsan_preinit.o"]
+            .map(|name| (name, "/* empty */"));
+        Ok(vec![joined("-B", cached("sanitizers", files, |folder| write_files(folder, &files))?)])
     }
 
     fn start_flags(self, midplane: &Path, linker: &str, kind: &str) -> Result<Vec<OsString>> {

@@ -78,7 +78,10 @@ impl SendBuffer<'static> {
                 // SAFETY: whoever made the memory keeps it valid for as long as its operation lasts.
                 Self::new(Buffer::Lent(unsafe { Loan::new(bytes) }), bytes.len(), element)
             }
-            None => Self { is_packed: true, ..Self::shared(memory.pack().into(), element) },
+            None => {
+                let is_packed = memory.start().is_none();
+                Self { is_packed, ..Self::shared(memory.pack().into(), element) }
+            }
         }
     }
 }

@@ -38,6 +38,7 @@ mod regroup;
 mod request;
 pub(crate) mod shared;
 mod status;
+mod threads;
 mod typed;
 mod user_call;
 mod wildcard;
@@ -85,6 +86,7 @@ pub(crate) use ports::Ports;
 pub(crate) use process::{Process, Steps};
 pub(crate) use request::{Awaited, Completion, RawRequest, RequestKind};
 pub use status::Status;
+pub(crate) use threads::Threads;
 pub use typed::{
     Fetch, File, Handler, Installed, Interface, Lock, Message, Persistent, Request, Scope, Window,
     wait_all, wait_any,

@@ -93,7 +93,11 @@ impl Comm {
     ) -> Result<Option<Status>> {
         let call = if blocks { "probe" } else { "iprobe" };
         let pattern = self.pattern(call, from, tag)?;
-        if blocks {
+        if blocks && let Some(threads) = self.process.threads() {
+            // The protocol keeps one blocking probe for each rank, so threads look again and again.
+            let peek = || self.process.endpoint().peek(pattern).as_ref().map(Status::of);
+            return self.process.retry(&*threads, call, peek).map(Some);
+        } else if blocks {
             let id = self.process.endpoint().probe(pattern, self.world_source(pattern));
             return Ok(Some(RawRequest::new(&self.process, id).wait(call)?.status));
         }

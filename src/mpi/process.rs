@@ -6,10 +6,11 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::Pin;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::{NodeTables, RankChecks};
+use super::{NodeTables, RankChecks, Threads};
 use crate::error::{Error, Result};
 use crate::network::Layout;
 use crate::node::{Costs, Processors};
@@ -53,6 +54,10 @@ pub(crate) struct Process {
     tasks: RefCell<Slab<Task>>,
     /// The requests that those tasks wait for.
     interests: RefCell<Vec<RequestId>>,
+    /// The tag of its program's [addresses](crate::sim::remote), or 0.
+    pub(super) space: Cell<usize>,
+    /// Present while several of its program's threads may be in calls.
+    pub(super) threads: RefCell<Option<Rc<dyn Threads>>>,
 }
 
 impl Process {
@@ -76,6 +81,8 @@ impl Process {
             tasks,
             running,
             interests,
+            space: Cell::new(0),
+            threads: RefCell::new(None),
         }
     }
 
@@ -136,7 +143,10 @@ impl Process {
             if is_over(&mut ids) {
                 return Ok(());
             }
-            self.endpoint().wait_any(call, &ids)?;
+            match self.threads() {
+                Some(threads) => threads.block(call, &ids, Instant::NEVER)?,
+                None => self.endpoint().wait_any(call, &ids)?,
+            }
             self.interests.replace(ids);
         }
     }

@@ -28,7 +28,7 @@ const LONGEST: Duration = Duration::from_secs(200 * 86_400);
 #[non_exhaustive]
 pub enum Carrier {
     /// For a Rust program, threads up to 1,024 ranks and fibers above. For C, C++ and Fortran,
-    /// fibers unless the program or one of its libraries keeps state with its thread.
+    /// fibers, unless the program or one of its libraries needs a thread or a process of its own.
     #[default]
     Auto,
     /// An OS thread for each rank, named `rank N`. Debuggers and thread-locals just work.
@@ -36,11 +36,17 @@ pub enum Carrier {
     /// Coroutines on one thread for each host core, which is much faster. The ranks of a core
     /// share its thread-locals, and must not hold a lock that another rank takes across a call.
     Fibers,
+    /// A process for each rank of a C, C++ or Fortran program, which then has all that a process has.
+    Processes,
 }
 
 impl Carrier {
-    const NAMES: [(Self, &str); 3] =
-        [(Self::Auto, "auto"), (Self::Threads, "threads"), (Self::Fibers, "fibers")];
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Auto, "auto"),
+        (Self::Threads, "threads"),
+        (Self::Fibers, "fibers"),
+        (Self::Processes, "processes"),
+    ];
 
     pub(super) fn resolve(self, ranks: usize) -> Self {
         match self {
@@ -57,8 +63,11 @@ impl FromStr for Carrier {
     fn from_str(text: &str) -> Result<Self> {
         let known =
             Self::NAMES.into_iter().find(|(_, name)| text.trim().eq_ignore_ascii_case(name));
-        let unknown =
-            || Error::Config(format!("unknown carrier {text:?}; use auto, threads or fibers"));
+        let unknown = || {
+            Error::Config(format!(
+                "unknown carrier {text:?}; use auto, threads, fibers or processes"
+            ))
+        };
         known.map(|(carrier, _)| carrier).ok_or_else(unknown)
     }
 }

@@ -74,6 +74,10 @@ impl Machine {
         let started = std::time::Instant::now();
         let (ranks, jobs) = (options.ranks_on(self)?, options.validate()?);
         let carrier = options.carrier.resolve(ranks);
+        if carrier == Carrier::Processes && options.program_file.is_none() {
+            let problem = "the ranks of a Rust program cannot be processes; use threads or fibers";
+            return Err(Error::Config(problem.into()));
+        }
         host::check_room(ranks, carrier, options.stack_size, self.host_bytes())?;
 
         let plan = Plan::new(ranks, jobs, options.stack_size);
@@ -142,7 +146,10 @@ impl Machine {
             in_own_frame(|| process.endpoint().exit(failure))
         };
         let run = || match carrier {
-            Carrier::Fibers => run_on_fibers(event_loop, plan, &pool, &run_rank),
+            // A process has a proxy here, which makes its calls.
+            Carrier::Fibers | Carrier::Processes => {
+                run_on_fibers(event_loop, plan, &pool, &run_rank)
+            }
             _ => run_on_threads(event_loop, plan, &pool, &run_rank),
         };
         let (event_loop, shortage) = host::guarded((options, jobs), &watch, || {

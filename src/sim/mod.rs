@@ -7,6 +7,7 @@ mod cpu_time;
 mod ids;
 mod memory;
 mod random;
+pub(crate) mod remote;
 pub(crate) mod signal;
 mod slab;
 mod time;
@@ -22,7 +23,7 @@ pub(crate) use calendar::Calendar;
 pub(crate) use carrier::Cores;
 pub(crate) use carrier::{Plan, Scheduler, Turn, YieldHandle, run_on_fibers, run_on_threads};
 #[cfg(feature = "cli")]
-pub(crate) use carrier::{overflowed, running_rank};
+pub(crate) use carrier::{Strand, StrandStacks, Suspender, overflowed, running_rank};
 pub(crate) use cpu_time::thread_seconds;
 pub(crate) use ids::{NodeId, RequestId, WindowId, WorldRank};
 pub(crate) use memory::{

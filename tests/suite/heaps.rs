@@ -21,8 +21,8 @@ pub fn limited(program: &Built, limit: &str, flags: &str, args: &str) -> Ran {
 fn addresses_repeat_in_c_cxx_and_fortran_on_every_carrier() {
     for name in ["process/heap.c", "process/heap.cpp", "process/heap.f90"] {
         let Some(program) = build_with(name, &["-O2", "-pthread", "-ldl"]) else { continue };
-        let [first, others @ ..] =
-            ["fibers --jobs 1", "fibers --jobs 3", "threads"].map(|carrier| {
+        let [first, others @ ..] = ["fibers --jobs 1", "fibers --jobs 3", "threads", "processes"]
+            .map(|carrier| {
                 program.run_with(&format!("{FOUR} --carrier {carrier}"), &["addresses"]).success()
             });
         assert!(others.iter().all(|other| *other == first), "{name}: {first}{others:?}");

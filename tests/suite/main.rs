@@ -67,6 +67,8 @@ mod mapping;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod memory;
 mod modes;
+#[cfg(feature = "cli")]
+mod mpirun;
 #[cfg(feature = "native")]
 mod native;
 mod neighbours;
@@ -74,9 +76,13 @@ mod neighbours;
 mod nets;
 mod network;
 mod ordinary_rust;
+#[cfg(feature = "cli")]
+mod own_processes;
 mod partitions;
 mod pins;
 mod point_to_point;
+#[cfg(feature = "cli")]
+mod prebuilt;
 #[cfg(feature = "cli")]
 mod processes;
 mod promises;

@@ -215,9 +215,13 @@ fn auto_takes_fibers_unless_the_program_keeps_state_with_its_thread() {
     for (name, flags, expected) in [
         (marks, &["-DKEY"][..], "fibers "),
         (marks, &["-DMASK"], "threads the program calls sigprocmask"),
-        (marks, &["-DTHREAD", "-pthread"], "threads the program starts threads"),
-        (marks, &["-fopenmp"], "threads the program uses OpenMP"),
-        (marks, &[library.to_str().unwrap()], "threads the program loads libmark.so, which keeps"),
+        (marks, &["-DTHREAD", "-pthread"], "processes the program starts threads"),
+        (marks, &["-fopenmp"], "processes the program uses OpenMP"),
+        (
+            marks,
+            &[library.to_str().unwrap()],
+            "processes the program loads libmark.so, which keeps",
+        ),
         ("process/objects.cpp", &[], "fibers "),
         ("process/heap.f90", &[], "fibers "),
     ] {

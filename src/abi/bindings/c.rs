@@ -67,7 +67,7 @@ pub(super) fn result(function: &Function) -> String {
 }
 
 /// A function's plain and `_c` names, and whether each is the latter.
-fn forms(function: &Function) -> impl Iterator<Item = (&Function, String, bool)> {
+pub(super) fn forms(function: &Function) -> impl Iterator<Item = (&Function, String, bool)> {
     let large = function.has_large_form().then(|| (function, format!("{}_c", function.name), true));
     [(function, function.name.into(), false)].into_iter().chain(large)
 }

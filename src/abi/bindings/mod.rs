@@ -5,6 +5,7 @@ mod c;
 mod f08;
 mod fortran;
 mod module;
+mod mpich;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -49,3 +50,13 @@ pub(crate) const F08_INPUTS: [&str; 13] = [
     include_str!("mpi_f08.f90.in"),
     include_str!("table.rs"),
 ];
+
+/// The sources of the shared libraries that take the place of another MPI's: `src/standard.c` for the
+/// standard ABI, and `src/mpich.c` for MPICH's.
+pub(crate) fn libraries() -> Vec<(String, String)> {
+    let (functions, constants) = (table::functions(), table::constants());
+    let (header, stubs) = (c::header(&functions, &constants), c::stubs(&functions));
+    let mpich = mpich::library(&functions, &header, &stubs);
+    let files = [("include/mpi.h", header), ("src/standard.c", stubs), ("src/mpich.c", mpich)];
+    files.into_iter().map(|(path, text)| (path.into(), text)).collect()
+}

@@ -107,7 +107,7 @@ impl Claim {
         match (&self.parts[..], self.writes) {
             ([first, .., last] | [first @ last], true) => {
                 first.look(END_BYTES, &mut add);
-                match last.contiguous() {
+                match last.start().map(|_| last.packed()) {
                     Some(bytes) => add(&bytes[bytes.len().saturating_sub(END_BYTES)..]),
                     None => last.look(END_BYTES, &mut add),
                 }

@@ -52,7 +52,7 @@ impl Buffer {
         };
         // A displacement must not hide that the buffer is missing, unless it is an address.
         if self.0.is_in_place() || matches!(self.1, Layout::Displaced(..)) && !self.0.is_section() {
-            self.0.memory(length, datatype.clone())?;
+            self.0.memory(call, length, datatype.clone())?;
         }
         call.buffer(self.0.offset(offset as isize), length, datatype)
     }

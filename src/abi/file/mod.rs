@@ -147,7 +147,7 @@ entries! {
         if comm.comm.is_inter() {
             return Class::Comm.fail("a file needs an intracommunicator; merge this one first");
         }
-        let inner = ParallelFile::open(&comm.comm, &path(name)?, open_mode(mode)?)?;
+        let inner = ParallelFile::open(&comm.comm, &call.rank.host.resolve(path(name)?), open_mode(mode)?)?;
         let byte = call.type_object(Handle(Basic::Byte.code()))?;
         let view = RefCell::new(([byte.clone(), byte], REPRESENTATIONS[0]));
         let (handler, (is_atomic, split)) = (call.rank.files.handler.clone(), Default::default());
@@ -163,7 +163,7 @@ entries! {
 
     fn MPI_File_delete(call, name: Text, _info: Handle) {
         call.use_default_file_handler();
-        Ok(call.world().remove_file(path(name)?)?)
+        Ok(call.world().remove_file(call.rank.host.resolve(path(name)?))?)
     }
 
     fn MPI_File_set_size(call, file: Handle, size: i64) {

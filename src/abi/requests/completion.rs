@@ -116,7 +116,8 @@ impl<'a> List<'a> {
     }
 
     fn wait_for(&self, requests: &[(usize, Rc<Request>)]) -> Outcome {
-        if requests.iter().any(|(_, request)| request.awaits_the_program()) {
+        let is_ready = || !requests.iter().any(|(_, request)| request.awaits_the_program());
+        if !is_ready() && !self.call.world().process().await_threads(self.call.name, is_ready)? {
             return Err(never_completed());
         }
         let awaited = requests.iter().map(|(_, request)| request.awaited());
@@ -126,6 +127,10 @@ impl<'a> List<'a> {
     /// Keeps only those that are complete. A wait goes on until there is one.
     fn keep_done(&mut self) -> Outcome {
         if self.mode == Mode::Wait {
+            if self.active.iter().any(|(_, request)| request.awaits_the_program()) {
+                let is_ready = || self.active.iter().any(|(_, request)| request.is_done());
+                self.call.world().process().await_threads(self.call.name, is_ready)?;
+            }
             self.active.retain(|(_, request)| !request.awaits_the_program());
             if self.active.is_empty() {
                 return Err(never_completed());

@@ -5,6 +5,7 @@ use super::{Origin, Request};
 use crate::abi::call::{Call, entries};
 use crate::abi::error::{CallError, Class, Outcome};
 use crate::abi::handles::{Handle, Kind};
+use crate::abi::host::Argument;
 use crate::abi::pointers::{Callback, Ptr, by_reference};
 use crate::abi::status::Status;
 use crate::mpi::RawRequest;
@@ -27,10 +28,13 @@ impl Generalized {
     ///
     /// # Safety
     /// `second` is what `function` takes after the extra state, if it takes anything.
-    unsafe fn call(self, call: &Call<'_>, function: Callback, second: usize) -> Outcome {
+    unsafe fn call(self, call: &Call<'_>, function: Callback, second: Argument) -> Outcome {
         let host = &*call.rank.host;
-        let code =
-            if function.value() == 0 { 0 } else { function.call(host, [self.extra, second]) };
+        let code = if function.value() == 0 {
+            0
+        } else {
+            function.call(host, [self.extra.into(), second])
+        };
         CallError::from_callback(code, "function for a generalised request")
     }
 
@@ -46,12 +50,12 @@ impl Generalized {
 
     pub(super) fn free(self, call: &Call<'_>) -> Outcome {
         // SAFETY: a free function takes nothing more.
-        unsafe { self.call(call, self.free, 0) }
+        unsafe { self.call(call, self.free, 0.into()) }
     }
 
     pub(super) fn cancel(self, call: &Call<'_>) -> Outcome {
         // SAFETY: a cancel function takes a flag.
-        unsafe { self.call(call, self.cancel, self.complete.into()) }
+        unsafe { self.call(call, self.cancel, usize::from(self.complete).into()) }
     }
 
     pub(super) fn free_early(

@@ -164,7 +164,7 @@ impl LongLists {
         waits: bool,
     ) -> Outcome<Option<Vec<usize>>> {
         let mut lists = self.0.borrow_mut();
-        recall(&mut lists, handles.address()).compare(handles.bytes(length)?);
+        recall(&mut lists, handles.address()).compare(&handles.bytes(length)?);
         search(&mut lists, call, most, waits).inspect_err(|_| lists.clear())
     }
 }

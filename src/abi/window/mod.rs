@@ -51,6 +51,13 @@ pub(super) struct Window {
     predefined: [Cell<isize>; 5],
     /// Its memory, if `MPI_Win_allocate` has taken that from the rank's own heap.
     block: Option<usize>,
+    /// Where the memory of a shared window starts for midplane, and for the program.
+    shared: Option<[usize; 2]>,
+}
+
+/// The address at which the program finds a part of a window: see [`Window::shared`].
+fn as_seen(shared: Option<[usize; 2]>, base: usize) -> usize {
+    shared.map_or(base, |[ours, theirs]| base - ours + theirs)
 }
 
 /// Gives a window's error its class (MPI 4.1, section 12.6.2). The entries have checked the counts
@@ -133,7 +140,14 @@ impl Call<'_> {
             Flavor::Dynamic => constant!(WIN_FLAVOR_DYNAMIC),
             Flavor::Shared => constant!(WIN_FLAVOR_SHARED),
         };
-        let (base, created) = (raw.parts.own.base, self.world().process().moment().1);
+        let mut shared = None;
+        if flavor == Flavor::Shared {
+            let ours = raw.shared_query(self.name, Some(0))?.base;
+            let theirs = self.rank.host.map_shared(ours).map_or_else(|| no_memory(size), Ok)?;
+            shared = Some([ours, theirs]);
+        }
+        let base = as_seen(shared, raw.parts.own.base);
+        let created = self.world().process().moment().1;
         let predefined =
             [base as isize, unit as isize, size as isize, code as isize, UNIFIED].map(Cell::new);
         let (handler, info) = (Cell::new(Handler::Fatal), RefCell::new(info));
@@ -148,6 +162,7 @@ impl Call<'_> {
             info,
             predefined,
             block,
+            shared,
         };
         let handle = self.rank.windows.insert(self, window)?;
         if let Some(lease) = lease {
@@ -204,7 +219,7 @@ entries! {
         let part = window.raw.shared_query(call.name, window.target(rank)?)?;
         size.set(part.size)?;
         unit.set(call, part.unit as i64)?;
-        base.set(part.base)
+        base.set(as_seen(window.shared, part.base))
     }
 
     fn MPI_Win_attach(call, win: Handle, base: Address, size: isize) {
@@ -229,6 +244,7 @@ entries! {
         if let Some((heap, block)) = call.rank.host.heap().zip(window.block) {
             heap.release(block);
         }
+        window.shared.inspect(|&[_, theirs]| call.rank.host.unmap_shared(theirs));
         win.set(Kind::Win.null())
     }
 
@@ -282,7 +298,7 @@ entries! {
         flag.set(1)?;
         match key == WIN_BASE || call.is_fortran() {
             true => value.set(attribute.get() as usize),
-            false => value.set(attribute.as_ptr().expose_provenance()),
+            false => value.set(call.rank.host.show(attribute)),
         }
     }
 

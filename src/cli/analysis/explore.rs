@@ -9,7 +9,7 @@ use midplane::{Error, Result, Schedule};
 use serde::Serialize;
 
 use crate::cli::flags::{Flags, at_least_one};
-use crate::cli::programs::run;
+use crate::cli::programs::{mpirun, run};
 use crate::cli::{Cli, json, output, subprocess};
 
 const EXAMPLES: &str = "\
@@ -123,7 +123,7 @@ impl Args {
         let cli = Cli::command();
         let known = cli.find_subcommand("explore").into_iter().flat_map(|it| it.get_arguments());
         let valued: Vec<_> = known.filter(|flag| flag.get_action().takes_values()).collect();
-        let given = run::arguments();
+        let given = mpirun::arguments().unwrap_or_default();
         let mut flags = given[2..given.len() - self.target.words.len()].iter();
         let mut words = vec!["run".into(), "--schedule".into(), schedule.to_string().into()];
         while let Some(word) = flags.next() {

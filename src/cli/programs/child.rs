@@ -18,10 +18,11 @@ const PROGRESS: &str = "MIDPLANE_PROGRESS";
 
 /// The command that runs `target` under `flags`.
 pub fn command(target: &Target, flags: &Flags) -> Result<Command> {
-    let mut command = Command::new(target.path()?);
+    let mut command = Command::new(std::path::absolute(target.path()?)?);
     command.args(&target.words[1..]).envs(flags.variables()).env("MIDPLANE_NATIVE", "0");
     command.envs(target.ranks.map(|ranks| ("MIDPLANE_RANKS", ranks.to_string())));
     command.envs(target.fold_memory.map(|bytes| ("MIDPLANE_FOLD_MEMORY", bytes.to_string())));
+    target.wdir.iter().for_each(|folder| _ = command.current_dir(folder));
     let compute = target.compute()?;
     command.envs(compute.map(|mode| ("MIDPLANE_COMPUTE", mode.name())));
     if let Some(Compute::Measured(scale)) = compute {
@@ -52,7 +53,8 @@ pub fn run(target: &Target, flags: &Flags, shows_progress: bool) -> Result<(Vec<
     if records.is_empty() && status.success() {
         return Err(Error::Config(format!(
             "{name} ran once, as a plain process, and started no ranks; rebuild it with `midplane \
-             cc`, `midplane c++` or `midplane fortran`, or in Rust call `midplane::launch`"
+             cc`, `midplane c++` or `midplane fortran`, or in Rust call `midplane::launch`; to start \
+             it once for each rank, add --carrier processes"
         )));
     }
     let code = match (status.code(), status.signal()) {

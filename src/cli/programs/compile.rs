@@ -138,6 +138,9 @@ impl Args {
                         return Err(Error::Config(NO_GPROF.into()));
                     }
                     words.extend(link_flags()?);
+                    if args.iter().any(|word| starts(word, "-fsanitize=")) {
+                        words.extend(Language::sanitizer_flags()?);
+                    }
                     words.extend(last_flags(&args).filter(|_| has_input && !has("-shared")));
                 }
             }

@@ -3,6 +3,7 @@
 pub mod assemble;
 mod child;
 pub mod compile;
+pub mod mpirun;
 pub mod run;
 pub mod summary;
 pub mod wrappers;

@@ -85,6 +85,10 @@ impl Summary {
     /// Why the run has not had the mode that was `asked` for, or the default.
     pub fn caveat(&self, asked: Option<Compute>) -> Option<&'static str> {
         match (self.compute().0, asked) {
+            ("measured", _) if self.get("lacks_counters") == "true" => Some(
+                "the host's CPU time, so runs differ; a program that the system loads has no \
+                 counters (--compute free repeats)",
+            ),
             _ if self.get("lacks_counters") == "true" => Some(
                 "the program was built without counting; rebuild it with `midplane cc`, `midplane \
                  c++` or `midplane fortran` to give its computation a time (for CMake, set \

@@ -34,6 +34,8 @@ pub(super) struct Console<'a> {
     sinks: [Option<Sink>; 2],
     input: &'a RecordedInput,
     ranks: usize,
+    /// Whether each line begins with its rank.
+    pub is_labelled: bool,
     /// How far a rank's clock can be behind the machine's. Known once the run has begun.
     pub lookahead: OnceLock<Duration>,
     /// The first reason why output was lost.
@@ -58,6 +60,7 @@ impl<'a> Console<'a> {
             sinks,
             input,
             ranks,
+            is_labelled: false,
             lookahead: OnceLock::new(),
             write_error: OnceLock::new(),
         }
@@ -138,8 +141,17 @@ impl<'a> Console<'a> {
             if midline[stream].is_some_and(|other| other != rank) {
                 batch.push(b'\n');
             }
+            let mut goes_on = midline[stream] == Some(rank);
             midline[stream] = (!text.ends_with(b"\n")).then_some(rank);
-            batch.extend_from_slice(text);
+            if !self.is_labelled {
+                return batch.extend_from_slice(text);
+            }
+            for line in text.split_inclusive(|&byte| byte == b'\n') {
+                if !std::mem::take(&mut goes_on) {
+                    _ = write!(batch, "[{rank}] ");
+                }
+                batch.extend_from_slice(line);
+            }
         });
         self.emit(batch_stream, &batch);
         if let Err(error) = released {

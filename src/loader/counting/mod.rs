@@ -36,13 +36,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(super) use rank::RankMeter;
 pub(super) use sites::Sites;
+pub(super) use thunks::interned;
+pub(super) use uncounted::shares;
 
 use super::heap;
 use super::image::Image;
 use super::process::RankProcess;
 use crate::error::{Error, Result};
 use crate::node::Core;
-use crate::observe::Uncounted;
 use meter::Meter;
 use thunks::Thunks;
 use tracer::Tracer;
@@ -113,9 +114,15 @@ impl<'a> Counting<'a> {
             .collect()
     }
 
-    /// Where the host has spent time in the program that was not charged for.
-    pub(super) fn uncounted(&self) -> Vec<Uncounted> {
-        self.samples.uncounted(self.image, &self.thunks)
+    /// How often the host was sampled, and how often it was in each part of the program that was not
+    /// charged for. [`shares`] takes these.
+    pub(super) fn samples(&self) -> (u64, Vec<(String, u64)>) {
+        self.samples.counts(self.image, &self.thunks)
+    }
+
+    /// Samples a forked process, which has not inherited the timer.
+    pub(super) fn resume_sampling(&self) {
+        self.samples.resume(self.image);
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::Counting;
 use super::probe::{Probe, Step};
 use super::trap::{Frame, Local};
-use crate::mpi::Comm;
+use crate::loader::engine::Engine;
 use crate::observe::Site;
 use crate::sim::{Duration, Instant};
 
@@ -72,7 +72,7 @@ impl<'a> Polling<'a> {
 
     /// Whether the last call has achieved nothing, and little has been computed since.
     #[inline]
-    pub(super) fn is_quiet(&mut self, world: &Comm, units: u64) -> bool {
+    pub(super) fn is_quiet(&mut self, world: &(impl Engine + ?Sized), units: u64) -> bool {
         let activity = world.activity();
         let is_quiet =
             std::mem::replace(&mut self.activity, activity) == activity && units <= MOST_UNITS;
@@ -90,7 +90,7 @@ impl<'a> Polling<'a> {
     /// A quiet rank begins a call. The result says whether the next site must trap, for a probe.
     pub(super) fn on_call(
         &mut self,
-        world: &Comm,
+        world: &(impl Engine + ?Sized),
         signature: (Site, u64),
         is_alone: impl Fn() -> bool,
     ) -> bool {

@@ -14,6 +14,7 @@ use super::polling::Polling;
 use super::recording::Places;
 use super::threads::Threads;
 use super::trap::{RED_ZONE, call_on_stack, stack_pointer};
+use crate::loader::engine::Engine;
 use crate::loader::heap::Heap;
 use crate::loader::image::PAGE;
 use crate::mpi::Comm;
@@ -45,7 +46,7 @@ impl<'a> RankMeter<'a> {
     /// For the rank of `world`, whose image is at `base`.
     pub(in crate::loader) fn new(
         counting: &'a Counting<'a>,
-        world: &Comm,
+        world: &dyn Engine,
         base: usize,
         heap: Heap,
     ) -> Self {
@@ -98,7 +99,7 @@ impl<'a> RankMeter<'a> {
     /// Charges the rank for what it has computed. `site` is that of the MPI call that it is making,
     /// if any. If the call is part of a loop that only waits, the rank sleeps, which may unwind.
     #[inline]
-    pub(in crate::loader) fn pause(&self, world: &Comm, site: Site) {
+    pub(in crate::loader) fn pause(&self, world: &(impl Engine + ?Sized), site: Site) {
         let mut meter = self.meter.borrow_mut();
         let units = meter.stop(site);
         charge(&mut meter.bill, world);
@@ -121,7 +122,7 @@ impl<'a> RankMeter<'a> {
     }
 
     /// Whether the rank, which has been computing, should let others have a turn.
-    pub(in crate::loader) fn should_yield(&self, world: &Comm) -> bool {
+    pub(in crate::loader) fn should_yield(&self, world: &dyn Engine) -> bool {
         let (mut meter, shares) = (self.meter.borrow_mut(), world.shares_memory());
         if shares {
             meter.counts.most_quantum = SHARING_QUANTUM;
@@ -142,7 +143,7 @@ impl<'a> RankMeter<'a> {
     }
 
     /// The program has ended, and may have done so anywhere.
-    pub(in crate::loader) fn end(&self, world: &Comm) {
+    pub(in crate::loader) fn end(&self, world: &dyn Engine) {
         self.meter.borrow_mut().stop(Site::Unknown);
         if !self.is_in_region.get() {
             self.catch_up_with_threads(world.peek_clock());
@@ -161,7 +162,7 @@ impl<'a> RankMeter<'a> {
 
 /// Charges the rank what is on its bill.
 #[inline]
-fn charge(bill: &mut Bill, world: &Comm) {
+fn charge(bill: &mut Bill, world: &(impl Engine + ?Sized)) {
     if bill.time > Duration::ZERO {
         world.charge_pieces(bill.time, &bill.pieces);
         bill.settle();

@@ -205,7 +205,7 @@ fn place(code: Vec<u8>) -> io::Result<usize> {
 }
 
 /// The one copy of a name that lasts as long as the process, and so outlives every profile.
-pub(super) fn interned(name: &str) -> &'static str {
+pub(in crate::loader) fn interned(name: &str) -> &'static str {
     static NAMES: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
     let mut names = NAMES.lock();
     let at = names.binary_search(&name).unwrap_or_else(|at| {

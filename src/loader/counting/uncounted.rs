@@ -72,26 +72,33 @@ impl Samples {
         self.objects.iter().skip(1).find(|it| it.0.contains(&offset)).map(|it| it.1)
     }
 
-    /// The largest share first.
-    pub(super) fn uncounted(&self, image: &Image, thunks: &Thunks) -> Vec<Uncounted> {
+    /// See [`Counting::samples`].
+    pub(super) fn counts(&self, image: &Image, thunks: &Thunks) -> (u64, Vec<(String, u64)>) {
         let program = format!("code in {} that the wrappers did not compile", image.files[0].1);
         let objects = self.objects.iter().enumerate();
         let objects = objects.map(|(at, it)| (if at == 0 { &program } else { it.1 }, &it.2));
         let names = thunks.callees.iter().map(|it| it.name.trim_start_matches("midplane_real_"));
         let loaded =
             self.loaded.iter().map(|count| ("libraries that it has loaded with dlopen", count));
-        let total = (SAMPLES.load(Relaxed) - self.before) as f64;
-        let mut all: Vec<_> = (objects.chain(names.zip(&self.callees)).chain(loaded))
-            .map(|(name, count)| (name, count.load(Relaxed)))
-            .filter(|&(_, count)| count >= FEWEST && count as f64 >= LEAST_SHARE * total)
-            .collect();
-        all.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
-        let uncounted = |(name, count): (&str, u64)| Uncounted {
-            name: name.into(),
-            share: count as f64 / total,
-        };
-        all.into_iter().map(uncounted).collect()
+        let all = objects.chain(names.zip(&self.callees)).chain(loaded);
+        let all = all.map(|(name, count)| (name.to_owned(), count.load(Relaxed)));
+        (SAMPLES.load(Relaxed) - self.before, all.filter(|it| it.1 > 0).collect())
     }
+
+    /// Sets the timer again, unless the program may want it.
+    pub(super) fn resume(&self, image: &Image) {
+        if self.has_timer && !image.imports.iter().any(|import| import.name == "setitimer") {
+            set_timer(INTERVAL_MICROS);
+        }
+    }
+}
+
+/// Those `counts` of a `total` of samples that are no chance, the largest first.
+pub(in crate::loader) fn shares(total: u64, mut counts: Vec<(String, u64)>) -> Vec<Uncounted> {
+    counts.retain(|&(_, count)| count >= FEWEST && count as f64 >= LEAST_SHARE * total as f64);
+    counts.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
+    let uncounted = |(name, count)| Uncounted { name, share: count as f64 / total as f64 };
+    counts.into_iter().map(uncounted).collect()
 }
 
 impl Drop for Samples {

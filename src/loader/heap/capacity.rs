@@ -6,13 +6,25 @@ use std::collections::BTreeMap;
 use super::Heaps;
 use crate::machine::Machine;
 use crate::observe::{Finding, FindingKind};
-use crate::runtime::Options;
+use crate::runtime::{Options, Run};
 use crate::sim::Instant;
 
 impl Heaps {
+    /// Adds the warning of [`Self::overfull_node`] to a run, if there is one.
+    pub(in crate::loader) fn check_capacity(
+        &self,
+        run: &mut Run<i32>,
+        on: (&Machine, &Options),
+        data: usize,
+    ) {
+        if let Some(warning) = self.overfull_node(on, data, Instant::START + run.elapsed()) {
+            run.add_finding(warning, on.1);
+        }
+    }
+
     /// A warning about the fullest node, if it is too full. Each rank also has `data` bytes of
     /// variables, and the run has ended `at` that time.
-    pub(in crate::loader) fn overfull_node(
+    fn overfull_node(
         &self,
         (machine, options): (&Machine, &Options),
         data: usize,

@@ -29,10 +29,13 @@ pub(super) use pages::Addresses;
 use region::Region;
 pub(super) use stand_ins::replacement;
 
+use super::counting::Counting;
 use super::image::Image;
 use crate::error::{Error, Result};
+use crate::runtime::Options;
 
 /// The heaps of one run. Their memory stays until this and every [`Heap`] have been dropped.
+#[derive(Clone)]
 pub(super) struct Heaps(Arc<Region>);
 
 /// One rank's heap. All sizes are in bytes.
@@ -51,6 +54,17 @@ pub(super) fn patches(image: &Image) -> impl Iterator<Item = (usize, Vec<u8>)> {
 }
 
 impl Heaps {
+    /// Those of a run that has these countings, if it needs any.
+    pub(super) fn for_run<'a>(
+        ranks: usize,
+        countings: impl Iterator<Item = &'a Counting<'a>>,
+        options: &Options,
+    ) -> Result<Option<Self>> {
+        let openmp: Vec<bool> = countings.map(Counting::has_openmp).collect();
+        let is_needed = !openmp.is_empty() || options.folds_from.is_some() || options.is_checked;
+        is_needed.then(|| Self::new(ranks, openmp.contains(&true), options.folds_from)).transpose()
+    }
+
     /// If other runs of this process have taken all the addresses, it waits for them to end.
     ///
     /// Threads that shared a heap would get their blocks in the order of the host's timing. So a
@@ -154,6 +168,11 @@ impl Heap {
     /// The most that [`live`](Self::live) has been, added up over the rank's heaps.
     pub(super) fn peak(&self) -> usize {
         self.family().iter().map(|it| it.usage.peak.load(Relaxed)).sum()
+    }
+
+    /// Takes over the [`peak`](Self::peak) of a rank that has run in a process of its own.
+    pub(super) fn set_peak(&self, bytes: usize) {
+        self.allocator().usage.peak.store(bytes, Relaxed);
     }
 
     /// The size of the last allocation that has failed, or 0.

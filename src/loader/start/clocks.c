@@ -70,10 +70,11 @@ OWN int getrusage(__rusage_who_t who, struct rusage *out) {
   return 0;
 }
 
-/* Only the rank's own thread has a virtual clock to advance. */
-static int sleep_for(uint64_t seconds, uint64_t nanoseconds) {
-  if (!on_own_thread() || midplane_forked)
-    return REAL(nanosleep)(&(struct timespec){seconds + nanoseconds / GIGA, nanoseconds % GIGA}, NULL);
+/* Only the rank's own thread has a virtual clock to advance. In a process, the rank's library has
+ * a `nanosleep` that knows of threads and signals. `left` is set if one cuts the sleep short. */
+static int sleep_for(uint64_t seconds, uint64_t nanoseconds, struct timespec *left) {
+  if (!on_own_thread() || midplane_forked || IN_PROCESS)
+    return REAL(nanosleep)(&(struct timespec){seconds + nanoseconds / GIGA, nanoseconds % GIGA}, left);
   midplane_host.sleep(midplane_host.rank, (seconds < GIGA ? seconds : GIGA) * GIGA + nanoseconds);
   return 0;
 }
@@ -82,11 +83,15 @@ static int is_valid(const struct timespec *time) {
   return time->tv_sec >= 0 && time->tv_nsec >= 0 && time->tv_nsec < GIGA;
 }
 
-OWN unsigned sleep(unsigned seconds) { return sleep_for(seconds, 0), 0; }
-OWN int usleep(useconds_t micros) { return sleep_for(0, micros * (uint64_t)1000); }
+OWN unsigned sleep(unsigned seconds) {
+  struct timespec left;
+  return sleep_for(seconds, 0, &left) ? left.tv_sec + (left.tv_nsec >= GIGA / 2) : 0;
+}
+
+OWN int usleep(useconds_t micros) { return sleep_for(0, micros * (uint64_t)1000, NULL); }
 
 OWN int nanosleep(const struct timespec *time, struct timespec *left) {
-  return is_valid(time) ? sleep_for(time->tv_sec, time->tv_nsec) : (errno = EINVAL, -1);
+  return is_valid(time) ? sleep_for(time->tv_sec, time->tv_nsec, left) : (errno = EINVAL, -1);
 }
 
 OWN int clock_nanosleep(clockid_t id, int flags, const struct timespec *time, struct timespec *left) {
@@ -96,17 +101,16 @@ OWN int clock_nanosleep(clockid_t id, int flags, const struct timespec *time, st
   time_t seconds = time->tv_sec - from.tv_sec;
   long nanoseconds = time->tv_nsec - from.tv_nsec;
   if (nanoseconds < 0) seconds--, nanoseconds += GIGA;
-  if (seconds >= 0) sleep_for(seconds, nanoseconds);
-  return 0;
+  return seconds >= 0 && sleep_for(seconds, nanoseconds, flags & TIMER_ABSTIME ? NULL : left) ? EINTR : 0;
 }
 
 /* With no descriptor to watch, these two are sleeps. */
 OWN int select(int count, fd_set *in, fd_set *out, fd_set *other, struct timeval *time) {
   if ((count && (in || out || other)) || !time || time->tv_sec < 0 || time->tv_usec < 0)
     return REAL(select)(count, in, out, other, time);
-  return sleep_for(time->tv_sec, time->tv_usec * (uint64_t)1000);
+  return sleep_for(time->tv_sec, time->tv_usec * (uint64_t)1000, NULL);
 }
 
 OWN int poll(struct pollfd *fds, nfds_t count, int millis) {
-  return count || millis < 0 ? REAL(poll)(fds, count, millis) : sleep_for(0, millis * (uint64_t)1000000);
+  return count || millis < 0 ? REAL(poll)(fds, count, millis) : sleep_for(0, millis * (uint64_t)1000000, NULL);
 }

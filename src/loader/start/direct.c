@@ -10,7 +10,8 @@ static long call(long number, const void *first, const void *second, const void 
 static void hand_over(int argc, char **argv) {
   static const char advice[] = "this program runs under midplane, which was not found; put it on the PATH\n";
   char **environment = argv + argc + 1, path[4096];
-  long length = call(SYS_readlink, "/proc/self/exe", path, (void *)(sizeof path - 1));
+  /* The loader takes the usual spelling for a sign that the program looks for its own file. */
+  long length = call(SYS_readlink, "/proc/self/./exe", path, (void *)(sizeof path - 1));
   path[length > 0 ? length : 0] = 0;
 
   const char *volatile words[argc + 8];

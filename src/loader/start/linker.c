@@ -4,10 +4,15 @@
 #include <dlfcn.h>
 #include <link.h>
 
+struct variable;
+void *__tls_get_addr(const struct variable *);
+
+DECLARE_REAL(__tls_get_addr);
 DECLARE_REAL(dl_iterate_phdr);
 DECLARE_REAL(posix_memalign);
 DECLARE_REAL(pthread_getspecific);
 DECLARE_REAL(pthread_key_create);
+DECLARE_REAL(pthread_key_delete);
 DECLARE_REAL(pthread_setspecific);
 
 #define KEYS 64
@@ -45,14 +50,30 @@ static int set(struct slot *slot, void *value, void (*destructor)(void *)) {
   return error ? error : REAL(pthread_setspecific)(slot->key, value);
 }
 
+/* In a process the keys are the C library's. An image there still keeps its own thread's first
+ * values, so that they cost what they do on the other carriers. */
+static int is_real(pthread_key_t key) { return key >= KEYS ? IN_PROCESS : IS_LAUNCHED; }
+
 OWN int pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
+  if (IN_PROCESS) {
+    int error = REAL(pthread_key_create)(key, destructor);
+    if (!error && !is_real(*key)) keys[*key] = (struct slot){NULL, *key, 1};
+    return error;
+  }
   *key = __atomic_fetch_add(&key_count, 1, __ATOMIC_RELAXED);
   return *key < KEYS ? 0 : EAGAIN;
 }
 
-OWN int pthread_key_delete(pthread_key_t key) { return key < KEYS ? 0 : EINVAL; }
-OWN void *pthread_getspecific(pthread_key_t key) { return key < KEYS ? get(&keys[key]) : NULL; }
+OWN int pthread_key_delete(pthread_key_t key) {
+  return IN_PROCESS ? REAL(pthread_key_delete)(key) : key < KEYS ? 0 : EINVAL;
+}
+
+OWN void *pthread_getspecific(pthread_key_t key) {
+  return is_real(key) ? REAL(pthread_getspecific)(key) : key < KEYS ? get(&keys[key]) : NULL;
+}
+
 OWN int pthread_setspecific(pthread_key_t key, const void *value) {
+  if (is_real(key)) return REAL(pthread_setspecific)(key, value);
   return key < KEYS ? set(&keys[key], (void *)value, NULL) : EINVAL;
 }
 
@@ -86,6 +107,7 @@ HIDDEN void *midplane_tls_address(const struct variable *variable) {
 
 /* Some compilers call this without aligning the stack. */
 __attribute__((force_align_arg_pointer, flatten)) void *__tls_get_addr(const struct variable *variable) {
+  if (IS_LAUNCHED) return REAL(__tls_get_addr)(variable);
   return midplane_tls_address(variable);
 }
 

@@ -5,11 +5,20 @@
 #include <setjmp.h>
 #include <signal.h>
 
+int __cxa_atexit(void (*)(void *), void *, void *);
+int __cxa_thread_atexit_impl(void (*)(void *), void *, void *);
+
+DECLARE_REAL(__cxa_atexit);
+DECLARE_REAL(__cxa_thread_atexit_impl);
 DECLARE_REAL(_exit);
+DECLARE_REAL(exit);
 DECLARE_REAL(fork);
 DECLARE_REAL(getenv);
+DECLARE_REAL(getpid);
 DECLARE_REAL(kill);
-DECLARE_REAL(putenv);
+DECLARE_REAL(on_exit);
+DECLARE_REAL(raise);
+DECLARE_REAL(sigaction);
 
 /* Above every real process number, and the same in every run. */
 #define FIRST_PID (1 << 22)
@@ -35,7 +44,7 @@ struct handler {
 };
 
 static jmp_buf exit_point;
-static int status, destructed;
+static int status, destructed, has_finished;
 static struct handler *handlers, *thread_handlers;
 static char handlers_lock;
 static struct sigaction *actions;
@@ -54,10 +63,18 @@ static void destruct(const struct object *object) {
   if (object->fini) ((fini)(midplane_host.image + object->fini))();
 }
 
-int midplane_start_1(const struct services *host) {
+static void take(const struct services *host) {
   midplane_host = *host;
   midplane_thread = pthread_self();
   midplane_name = basename(host->argv[0]);
+}
+
+static void finish(int code, void *unused);
+
+int midplane_start_1(const struct services *host) {
+  take(host);
+  /* A library of the system's calls the C library's own `exit`. */
+  if (IN_PROCESS) REAL(on_exit)(finish, NULL);
   if (!_setjmp(exit_point)) {
     midplane_open_streams();
     for (size_t i = 0; i < host->object_count; i++) construct(&host->objects[i]);
@@ -67,6 +84,16 @@ int midplane_start_1(const struct services *host) {
   midplane_close_files();
   return status;
 }
+
+/* These two start a program that the system's dynamic linker loads: see processes/library/launch.c. */
+
+extern const struct services midplane_services __attribute__((weak));
+
+static __attribute__((constructor(101))) void before_constructors(void) {
+  if (IS_LAUNCHED) take(&midplane_services), midplane_open_streams();
+}
+
+int midplane_main(void) { return main(midplane_host.argc, midplane_host.argv, environ); }
 
 /* In a callback, the loader's longjmp first unwinds the MPI call around it: see jump.rs. */
 void midplane_leave(void) { _longjmp(exit_point, 1); }
@@ -93,23 +120,27 @@ static void run_handlers(struct handler **list, int code) {
 }
 
 OWN int __cxa_atexit(void (*function)(void *), void *argument, void *object) {
+  if (IS_LAUNCHED) return REAL(__cxa_atexit)(function, argument, object);
   return add_handler(&handlers, (struct handler){.plain = function, .argument = argument});
 }
 
 OWN int on_exit(void (*function)(int, void *), void *argument) {
+  if (IS_LAUNCHED) return REAL(on_exit)(function, argument);
   return add_handler(&handlers, (struct handler){.with_status = function, .argument = argument});
 }
 
 /* Another thread may outlive the image, so its destructors are left out. */
 OWN int __cxa_thread_atexit_impl(void (*function)(void *), void *argument, void *object) {
   struct handler handler = {.plain = function, .argument = argument};
-  return on_own_thread() ? add_handler(&thread_handlers, handler) : 0;
+  if (!IS_LAUNCHED && on_own_thread()) return add_handler(&thread_handlers, handler);
+  return IN_PROCESS ? REAL(__cxa_thread_atexit_impl)(function, argument, object) : 0;
 }
 
 OWN void __cxa_finalize(void *object) {}
 
 OWN void _exit(int code) {
-  if (midplane_forked) REAL(_exit)(code);
+  if (midplane_forked || IS_LAUNCHED) REAL(_exit)(code);
+  has_finished = 1;
   if (!on_own_thread()) midplane_host.quit(midplane_host.rank, code);
   status = code & 255;
   midplane_leave();
@@ -118,13 +149,17 @@ OWN void _exit(int code) {
 OWN void _Exit(int code) { _exit(code); }
 OWN void quick_exit(int code) { _exit(code); }
 
+static void finish(int code, void *unused) {
+  if (has_finished) return;
+  run_handlers(&thread_handlers, code);
+  run_handlers(&handlers, code);
+  if (!destructed++)
+    for (size_t i = midplane_host.object_count; i--;) destruct(&midplane_host.objects[i]);
+}
+
 OWN void exit(int code) {
-  if (on_own_thread()) {
-    run_handlers(&thread_handlers, code);
-    run_handlers(&handlers, code);
-    if (!destructed++)
-      for (size_t i = midplane_host.object_count; i--;) destruct(&midplane_host.objects[i]);
-  }
+  if (IS_LAUNCHED) REAL(exit)(code);
+  if (on_own_thread() || IN_PROCESS) finish(code, NULL);
   if (midplane_forked) midplane_close_files();
   _exit(code);
 }
@@ -135,12 +170,13 @@ OWN pid_t fork(void) {
   return child;
 }
 
-OWN pid_t getpid(void) { return FIRST_PID + midplane_host.number; }
+OWN pid_t getpid(void) { return IN_PROCESS ? REAL(getpid)() : FIRST_PID + midplane_host.number; }
 
 /* The host's signals belong to all ranks, so a handler gets only those that its rank raises. */
 OWN int sigaction(int number, const struct sigaction *action, struct sigaction *old) {
   if (number < 1 || number >= NSIG) return errno = EINVAL, -1;
   if (!actions && !(actions = calloc(NSIG, sizeof *actions))) return -1;
+  if (IN_PROCESS) return REAL(sigaction)(number, action, old);
   struct sigaction before = actions[number];
   if (action) actions[number] = *action;
   if (old) *old = before;
@@ -148,12 +184,11 @@ OWN int sigaction(int number, const struct sigaction *action, struct sigaction *
 }
 
 OWN sighandler_t signal(int number, sighandler_t handler) {
-  struct sigaction action = {.sa_handler = handler}, old;
+  struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART}, old;
   return sigaction(number, &action, &old) ? SIG_ERR : old.sa_handler;
 }
 
 OWN sighandler_t __sysv_signal(int number, sighandler_t handler) { return signal(number, handler); }
-OWN unsigned alarm(unsigned seconds) { return 0; }
 
 static __attribute__((noreturn)) void die(int number) {
   if (!midplane_forked) midplane_host.kill(midplane_host.rank, number);
@@ -163,6 +198,7 @@ static __attribute__((noreturn)) void die(int number) {
 
 OWN int raise(int number) {
   struct sigaction action;
+  if (IN_PROCESS) return REAL(raise)(number);
   if (number == 0) return 0;
   if (sigaction(number, NULL, &action)) return -1;
   if (action.sa_handler == SIG_IGN) return 0;
@@ -177,7 +213,7 @@ OWN int raise(int number) {
 }
 
 OWN int kill(pid_t pid, int number) {
-  return pid == getpid() ? raise(number) : REAL(kill)(pid, number);
+  return !IN_PROCESS && pid == getpid() ? raise(number) : REAL(kill)(pid, number);
 }
 
 EXPORTED void abort(void) { die(SIGABRT); }
@@ -191,12 +227,6 @@ OWN void __assert_fail(const char *claim, const char *file, unsigned line, const
 /* Fortran would hold its lines back when the output is a file, and so change their order. */
 OWN char *getenv(const char *name) {
   return strcmp(name, "GFORTRAN_UNBUFFERED_PRECONNECTED") ? REAL(getenv)(name) : "y";
-}
-
-/* The environment outlives the image. */
-OWN int putenv(char *setting) {
-  char *copy = strdup(setting);
-  return copy ? REAL(putenv)(copy) : -1;
 }
 
 /* The C library's own would print to the host's stream, and end every rank. */

@@ -2,6 +2,19 @@
 #include "start.h"
 #include <time.h>
 
+DECLARE_REAL(drand48);
+DECLARE_REAL(initstate);
+DECLARE_REAL(lrand48);
+DECLARE_REAL(mrand48);
+DECLARE_REAL(random);
+DECLARE_REAL(seed48);
+DECLARE_REAL(setstate);
+DECLARE_REAL(srand48);
+DECLARE_REAL(srandom);
+
+/* Libraries that the system has loaded draw from the C library's generators, which the program seeds. */
+#define IF_LAUNCHED(name, ...) if (IS_LAUNCHED) return REAL(name)(__VA_ARGS__)
+
 static struct random_data generator;
 static int32_t table[32];
 static char *current_table;
@@ -21,6 +34,7 @@ static char *switch_table(char *state) {
 }
 
 static int32_t draw(void) {
+  IF_LAUNCHED(random);
   int32_t value;
   random_r(seeded(), &value);
   return value;
@@ -28,15 +42,20 @@ static int32_t draw(void) {
 
 OWN long random(void) { return draw(); }
 OWN int rand(void) { return draw(); }
-OWN void srandom(unsigned seed) { srandom_r(seed, seeded()); }
-OWN void srand(unsigned seed) { srandom_r(seed, seeded()); }
-OWN char *setstate(char *state) { return setstate_r(state, seeded()) ? NULL : switch_table(state); }
+OWN void srandom(unsigned seed) { IF_LAUNCHED(srandom, seed); srandom_r(seed, seeded()); }
+OWN void srand(unsigned seed) { IF_LAUNCHED(srandom, seed); srandom_r(seed, seeded()); }
+OWN char *setstate(char *state) {
+  IF_LAUNCHED(setstate, state);
+  return setstate_r(state, seeded()) ? NULL : switch_table(state);
+}
 OWN char *initstate(unsigned seed, char *state, size_t size) {
+  IF_LAUNCHED(initstate, seed, state, size);
   return initstate_r(seed, state, size, seeded()) ? NULL : switch_table(state);
 }
 
 #define DRAW(type, name) \
   OWN type name(void) { \
+    IF_LAUNCHED(name); \
     type value; \
     name##_r(&generator48, &value); \
     return value; \
@@ -54,9 +73,10 @@ DRAW(long, mrand48)
 DRAW_FROM(double, erand48)
 DRAW_FROM(long, nrand48)
 DRAW_FROM(long, jrand48)
-OWN void srand48(long seed) { srand48_r(seed, &generator48); }
+OWN void srand48(long seed) { IF_LAUNCHED(srand48, seed); srand48_r(seed, &generator48); }
 OWN void lcong48(unsigned short parameters[7]) { lcong48_r(parameters, &generator48); }
 OWN unsigned short *seed48(unsigned short seed[3]) {
+  IF_LAUNCHED(seed48, seed);
   seed48_r(seed, &generator48);
   return generator48.__old_x;
 }

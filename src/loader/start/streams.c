@@ -20,6 +20,8 @@ extern int __isoc99_vfscanf(FILE *, const char *, va_list);
 extern int __isoc23_vfscanf(FILE *, const char *, va_list) __attribute__((weak));
 extern int plain_vfscanf(FILE *, const char *, va_list) __asm__("vfscanf");
 
+extern FILE **midplane_streams[3] __attribute__((weak));
+
 OWN FILE *stdin, *stdout, *stderr;
 
 static FILE *standard[3];
@@ -36,6 +38,9 @@ static struct opened {
 static char opened_lock;
 
 static int is_standard(int fd) { return fd >= 0 && fd <= 2 && !midplane_forked; }
+
+/* A process has descriptors and streams of its own. */
+static int is_emulated(int fd) { return is_standard(fd) && !IN_PROCESS; }
 
 static int number_of(FILE *file) {
   for (int fd = 0; fd < 3; fd++)
@@ -67,6 +72,7 @@ void midplane_open_streams(void) {
     midplane_host.adopt(midplane_host.rank, standard[fd]);
   }
   stdin = standard[0], stdout = standard[1], stderr = standard[2];
+  if (IN_PROCESS) stdin = *midplane_streams[0], stdout = *midplane_streams[1], stderr = *midplane_streams[2];
 }
 
 static void redirect(int fd, int to) {
@@ -98,24 +104,24 @@ OWN ssize_t writev(int fd, const struct iovec *parts, int count) {
 }
 
 OWN off_t lseek(int fd, off_t offset, int from) {
-  if (is_standard(fd) && !redirected[fd]) return errno = ESPIPE, -1;
-  return REAL(lseek)(is_standard(fd) ? redirected[fd] : fd, offset, from);
+  if (is_emulated(fd) && !redirected[fd]) return errno = ESPIPE, -1;
+  return REAL(lseek)(is_emulated(fd) ? redirected[fd] : fd, offset, from);
 }
 OWN off64_t lseek64(int fd, off64_t offset, int from) { return lseek(fd, offset, from); }
 
 OWN int close(int fd) {
   for (int i = 0; i < 3; i++)
     if (saved[i] == fd) saved[i] = 0;
-  return is_standard(fd) ? 0 : REAL(close)(fd);
+  return is_emulated(fd) ? 0 : REAL(close)(fd);
 }
 
 OWN int dup(int fd) {
-  if (!is_standard(fd)) return REAL(dup)(fd);
+  if (!is_emulated(fd)) return REAL(dup)(fd);
   return redirected[fd] ? REAL(dup)(redirected[fd]) : (saved[fd] = REAL(dup)(fd));
 }
 
 OWN int dup2(int from, int to) {
-  if (!is_standard(to)) return REAL(dup2)(from, to);
+  if (!is_emulated(to)) return REAL(dup2)(from, to);
   if (from == to) return to;
   if (is_standard(from) && redirected[from]) from = redirected[from];
   int copy = from && from == saved[to] ? 0 : fcntl(from, F_DUPFD_CLOEXEC, 3);
@@ -148,17 +154,18 @@ static void forget(FILE *file) {
 OWN FILE *fopen(const char *path, const char *mode) {
   static const char names[][12] = {"/dev/stdin", "/dev/stdout", "/dev/stderr"};
   for (int fd = 0; fd < 3; fd++)
-    if (path && !strcmp(path, names[fd])) return standard[fd];
+    if (path && is_emulated(fd) && !strcmp(path, names[fd])) return standard[fd];
   return keep(REAL(fopen)(path, mode));
 }
 OWN FILE *fopen64(const char *path, const char *mode) { return fopen(path, mode); }
 
 OWN FILE *fdopen(int fd, const char *mode) {
-  return is_standard(fd) ? standard[fd] : keep(REAL(fdopen)(fd, mode));
+  return is_emulated(fd) ? standard[fd] : keep(REAL(fdopen)(fd, mode));
 }
 
 OWN int fclose(FILE *file) {
   if (number_of(file) >= 0) return 0;
+  if (IN_PROCESS && (file == stdin || file == stdout || file == stderr)) return REAL(fclose)(file);
   forget(file);
   return REAL(fclose)(file);
 }

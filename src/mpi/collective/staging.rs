@@ -82,16 +82,20 @@ impl BlockBuffer {
         self.start_of(own).is_some_and(|start| other.start_of(theirs) == Some(start))
     }
 
-    fn start_of(&self, block: usize) -> Option<*const u8> {
+    fn start_of(&self, block: usize) -> Option<usize> {
         if self.blocks.of(block).is_empty() {
             return None;
         }
         match &self.parts {
             Parts::Many(parts, _) => {
                 let index = self.filled().binary_search(&(block as u32)).ok()?;
-                Some(parts.iter().nth(index)?.contiguous()?.as_ptr())
+                parts.iter().nth(index)?.start()
             }
-            _ => Some(self.contiguous()?.get(self.blocks.start(block)..)?.as_ptr()),
+            Parts::One(all) | Parts::Joined(all, _) => {
+                let offset = Some(self.blocks.start(block)).filter(|&it| it <= all.size());
+                Some(all.start()? + offset?)
+            }
+            Parts::Unused => None,
         }
     }
 
@@ -171,6 +175,10 @@ impl BlockBuffer {
     /// Stages it, to be overwritten.
     #[inline]
     pub(super) fn stage(&mut self) -> Staged<'_> {
+        // What an algorithm leaves alone in a contiguous buffer stays, even if that must be copied.
+        if matches!(&self.parts, Parts::One(all) | Parts::Joined(all, _) if all.start().is_some()) {
+            return self.stage_current();
+        }
         let size = || self.memory().iter().map(Memory::size).sum();
         Staged { copy: self.contiguous().is_none().then(|| vec![0; size()]), buffer: self }
     }

@@ -9,8 +9,11 @@ use std::ptr::{copy, with_exposed_provenance_mut};
 use super::Datatype;
 #[cfg(feature = "cli")]
 use crate::mpi::interned::{Interned, Interner};
+use crate::sim::remote::{self, is_remote};
 
 /// Memory that its owner has lent for the length of an operation.
+///
+/// Its address may be [remote]. Its bytes are then copied in and out, as those with gaps are.
 #[derive(Clone, Debug)]
 pub(crate) struct Memory {
     /// Not a pointer, since with `MPI_BOTTOM` it is 0 and the datatype's offsets are the addresses
@@ -34,7 +37,7 @@ impl Memory {
     pub(crate) fn joined(parts: &[Self]) -> Option<Self> {
         let (mut address, mut count) = (None, 0);
         for part in parts.iter().filter(|part| part.size() > 0) {
-            let start = part.raw_bytes()?.cast::<u8>().expose_provenance();
+            let start = part.start()?;
             if *address.get_or_insert(start) + count != start {
                 return None;
             }
@@ -77,17 +80,23 @@ impl Memory {
         with_exposed_provenance_mut(self.address.wrapping_add_signed(offset))
     }
 
+    /// The address of its first byte, if it is contiguous.
+    #[inline]
+    pub(crate) fn start(&self) -> Option<usize> {
+        let first = || self.address.wrapping_add_signed(self.datatype.true_bounds()[0]);
+        self.datatype.is_contiguous(self.count).then(first)
+    }
+
     #[inline]
     fn raw_bytes(&self) -> Option<*mut [u8]> {
         let start = match self.size() {
             0 => std::ptr::dangling_mut(),
-            _ if self.datatype.is_contiguous(self.count) => self.at(self.datatype.true_bounds()[0]),
-            _ => return None,
+            _ => with_exposed_provenance_mut(self.start().filter(|&start| !is_remote(start))?),
         };
         Some(std::ptr::slice_from_raw_parts_mut(start, self.size()))
     }
 
-    /// Its bytes where they are, if it is contiguous.
+    /// Its bytes where they are, if it is contiguous and in this process.
     #[inline]
     pub(crate) fn contiguous(&self) -> Option<&[u8]> {
         // SAFETY: its maker keeps the bytes valid and unchanged.
@@ -120,6 +129,12 @@ impl Memory {
     pub(crate) fn pack(&self) -> Vec<u8> {
         let mut packed = Vec::with_capacity(self.size());
         self.datatype.segments(self.count, |offset, length| {
+            if is_remote(self.at(offset).addr()) {
+                let filled = packed.len();
+                packed.resize(filled + length, 0);
+                remote::read(self.at(offset).addr(), &mut packed[filled..]);
+                return ControlFlow::Continue(());
+            }
             // SAFETY: the segment is among the bytes that its maker keeps valid.
             packed
                 .extend_from_slice(unsafe { std::slice::from_raw_parts(self.at(offset), length) });
@@ -131,8 +146,14 @@ impl Memory {
     /// Shows `visit` its first `limit` bytes, piece by piece.
     pub(crate) fn look(&self, mut limit: usize, mut visit: impl FnMut(&[u8])) {
         self.datatype.segments(self.count, |offset, length| {
-            // SAFETY: the segment is among the bytes that its maker keeps valid.
-            visit(unsafe { std::slice::from_raw_parts(self.at(offset), length.min(limit)) });
+            if is_remote(self.at(offset).addr()) {
+                let mut copy = vec![0; length.min(limit)];
+                remote::read(self.at(offset).addr(), &mut copy);
+                visit(&copy);
+            } else {
+                // SAFETY: the segment is among the bytes that its maker keeps valid.
+                visit(unsafe { std::slice::from_raw_parts(self.at(offset), length.min(limit)) });
+            }
             limit = limit.saturating_sub(length);
             if limit == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
@@ -142,8 +163,12 @@ impl Memory {
     pub(crate) fn unpack(&self, mut packed: &[u8]) {
         self.datatype.segments(self.count, |offset, length| {
             let (part, rest) = packed.split_at(length.min(packed.len()));
-            // SAFETY: the segment is among the bytes that its maker keeps valid and writable.
-            unsafe { copy(part.as_ptr(), self.at(offset), part.len()) };
+            if is_remote(self.at(offset).addr()) {
+                remote::write(self.at(offset).addr(), part);
+            } else {
+                // SAFETY: the segment is among the bytes that its maker keeps valid and writable.
+                unsafe { copy(part.as_ptr(), self.at(offset), part.len()) };
+            }
             packed = rest;
             if rest.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });

@@ -18,8 +18,11 @@ pub(crate) struct CallbackOp {
     function: Function,
 }
 
-/// Gets the addresses of two buffers and their count, and combines the first into the second.
-type Function = Box<dyn Fn(usize, usize, usize)>;
+/// Gets two buffers and their count, and combines the first into the second.
+type Function = Box<dyn Fn([Operands<'_>; 2], usize)>;
+
+/// Some bytes, and where in them the offset 0 of their datatype is, or would be.
+type Operands<'a> = (&'a mut [u8], isize);
 
 /// Operands, with the gaps of their datatype.
 struct Unpacked<'a> {
@@ -43,7 +46,7 @@ impl CallbackOp {
         for (left, right) in left.chunks_mut(step).zip(right.chunks(step)) {
             let [mut first, mut second] =
                 [&*left, right].map(|it| Unpacked::new(&self.datatype, it));
-            (self.function)(first.address(), second.address(), left.len() / size);
+            (self.function)([first.operands(), second.operands()], left.len() / size);
             for_each_segment(second.datatype, second.count, second.origin, |place, part| {
                 left[part].copy_from_slice(&second.bytes[place]);
             });
@@ -65,8 +68,8 @@ impl<'a> Unpacked<'a> {
         Self { datatype, count, bytes, origin }
     }
 
-    fn address(&mut self) -> usize {
-        self.bytes.as_mut_ptr().expose_provenance().wrapping_add_signed(self.origin)
+    fn operands(&mut self) -> Operands<'_> {
+        (&mut self.bytes, self.origin)
     }
 }
 

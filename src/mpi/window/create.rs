@@ -70,17 +70,17 @@ impl<'c> RawWindow<'c> {
         unit: usize,
     ) -> Result<Self> {
         let comm = Box::new(comm.dup_for_library()?);
-        let (mut shared, mut offset) = (Vec::new(), 0);
+        let (mut shared, mut offset, space) = (Vec::new(), 0, comm.process.space());
         let backing = match flavor {
             // SAFETY: the caller keeps these bytes valid for as long as operations can arrive.
-            Flavor::Created(base) => Backing::Lent(unsafe { Lease::new(base, size) }),
+            Flavor::Created(base) => Backing::Lent(unsafe { Lease::new(space + base, size) }),
             Flavor::Typed | Flavor::Allocated => Backing::Fresh(size),
             Flavor::Dynamic => Backing::Dynamic,
             Flavor::Shared => {
                 let total;
                 (shared, total) = lay_out_shared(&comm, call, size, unit)?;
                 offset = shared[comm.rank()].base;
-                Backing::Part { offset, length: size, total }
+                Backing::Part { offset, length: size, total, is_for_processes: space != 0 }
             }
         };
         let query = Box::new(PartQuery([size, unit]));
@@ -95,7 +95,7 @@ impl<'c> RawWindow<'c> {
         // In a shared window, the stores may be another rank's.
         let watched = (flavor != Flavor::Shared && size <= MAX_WATCHED).then(|| {
             // SAFETY: the caller or the protocol keeps the part valid until the window is freed.
-            unsafe { Memory::new(base, size, Datatype::predefined(Basic::Byte)) }
+            unsafe { Memory::new(space + base, size, Datatype::predefined(Basic::Byte)) }
         });
         let checker = OriginChecker::new(&origin, flavor, watched);
         // The collective that follows has every rank know this before any can store.
@@ -130,7 +130,7 @@ impl<'c> RawWindow<'c> {
         attached.insert(base, size);
         drop(attached);
         // SAFETY: the caller keeps these bytes valid for as long as operations can arrive.
-        let lease = unsafe { Lease::new(base, size) };
+        let lease = unsafe { Lease::new(self.comm().process.space() + base, size) };
         self.origin.run_local(call, LocalAction::Attach(lease)).map(drop)
     }
 

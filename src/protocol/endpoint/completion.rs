@@ -82,8 +82,19 @@ impl Endpoint {
 
     /// Moves the clock to the first completion among `requests`, unless that is in the past.
     pub(crate) fn wait_any(&mut self, call: &'static str, requests: &[RequestId]) -> Result<()> {
+        self.wait_any_until(call, requests, None)
+    }
+
+    /// [`Self::wait_any`], but only until a `limit`, if there is one. Then it needs no request.
+    #[inline]
+    pub(crate) fn wait_any_until(
+        &mut self,
+        call: &'static str,
+        requests: &[RequestId],
+        limit: Option<Instant>,
+    ) -> Result<()> {
         let state = self.state();
-        let first = requests.iter().map(|&id| state.requests[id].done).min();
+        let first = requests.iter().map(|&id| state.requests[id].done).chain(limit).min();
         state.call = call;
         state.observe(|| Observation::Began(Activity::Waiting(call)));
         let (from, until) = (state.clock, first.unwrap_or(state.clock).max(state.clock));

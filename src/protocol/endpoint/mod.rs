@@ -194,6 +194,25 @@ impl Endpoint {
         self.state().entered
     }
 
+    /// Another of the program's threads goes on, which is in that call. Gives the last one's.
+    #[cfg(feature = "cli")]
+    pub(crate) fn swap_entered(&mut self, call: UserCall) -> UserCall {
+        if !self.entered().name.is_empty() {
+            self.state().observe(|| Observation::Left);
+        }
+        let last = std::mem::replace(&mut self.state().entered, call);
+        if !call.name.is_empty() {
+            self.state().observe(|| Observation::Entered);
+        }
+        last
+    }
+
+    /// Whether it has a window whose memory other ranks load and store.
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_shared_window(&self) -> bool {
+        self.shared_windows > 0
+    }
+
     /// Says whether this is the first time in the user's call.
     pub(crate) fn declare(&mut self) -> bool {
         !std::mem::replace(&mut self.declared, true)

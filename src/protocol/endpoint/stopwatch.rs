@@ -21,6 +21,8 @@ pub(super) struct Stopwatch {
     off: u32,
     /// The thread's CPU time when it was started, if it runs.
     started: Option<f64>,
+    /// Whether the rank's code runs in another process, which says how long it has taken.
+    is_remote: bool,
     /// The host's seconds that have not been charged.
     seconds: f64,
     /// What has been charged in advance, and not yet computed.
@@ -45,7 +47,7 @@ impl Stopwatch {
     }
 
     pub(super) fn start(&mut self) {
-        self.started = (self.off == 0).then(thread_seconds);
+        self.started = (self.off == 0 && !self.is_remote).then(thread_seconds);
     }
 
     /// Says whether it was running.
@@ -87,6 +89,16 @@ impl Endpoint {
             if is_between_calls && watch.started.is_none() {
                 watch.start();
             }
+        }
+    }
+
+    /// The rank's code has computed for so long in another process. From now on, only such times
+    /// count, and not those of this thread.
+    #[cfg(feature = "cli")]
+    pub(crate) fn add_measured(&mut self, seconds: f64) {
+        if let Some(watch) = &mut self.stopwatch {
+            (watch.is_remote, watch.started) = (true, None);
+            watch.seconds += if watch.off == 0 { seconds } else { 0.0 };
         }
     }
 

@@ -232,7 +232,11 @@ impl TargetHost for Process {
     // A region stays until all ranks have sent word: see `NativeEngine::close_window`.
     fn count_user(&mut self, _: WindowId, _: bool) {}
 
-    fn shared_block(&mut self, _: WindowId, _: usize) -> Option<Arc<Block>> {
+    fn shared_block(
+        &mut self,
+        _: WindowId,
+        _: &dyn Fn() -> Option<Arc<Block>>,
+    ) -> Option<Arc<Block>> {
         None
     }
 

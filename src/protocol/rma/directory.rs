@@ -32,9 +32,13 @@ impl WindowDirectory {
     }
 
     /// The memory of a shared window. The first rank to ask makes it, if the host has room.
-    pub(super) fn block(&mut self, window: WindowId, length: usize) -> Option<Arc<Block>> {
+    pub(super) fn block(
+        &mut self,
+        window: WindowId,
+        make: &dyn Fn() -> Option<Arc<Block>>,
+    ) -> Option<Arc<Block>> {
         let block = &mut self.windows.get_mut(&window)?.block;
-        *block = block.take().or_else(|| Block::new(length));
+        *block = block.take().or_else(make);
         block.clone()
     }
 

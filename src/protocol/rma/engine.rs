@@ -234,8 +234,12 @@ impl TargetHost for Node<'_, '_> {
         if is_opening { windows.open(window, self.cx.rank) } else { windows.close(window) }
     }
 
-    fn shared_block(&mut self, window: WindowId, length: usize) -> Option<Arc<Block>> {
-        self.cx.shared.windows.block(window, length)
+    fn shared_block(
+        &mut self,
+        window: WindowId,
+        make: &dyn Fn() -> Option<Arc<Block>>,
+    ) -> Option<Arc<Block>> {
+        self.cx.shared.windows.block(window, make)
     }
 
     fn pin(&mut self, at: Instant, start: WindowAddress, span: Span) -> Instant {

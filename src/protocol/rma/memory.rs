@@ -1,6 +1,7 @@
 //! The memory of a window: the protocol's own, or a program's that it borrows.
 //!
 //! The event loop runs only while no rank does, so it may use a program's memory as its own.
+//! Of memory in another process it works on a copy, which goes back when the access is over.
 
 #![allow(unsafe_code, reason = "windows over memory that a program reads and writes itself")]
 
@@ -9,6 +10,8 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::sync::Arc;
+
+use crate::sim::remote::{self, SharedBlock, is_remote, untagged};
 
 /// What a new region is made of.
 pub(crate) enum Backing {
@@ -23,6 +26,8 @@ pub(crate) enum Backing {
         offset: usize,
         length: usize,
         total: usize,
+        /// Whether the ranks are in processes of their own, which must map it.
+        is_for_processes: bool,
     },
 }
 
@@ -36,7 +41,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// # Safety
-    /// The bytes at the exposed address `start` must be valid to read and write whenever an
+    /// The bytes at the exposed or remote address `start` must be valid to read and write whenever an
     /// operation on them arrives, for as long as their rank runs.
     pub(crate) unsafe fn new(start: usize, length: usize) -> Self {
         Self { start, length, block: None }
@@ -51,15 +56,20 @@ impl Lease {
         })
     }
 
+    /// As its program knows it.
     pub(super) fn start(&self) -> usize {
-        self.start
+        untagged(self.start)
     }
 
     pub(super) fn len(&self) -> usize {
         self.length
     }
 
+    /// Remote bytes are not here, so their slice is empty.
     fn slice(&self) -> *mut [u8] {
+        if is_remote(self.start) {
+            return std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut(), 0);
+        }
         let start = NonNull::new(std::ptr::with_exposed_provenance_mut(self.start));
         NonNull::slice_from_raw_parts(start.unwrap_or(NonNull::dangling()), self.length).as_ptr()
     }
@@ -69,6 +79,8 @@ impl Lease {
 pub(in crate::protocol) struct Block {
     start: NonNull<u8>,
     layout: Layout,
+    /// Its owner, unless that is the allocator.
+    shared: Option<SharedBlock>,
 }
 
 // SAFETY: a block is only an allocation; its bytes are reached through leases.
@@ -77,19 +89,26 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    pub(super) fn new(length: usize) -> Option<Arc<Self>> {
+    pub(super) fn new(length: usize, is_for_processes: bool) -> Option<Arc<Self>> {
         // As `malloc` aligns. More would make the allocator write the zeros.
         let layout = Layout::from_size_align(length.max(16), 16).ok()?;
+        if is_for_processes {
+            let shared = SharedBlock::new(layout.size()).ok()?;
+            let start = NonNull::new(std::ptr::with_exposed_provenance_mut(shared.start()))?;
+            return Some(Arc::new(Self { start, layout, shared: Some(shared) }));
+        }
         // SAFETY: the size is not zero.
         let start = NonNull::new(crate::sim::may_fail(|| unsafe { alloc_zeroed(layout) }))?;
-        Some(Arc::new(Self { start, layout }))
+        Some(Arc::new(Self { start, layout, shared: None }))
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout, and no lease is left.
-        unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        if self.shared.is_none() {
+            // SAFETY: it was allocated with this layout, and no lease is left.
+            unsafe { dealloc(self.start.as_ptr(), self.layout) }
+        }
     }
 }
 
@@ -104,6 +123,14 @@ impl Store {
         match self {
             Self::Own(bytes) => bytes.len(),
             Self::Leased(lease) => lease.length,
+        }
+    }
+
+    /// Its address and its length, if it is in another process.
+    fn remote(&self) -> Option<(usize, usize)> {
+        match *self {
+            Self::Leased(Lease { start, length, .. }) if is_remote(start) => Some((start, length)),
+            _ => None,
         }
     }
 
@@ -135,30 +162,75 @@ impl DerefMut for Store {
     }
 }
 
-/// The parts of a dynamic region by their addresses in the real host, each with its address in the
-/// emulated one.
+/// The bytes of another process that an access is working on.
 #[derive(Default)]
-pub(super) struct Attachments(BTreeMap<usize, (Store, u64)>);
+struct WorkingCopy {
+    address: usize,
+    bytes: Vec<u8>,
+    /// As they were read. Bytes that have only been read may be in read-only memory.
+    before: Vec<u8>,
+}
+
+impl WorkingCopy {
+    #[cold]
+    fn of(&mut self, address: usize, length: usize) -> &mut [u8] {
+        self.write_back();
+        self.bytes.resize(length, 0);
+        remote::read_fresh(address, &mut self.bytes);
+        self.before.extend_from_slice(&self.bytes);
+        self.address = address;
+        &mut self.bytes
+    }
+
+    fn write_back(&mut self) {
+        if self.bytes != self.before {
+            remote::write_through(self.address, &self.bytes);
+        }
+        self.bytes.clear();
+        self.before.clear();
+    }
+}
+
+/// The memory of a region that is not in its fixed slice.
+pub(super) struct Attachments {
+    /// The parts of a dynamic region by their addresses in the real host, each with its address in
+    /// the emulated one.
+    parts: BTreeMap<usize, (Store, u64)>,
+    /// The address and the length of the fixed part, if that is in another process.
+    remote: Option<(usize, usize)>,
+    copy: Option<Box<WorkingCopy>>,
+}
 
 impl Attachments {
+    /// For a region with that fixed part.
+    pub(super) fn beside(fixed: &Store) -> Self {
+        Self { parts: BTreeMap::new(), remote: fixed.remote(), copy: None }
+    }
+
+    /// Ends an access.
+    #[inline]
+    pub(super) fn write_back(&mut self) {
+        self.copy.iter_mut().for_each(|copy| copy.write_back());
+    }
+
     pub(super) fn insert(&mut self, lease: Lease, address: u64) {
-        self.0.insert(lease.start, (Store::Leased(lease), address));
+        self.parts.insert(lease.start(), (Store::Leased(lease), address));
     }
 
     /// Says whether anything was attached there.
     pub(super) fn remove(&mut self, start: usize) -> bool {
-        self.0.remove(&start).is_some()
+        self.parts.remove(&start).is_some()
     }
 
     /// Where the parts start, in the order of attaching. The host's addresses must not set it.
     pub(super) fn starts(&self) -> Vec<usize> {
-        let mut starts: Vec<usize> = self.0.keys().copied().collect();
-        starts.sort_by_key(|start| self.0[start].1);
+        let mut starts: Vec<usize> = self.parts.keys().copied().collect();
+        starts.sort_by_key(|start| self.parts[start].1);
         starts
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.parts.is_empty()
     }
 
     /// Some bytes of a region whose fixed part is `memory` at `address`, and their own address.
@@ -170,16 +242,27 @@ impl Attachments {
         length: usize,
     ) -> Option<(&'a mut [u8], u64)> {
         let end = offset.checked_add(length)?;
-        let Some((&start, &(_, own))) = self.0.range(..=offset).next_back() else {
-            return Some((memory.get_mut(offset..end)?, address + offset as u64));
+        let Some((&start, (store, own))) = self.parts.range(..=offset).next_back() else {
+            let bytes = match self.remote {
+                Some((start, size)) if end <= size => {
+                    self.copy.get_or_insert_default().of(start + offset, length)
+                }
+                _ => memory.get_mut(offset..end)?,
+            };
+            return Some((bytes, address + offset as u64));
         };
         // One access may cross parts that were attached one by one, if no gap lies between them.
-        let mut reach = start + self.0[&start].0.len();
+        let mut reach = start + store.len();
         while reach < end {
-            reach += self.0.get(&reach).map(|(store, _)| store.len()).filter(|&it| it > 0)?;
+            reach += self.parts.get(&reach).map(|(store, _)| store.len()).filter(|&it| it > 0)?;
         }
-        let bytes = Lease { start: offset, length, block: None }.slice();
-        // SAFETY: each of the bytes is in a lease that `self` holds, and no rank runs.
-        Some((unsafe { &mut *bytes }, own + (offset - start) as u64))
+        let bytes = match store.remote() {
+            Some((remote, _)) => {
+                self.copy.get_or_insert_default().of(remote + (offset - start), length)
+            }
+            // SAFETY: each of the bytes is in a lease that `self` holds, and no rank runs.
+            None => unsafe { &mut *Lease { start: offset, length, block: None }.slice() },
+        };
+        Some((bytes, own + (offset - start) as u64))
     }
 }

@@ -44,8 +44,13 @@ pub(in crate::protocol) trait TargetHost {
     fn counters(&mut self) -> &mut Counters;
     /// The rank has opened its region of a window, or has closed it.
     fn count_user(&mut self, window: WindowId, is_opening: bool);
-    /// The memory that all ranks of a shared window have their regions in.
-    fn shared_block(&mut self, window: WindowId, length: usize) -> Option<Arc<Block>>;
+    /// The memory that all ranks of a shared window have their regions in. The first to ask
+    /// gets it from `make`.
+    fn shared_block(
+        &mut self,
+        window: WindowId,
+        make: &dyn Fn() -> Option<Arc<Block>>,
+    ) -> Option<Arc<Block>>;
     /// Makes memory reachable for other ranks.
     fn pin(&mut self, at: Instant, start: WindowAddress, span: Span) -> Instant;
     fn unpin(&mut self, start: WindowAddress);
@@ -106,7 +111,8 @@ impl Target {
 
     /// The fixed part of the rank's region, if that can be reached.
     pub(super) fn memory(&mut self, host: &impl TargetHost, window: WindowId) -> Option<&[u8]> {
-        self.region(host, window).ok().map(|region| &region.memory[..])
+        let region = self.region(host, window).ok()?;
+        region.locate(0, region.memory.len()).ok().map(|(bytes, _)| &*bytes)
     }
 
     /// Carries out an operation. `caller` is its origin's rank in the window's communicator.
@@ -119,6 +125,9 @@ impl Target {
     ) {
         if let Err(error) = self.try_perform(host, at, (to, caller), action) {
             host.reply(at, to, Err(error), None);
+        }
+        if let Some(region) = self.regions.get_mut(&to.window) {
+            region.attached.write_back();
         }
     }
 
@@ -256,12 +265,13 @@ impl Target {
             Backing::Dynamic => (Store::Own(Vec::new()), Bytes::new()),
             Backing::Own(bytes) => (Store::Own(bytes), Bytes::new()),
             Backing::Lent(lease) => (Store::Leased(lease), Bytes::new()),
-            Backing::Fresh(length) => new(Block::new(length), 0, length)?,
-            Backing::Part { offset, length, total } => {
-                new(host.shared_block(window, total), offset, length)?
+            Backing::Fresh(length) => new(Block::new(length, false), 0, length)?,
+            Backing::Part { offset, length, total, is_for_processes } => {
+                let make = || Block::new(total, is_for_processes);
+                new(host.shared_block(window, &make), offset, length)?
             }
         };
-        let (address, attached) = (self.top, Attachments::default());
+        let (address, attached) = (self.top, Attachments::beside(&memory));
         let at = self.pin(host, at, WindowAddress { window, offset: 0 }, memory.len());
         let built_in: [Box<dyn RmaHandler>; 2] =
             [Box::<Locks>::default(), Box::<Signals>::default()];

@@ -13,6 +13,8 @@ mod gathering;
 mod overflow;
 mod rayon;
 mod stacks;
+#[cfg(feature = "cli")]
+mod strands;
 mod thread_locals;
 mod threads;
 
@@ -26,6 +28,8 @@ pub(super) use cores::{Avoidance, current_core};
 pub(crate) use fibers::run_on_fibers;
 #[cfg(feature = "cli")]
 pub(crate) use overflow::{overflowed, running_rank};
+#[cfg(feature = "cli")]
+pub(crate) use strands::{Strand, StrandStacks, Suspender};
 pub(crate) use threads::run_on_threads;
 
 /// A rank with its state, on the way from the scheduler to the rank, or back.

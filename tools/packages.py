@@ -1,0 +1,187 @@
+#!/usr/bin/env python3
+"""Runs programs that were built for MPICH, unchanged, and fails unless they pass their own checks.
+
+docs/processes.md says what each is. Debian's packages are unpacked in --work, and not installed.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+TOOLS = Path(__file__).resolve().parent
+PROGRAMS = TOOLS / "packages_programs"
+MPI4PY = "mpi4py==4.1.2"
+LIBRARIES = "usr/lib/x86_64-linux-gnu"
+# ScaLAPACK's tests of its solvers and factorisations, in each of the four precisions.
+SCALAPACK = ["lu", "dblu", "dtlu", "gblu", "llt", "pbllt", "ptllt", "inv", "qr", "ls", "hrd", "trd"]
+
+
+class Failure(Exception):
+    """What a check has found."""
+
+
+def call(command: list[str | Path], folder: Path, **variables: str) -> str:
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env={**os.environ, **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if done.returncode:
+        raise Failure(f"{' '.join(map(str, command))}\n{done.stdout}")
+    return done.stdout
+
+
+class Checks:
+    def __init__(self, midplane: Path, work: Path, quick: bool, only: list[str]) -> None:
+        self.midplane, self.work, self.quick, self.only = midplane, work, quick, only
+        self.root = work / "root"
+
+    def unpack(self, *packages: str) -> None:
+        for package in packages:
+            if not any(self.work.glob(f"{package}_*.deb")):
+                call(["apt-get", "download", package], self.work)
+                call(["dpkg", "-x", max(self.work.glob(f"{package}_*.deb")), self.root], self.work)
+
+    def run(self, ranks: int, *words: str | Path, folder: Path | None = None) -> str:
+        command = [self.midplane, "run", "--quiet", "--machine", "bgl:2x2x2", "-n", str(ranks)]
+        return call(
+            ["timeout", "--foreground", "900", *command, *words],
+            folder or self.work,
+            LD_LIBRARY_PATH=str(self.root / LIBRARIES),
+            OPENBLAS_NUM_THREADS="1",
+        )
+
+    def netpipe(self) -> str:
+        self.unpack("netpipe-mpich2")
+        sizes = ["-n", "5", "-p", "0", "-u", "65536" if self.quick else "4194304"]
+        program = self.root / "usr/bin/NPmpich2"
+        checked = self.run(2, program, "-i", *sizes)
+        if "Integrity check passed" not in checked or "failed" in checked:
+            raise Failure(checked)
+        self.run(2, program, *sizes, "-o", "np.out")
+        size, _, seconds = (self.work / "np.out").read_text().splitlines()[-1].split()
+        rate = int(size) / float(seconds) / 1e6
+        # A link of Blue Gene/L carries 175 MB/s, of which packets leave about 154 for data.
+        if not 100 < rate < 175:
+            raise Failure(f"{rate:.0f} MB/s is not what one link carries")
+        return f"{checked.count('passed')} sizes arrive whole; {rate:.0f} MB/s at {size} bytes"
+
+    def scalapack(self) -> str:
+        self.unpack("scalapack-mpi-test", "scalapack-test-common", "libscalapack-mpich2.2")
+        folder, passed = self.root / LIBRARIES / "scalapack/mpich-tests", 0
+        names = ["xdhrd"] if self.quick else [f"x{p}{test}" for test in SCALAPACK for p in "sdcz"]
+        for name in names:
+            printed = self.run(4, folder / name, folder=folder)
+            good = re.search(r"(\d+) tests completed and passed", printed)
+            if not good or not re.search(r" 0 tests completed and failed", printed):
+                raise Failure(f"{name}\n{printed}")
+            passed += int(good[1])
+        return f"{passed} tests of {len(names)} programs pass their residual checks"
+
+    def hdf5(self) -> str:
+        self.unpack("libhdf5-mpich-dev", "libhdf5-mpich-103-1", "libsz2", "libaec0")
+        libraries = self.root / LIBRARIES
+        flags = [f"-I{self.root}/usr/include/hdf5/mpich", f"-L{libraries}", "-lhdf5_mpich"]
+        source = PROGRAMS / "hdf5.c"
+        call(
+            ["mpicc.mpich", source, "-o", "hdf5", *flags, f"-Wl,-rpath-link,{libraries}"], self.work
+        )
+        self.run(4, "./hdf5", "write")
+        # The real MPI is the judge of the file.
+        call(["mpirun.mpich", "-n", "2", "./hdf5"], self.work, LD_LIBRARY_PATH=str(libraries))
+        self.run(8, "./hdf5")
+        return "4 ranks write a dataset together; 8 read it back, and so does MPICH"
+
+    def mpi4py(self) -> str:
+        python = self.work / "python/bin/python"
+        if not any(self.work.glob("mpi4py-*/test")):
+            call([sys.executable, "-m", "venv", "python"], self.work)
+            call([python, "-m", "pip", "install", MPI4PY, "numpy"], self.work)
+            source = ["download", "--no-deps", "--no-binary", "mpi4py", MPI4PY]
+            call([python, "-m", "pip", *source], self.work, MPICC="mpicc.mpich")
+            call(["tar", "xf", max(self.work.glob("mpi4py-*.tar.gz"))], self.work)
+        folder = max(self.work.glob("mpi4py-*/test"))
+        everything = sorted(path.stem for path in folder.glob("test_*.py"))
+        modules = self.only or (["test_cco_obj", "test_threads"] if self.quick else everything)
+        lines = (TOOLS / "mpi4py-causes.txt").read_text().splitlines()
+        causes = [line.split(maxsplit=1) for line in lines if line and not line.startswith("#")]
+        ran, skipped, failed, unexplained = 0, 0, 0, []
+        for module in modules:
+            try:
+                printed = self.run(2, "-l", python, "main.py", module, folder=folder)
+            except Failure as failure:
+                printed = str(failure)
+            (self.work / f"{module}.log").write_text(printed)
+            count = re.search(r"^\[0\] .*Ran (\d+) test", printed, re.MULTILINE)
+            skips = re.search(r"^\[0\] .*skipped=(\d+)", printed, re.MULTILINE)
+            found = re.findall(r"(?:FAIL|ERROR): (\w+) \((\w+\.\w+)", printed)
+            names = {f"{case}.{test}" for test, case in found} if count else {f"{module} (aborted)"}
+            ran += int(count[1]) if count else 1
+            skipped, failed = skipped + (int(skips[1]) if skips else 0), failed + len(names)
+            for name in sorted(names):
+                cause = next((cause for it, cause in causes if fnmatchcase(name, it)), None)
+                print(f"  {name}: {cause or 'UNEXPLAINED'}", flush=True)
+                unexplained += [] if cause else [name]
+        tried = ran - skipped
+        result = f"{tried - failed} of {tried} tests pass, and the suite skips {skipped}"
+        if unexplained or failed > tried / 10:
+            raise Failure(f"{result}; the logs are in {self.work}")
+        return result
+
+    def rsmpi(self) -> str:
+        cargo = [os.environ.get("CARGO", "cargo"), "build", "--quiet"]
+        target = os.environ.get("CARGO_TARGET_DIR", str(self.work / "target"))
+        manifest = self.work / "rsmpi/Cargo.toml"
+        manifest.parent.mkdir(exist_ok=True)
+        manifest.write_text(
+            '[package]\nname = "ring"\nedition = "2021"\n[workspace]\n'
+            f'[[bin]]\nname = "ring"\npath = "{PROGRAMS / "ring.rs"}"\n'
+            '[dependencies]\nmpi = { version = "0.8", default-features = false }\n'
+        )
+        flags = ["--manifest-path", str(manifest), "--target-dir", target]
+        call([*cargo, *flags], Path.cwd(), MPICC="mpicc.mpich")
+        printed = self.run(8, Path(target).resolve() / "debug/ring")
+        if printed != "ok\n":
+            raise Failure(printed)
+        return "a ring, a reduction and a gather on 8 ranks are right"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    kinds = ["netpipe", "scalapack", "hdf5", "mpi4py", "rsmpi"]
+    parser.add_argument("kinds", nargs="*", default=kinds, help=f"some of: {' '.join(kinds)}")
+    parser.add_argument("--midplane", type=Path, default=TOOLS.parent / "target/release/midplane")
+    parser.add_argument("--work", type=Path, default=Path.home() / ".cache/midplane-packages")
+    parser.add_argument("--quick", action="store_true", help="run a small part of each")
+    parser.add_argument("--module", action="append", default=[], help="one of mpi4py's tests")
+    given = parser.parse_args()
+    if unknown := set(given.kinds) - set(kinds):
+        parser.error(f"there is no {unknown.pop()}")
+    given.work.mkdir(parents=True, exist_ok=True)
+    checks = Checks(given.midplane.resolve(), given.work.resolve(), given.quick, given.module)
+    status = 0
+    for kind in given.kinds:
+        check: Callable[[], str] = getattr(checks, kind)
+        began = time.monotonic()
+        try:
+            print(f"{kind}: {check()} ({time.monotonic() - began:.0f} s)", flush=True)
+        except Failure as failure:
+            print(f"{kind} FAILED: {failure}", flush=True)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -107,9 +107,36 @@ fn whatever_serde_writes_arrives_by_every_call() {
 }
 
 #[test]
+fn what_is_borrowed_or_drained_from_an_iterator_arrives_as_owned() {
+    #[derive(Debug, Deserialize)]
+    #[serde(transparent)]
+    struct Drained(std::cell::RefCell<Vec<Option<u8>>>);
+
+    impl Serialize for Drained {
+        fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_seq(self.0.take())
+        }
+    }
+    everywhere("bgl:1x1x1", |world| {
+        world.send_value(&(&["a", "b"][..], std::borrow::Cow::from("c")), 0, 0)?;
+        let ((list, text), _) = world.recv_value::<(Vec<String>, String)>(0, 0)?;
+        assert_eq!(list.concat() + &text, "abc");
+        world.send_value(&Drained(vec![Some(1), None].into()), 0, 0)?;
+        assert_eq!(world.recv_value::<Drained>(0, 0)?.0.0.take(), [Some(1), None]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_value_that_would_be_misread_is_an_error() {
     type Program = fn(&Comm) -> midplane::Result<()>;
-    let cases: [(Program, &str); 7] = [
+    let cases: [(Program, &str); 10] = [
+        (
+            |it| it.sendrecv_value::<_, Result<u32, u32>>(&1u32, 0, 0, 0, 0).map(drop),
+            "another type",
+        ),
+        (|it| it.sendrecv_value::<_, u128>(&-1i32, 0, 0, 0, 0).map(drop), "another type"),
+        (|it| it.sendrecv_value::<_, Vec<f32>>(&vec![1e300], 0, 0, 0, 0).map(drop), "another type"),
         (|it| it.sendrecv_value::<_, u8>("one", 0, 0, 0, 0).map(drop), "rank 0 is no `u8`"),
         (|it| it.send(&[1u8], 0, 0).and(it.recv_value::<u8>(0, 0).map(drop)), "serde value"),
         (|it| it.send_value(&1, 0, 0).and(it.recv(&mut [0u8], 0, 0).map(drop)), "serde value"),

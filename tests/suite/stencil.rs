@@ -425,3 +425,18 @@ fn the_animation_shows_evenly_spread_steps_on_one_scale_and_leaves_the_run_uncha
     }
     assert!(open("last.png").info().animation_control.is_none());
 }
+
+#[test]
+fn the_host_must_hold_every_message_and_frame_and_a_node_only_its_block() {
+    let far = "format = 1\nedges = 'periodic'\npoints = [[16, 16, 16, 1]]";
+    let output = with_weights(far, "--grid 64x32x32 --machine bgl:full");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("of memory"), "{output:?}");
+
+    let folder = tempfile::tempdir().unwrap();
+    let film = |flags: &str| {
+        let line = format!("stencil --kind life --animation a.png --time-limit 1us {flags}");
+        String::from_utf8(command(&line).current_dir(&folder).output().unwrap().stderr).unwrap()
+    };
+    assert!(film("--steps 9999999 --frames 9999999").contains("fewer --frames"));
+    assert!(film("--steps 100 --machine bgl:1x1x1").contains("passed the limit"));
+}

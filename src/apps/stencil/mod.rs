@@ -79,8 +79,12 @@ impl Stencil {
             frames,
             ..Self::decompose(problem, grid, steps, shared, machine.ranks(), machine.shape())?
         };
-        host::require_memory(stencil.host_bytes(), "this grid", "choose a smaller --grid")?;
-        let block = stencil.host_bytes() / stencil.busy_ranks() as f64;
+        let advice = match frames {
+            0 | 1 => "choose a smaller --grid or machine",
+            _ => "choose fewer --frames, or a smaller --grid or machine",
+        };
+        host::require_memory(stencil.host_bytes(), "this grid", advice)?;
+        let block = stencil.rank_bytes() / stencil.busy_ranks() as f64;
         host::require_rank_memory(
             machine,
             block,
@@ -174,23 +178,40 @@ impl Stencil {
         (0..frames).rev().map(step).collect()
     }
 
-    /// Two copies of every block with its margin; the halos outgoing, in flight and incoming (and
-    /// in a shared region at home, as copies and as twins); the tables of sines; and the picture,
-    /// in pieces and whole.
-    fn host_bytes(&self) -> f64 {
+    /// What the ranks hold: two copies of every block with its margin; the halos outgoing, in flight
+    /// and incoming (and in a shared region at home, as copies and as twins); and the tables of sines.
+    fn rank_bytes(&self) -> f64 {
         let (footprint, cell_bytes) = self.problem.layout();
         let grid = self.decomposition.grid.map(|cells| cells as f64);
         let blocks = self.decomposition.blocks.map(|blocks| blocks as f64);
         let margins = [0, 1, 2].map(|axis| 2.0 * footprint.reach[axis] as f64 * blocks[axis]);
         let padded: f64 = (0..3).map(|axis| grid[axis] + margins[axis]).product();
         let cells: f64 = grid.iter().product();
-        let halos: f64 = (0..3).map(|axis| cells / grid[axis] * margins[axis]).sum();
+        let faces: f64 = (0..3).map(|axis| cells / grid[axis] * margins[axis]).sum();
+        let halos = if footprint.diagonal { padded - cells } else { faces };
         let tables = 40.0 * grid.iter().sum::<f64>();
-        let picture =
-            10.0 * self.steps.saturating_add(1).min(self.frames.into()) as f64 * grid[0] * grid[1];
-        cell_bytes as f64 * (2.0 * padded + if self.shared { 14.0 } else { 3.0 } * halos)
-            + tables
-            + picture
+        cell_bytes as f64 * (2.0 * padded + if self.shared { 14.0 } else { 3.0 } * halos) + tables
+    }
+
+    /// What the ranks hold; the records of a step's messages, which are many where blocks are thinner
+    /// than the halo; and the pictures, in pieces and whole.
+    fn host_bytes(&self) -> f64 {
+        /// Its two entries in the plans, its two requests and its envelope.
+        const MESSAGE_BYTES: f64 = 500.0;
+        let (footprint, Decomposition { grid, blocks }) =
+            (self.problem.layout().0, self.decomposition);
+        let along = [0, 1, 2].map(|axis| {
+            let peers = 2 * footprint.reach[axis].div_ceil(grid[axis] / blocks[axis]);
+            (if footprint.periodic { peers } else { peers.min(blocks[axis] - 1) }) as f64
+        });
+        let peers: f64 = match footprint.diagonal {
+            true => along.iter().map(|peers| peers + 1.0).product(),
+            false => along.iter().sum(),
+        };
+        let frames = self.steps.saturating_add(1).min(self.frames.into()) as f64;
+        self.rank_bytes()
+            + MESSAGE_BYTES * peers * self.busy_ranks() as f64
+            + 10.0 * frames * grid[0] as f64 * grid[1] as f64
     }
 
     /// The blocks along each axis. Each goes to one rank, and any other ranks stay idle.

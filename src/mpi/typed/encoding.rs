@@ -1,11 +1,13 @@
-//! Values as bytes, in MessagePack.
+//! Values as bytes: a hash of the type, and then MessagePack.
 //!
-//! That format describes itself, so it serves every attribute of serde, and a value of the wrong
-//! shape is an error and not a misreading. It has one gap: `Some(None)` and `Some(())` are written
-//! as `None` is. So those are looked for, and refused.
+//! That format describes itself, so it serves every attribute of serde. But it converts between
+//! numbers, which the hash prevents; and it writes `Some(None)` and `Some(())` as it does `None`, so
+//! those are looked for, and refused.
 
 use std::any::type_name;
+use std::fmt::Display;
 
+use crc::{CRC_32_ISCSI, Crc};
 use rmp_serde::encode::Error as Refusal;
 use serde::de::DeserializeOwned;
 use serde::ser::{self, Serialize, Serializer};
@@ -13,7 +15,7 @@ use serde::ser::{self, Serialize, Serializer};
 use crate::error::{Error, Result};
 
 /// The encoding of `None` and of `()`.
-pub(super) const NIL: &[u8] = &[0xc0];
+const NIL: u8 = 0xc0;
 
 /// Appends a value to `bytes`.
 pub(super) fn encode<T: Serialize + ?Sized>(
@@ -21,8 +23,12 @@ pub(super) fn encode<T: Serialize + ?Sized>(
     value: &T,
     bytes: &mut Vec<u8>,
 ) -> Result<()> {
-    let checked = value.serialize(NestedNil { is_in_some: false });
-    checked.and_then(|()| rmp_serde::encode::write_named(bytes, value)).map_err(|why| {
+    bytes.extend(type_hash(type_name::<T>()));
+    let start = bytes.len();
+    // The writing comes first, since a value may drain an iterator as it is serialised.
+    let written = rmp_serde::encode::write_named(bytes, value);
+    let check = |()| if bytes[start..].contains(&NIL) { NestedNil::walk(value) } else { Ok(()) };
+    written.and_then(check).map_err(|why| {
         let problem = format!("this `{}` cannot be sent: {why}", type_name::<T>());
         Error::InvalidArgument { call, problem }
     })
@@ -34,12 +40,39 @@ pub(super) fn decode<T: DeserializeOwned>(
     bytes: &[u8],
     from: usize,
 ) -> Result<T> {
-    rmp_serde::from_slice(bytes).map_err(|why| {
-        let wanted = type_name::<T>();
+    let wanted = type_name::<T>();
+    let refuse = |why: &dyn Display| {
         let problem =
             format!("the value from rank {from} is no `{wanted}` ({why}); use one type for both");
         Error::InvalidArgument { call, problem }
-    })
+    };
+    let value = bytes.strip_prefix(&type_hash(wanted));
+    let value = value.ok_or_else(|| refuse(&"it was sent as another type"))?;
+    rmp_serde::from_slice(value).map_err(|why| refuse(&why))
+}
+
+/// What comes from no rank, if `T` has such a value.
+pub(super) fn nothing<T: DeserializeOwned>() -> Option<T> {
+    rmp_serde::from_slice(&[NIL]).ok()
+}
+
+/// Hashes the names in a type, so that what is borrowed agrees with what is owned. It leaves out
+/// pointers, which are not encoded, and sequences and options, which the format checks itself.
+fn type_hash(name: &str) -> [u8; 4] {
+    static CRC: Crc<u32> = Crc::<u32>::new(&CRC_32_ISCSI);
+    let mut hash = CRC.digest();
+    for path in name.split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':') {
+        let word = match path.rsplit(':').next().unwrap_or_default() {
+            "" | "_" | "mut" | "Box" | "Rc" | "Arc" | "Cow" | "Vec" | "Option" => continue,
+            length if length.starts_with(|c: char| c.is_ascii_digit()) => continue,
+            "str" => "String",
+            "Path" => "PathBuf",
+            word => word,
+        };
+        hash.update(word.as_bytes());
+        hash.update(b" ");
+    }
+    hash.finalize().to_le_bytes()
 }
 
 /// Walks a value, and fails at a nil that is directly inside a `Some`.

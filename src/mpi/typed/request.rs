@@ -11,7 +11,7 @@ use crate::observe::Site;
 ///
 /// Dropping a request that a scope has started does not stop its operation: the end of the scope
 /// waits for that. Dropping one that [owns its buffer](Comm::isend) lets a send go on, and withdraws
-/// a receive.
+/// a receive. If that has already matched, its message is lost: [`cancel`](Self::cancel) loses none.
 pub struct Request<'scope, T = Status> {
     comm: &'scope Comm,
     /// It comes before `convert`, so that a loan ends before the buffer is dropped.

@@ -5,7 +5,7 @@ use std::slice;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::encoding::{NIL, decode, encode};
+use super::encoding::{decode, encode, nothing};
 use crate::error::{Error, Result};
 use crate::mpi::{
     Comm, Completion, Element, Operation, RawRequest, RecvBuffer, SendBuffer, SendMode, Source,
@@ -21,6 +21,9 @@ static ENCODED: ElementType = ElementType { size: 1, name: || "serde value", sig
 /// These move anything that serde can write, such as a number, a `bool`, a `String` or an enum. It
 /// travels as MessagePack, with the names of its fields, and each side pays for a copy of that. So
 /// send bulk data as slices.
+///
+/// Both sides must use one type, but what is borrowed can be received as owned: a `&str` as a
+/// `String`, or a slice as a `Vec`. A value's `serialize` may be called twice.
 impl Comm {
     /// Sends a value to a rank, or to `None`, as [`send`](Self::send) does a slice.
     ///
@@ -58,7 +61,7 @@ impl Comm {
     /// Receives a value. An `Option<T>` takes a `T` too, and is `None` if `from` is.
     ///
     /// # Errors
-    /// If the message is no value, or is not shaped like a `T`.
+    /// If the message is no value, or was sent as another type.
     #[track_caller]
     pub fn recv_value<T: DeserializeOwned>(
         &self,
@@ -216,7 +219,7 @@ impl Comm {
         Completion { data, status, .. }: Completion,
     ) -> Result<(T, Status)> {
         let value = match status {
-            Status::NULL => decode(call, NIL, 0).map_err(|_| {
+            Status::NULL => nothing().ok_or_else(|| {
                 let problem = "there is no rank to receive from; receive an `Option` there".into();
                 Error::InvalidArgument { call, problem }
             }),

@@ -58,9 +58,9 @@ impl Sessions {
     }
 }
 
-/// The level of thread support that the hints ask for.
+/// The level of thread support that the hints ask for. With none it is the highest, as in MPICH.
 fn required_level(hints: &Info) -> Outcome<i32> {
-    let Some(name) = hints.get("thread_level") else { return Ok(constant!(THREAD_SINGLE)) };
+    let Some(name) = hints.get("thread_level") else { return Ok(constant!(THREAD_MULTIPLE)) };
     match THREAD_LEVELS.into_iter().find(|level| level.0 == name) {
         Some((_, level)) => Ok(level),
         None => Class::InfoValue

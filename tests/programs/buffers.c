@@ -111,6 +111,15 @@ CASE heap_type(void) {
   free(values);
 }
 
+CASE varied_type(void) {
+  long *sent = calloc(2, 8);
+  double *got = calloc(2, 8), *same = calloc(2, 8);
+  int ones[] = {1, 1}, at[] = {0, 1};
+  if (wrong) MPI_Alltoallv(sent, ones, at, MPI_DOUBLE, got, ones, at, MPI_DOUBLE, WORLD); /* varied_type */
+  else MPI_Alltoallv(same, ones, at, MPI_DOUBLE, got, ones, at, MPI_DOUBLE, WORLD), MPI_Barrier(WORLD);
+  free(sent), free(got), free(same);
+}
+
 CASE static_pointer(void) {
   shared_pointer = calloc(4, sizeof(double));
   MPI_Bcast(shared_pointer, 4, wrong ? MPI_LONG : MPI_DOUBLE, 0, WORLD); /* static_pointer */
@@ -207,7 +216,7 @@ int main(int argc, char **argv) {
   RUN(stack_count) RUN(outer_frame) RUN(sized_later) RUN(far_count) RUN(static_count) RUN(heap_count)
   RUN(stride) RUN(displacement) RUN(packing) RUN(stack_type) RUN(sign) RUN(member) RUN(heap_type)
   RUN(static_pointer) RUN(member_pointer) RUN(after_free) RUN(in_flight) RUN(window_size)
-  RUN(window_freed) RUN(window_returned) RUN(window_scope) RUN(lock_in_fences) RUN(padding) RUN(unset)
+  RUN(window_freed) RUN(window_returned) RUN(window_scope) RUN(lock_in_fences) RUN(padding) RUN(unset) RUN(varied_type)
   if (!strcmp(argv[1], "window_accessed")) window_accessed(!wrong && !strcmp(argv[2], "late"));
   return MPI_Finalize();
 }

@@ -92,6 +92,16 @@ CASE heap(void) {
   fclose(text);
 }
 
+/* The blocks for the missing neighbours at the ends of a line are never used. */
+CASE edges(void) {
+  MPI_Comm line;
+  int *out = calloc(1, sizeof(int)), *in = calloc(1, sizeof(int));
+  int ones[] = {1, 1}, starts[] = {rank - 1, rank};
+  MPI_Cart_create(WORLD, 1, (int[]){2}, (int[]){0}, 0, &line);
+  MPI_Neighbor_alltoallv(out, ones, starts, MPI_INT, in, ones, starts, MPI_INT, line);
+  MPI_Comm_free(&line);
+}
+
 static ucontext_t home, away;
 static int *suspended;
 
@@ -120,6 +130,6 @@ CASE coroutines(void) {
 int main(void) {
   MPI_Init(NULL, NULL);
   MPI_Comm_rank(WORLD, &rank);
-  reused_places(), joined_variables(), other_names(), heap(), coroutines();
+  reused_places(), joined_variables(), other_names(), heap(), edges(), coroutines();
   return MPI_Finalize();
 }

@@ -9,7 +9,7 @@ const TYPE: &str = "buffer_type";
 const FREED: &str = "buffer_freed";
 
 /// Each mistake of `buffers.c`: its kind, whether it is found without `-g`, and what is said with it.
-const MISTAKES: [(&str, &str, bool, &str); 25] = [
+const MISTAKES: [(&str, &str, bool, &str); 26] = [
     ("stack_count", OVERRUN, false, "4 bytes past the end of `values`, which has 20"),
     ("outer_frame", OVERRUN, false, "4 bytes past the end of `values`, which has 12"),
     ("sized_later", OVERRUN, false, "8 bytes past the end of `values`, which has 24"),
@@ -23,6 +23,7 @@ const MISTAKES: [(&str, &str, bool, &str); 25] = [
     ("sign", TYPE, false, "`table` holds int where the datatype has MPI_UNSIGNED"),
     ("member", TYPE, false, "`two` holds float where the datatype has MPI_INT"),
     ("padding", TYPE, false, "holds double that the datatype's MPI_DOUBLE covers only in part"),
+    ("varied_type", TYPE, false, "`sent` holds long"),
     ("unset", FREED, true, "is at an address that has no memory"),
     ("heap_type", TYPE, false, "`values` holds double where the datatype has MPI_FLOAT"),
     ("static_pointer", TYPE, false, "`shared_pointer` holds double"),

@@ -30,6 +30,7 @@ mod communicators;
 #[cfg(feature = "cli")]
 mod compare;
 mod control;
+#[cfg(feature = "cli")]
 mod counted;
 mod crossbar;
 #[cfg(feature = "hybrid")]

@@ -44,8 +44,9 @@ pub(super) struct BufferChecker {
     /// Its clock then.
     returned: Cell<Instant>,
     pointers: ComparedPointers,
-    /// The windows over a variable or a block that is still there, oldest first.
-    windows: RefCell<Vec<(Weak<Window>, Lease)>>,
+    /// The windows over a variable or a block that is still there, oldest first. Each has whether
+    /// the last call made it.
+    windows: RefCell<Vec<(Weak<Window>, Lease, bool)>>,
 }
 
 /// The claims of a rank, which are numbered in the order of their making.
@@ -134,10 +135,11 @@ impl BufferChecker {
     pub(super) fn entering(&self, call: &Call<'_>) {
         let (world, mut windows) = (call.world(), self.windows.borrow_mut());
         let newest = windows.len().saturating_sub(WATCHED)..;
-        let is_over = |(window, lease): &mut (Weak<Window>, Lease)| {
+        let is_over = |(window, lease, is_new): &mut (Weak<Window>, Lease, bool)| {
+            let is_at_once = std::mem::take(is_new);
             let Some(window) = window.upgrade() else { return true };
             let Some(text) = call.loss_of(lease, "memory") else { return false };
-            window.raw.lose_memory(lease.made, text, self.returned.get());
+            window.raw.lose_memory(lease.made, text, self.returned.get(), is_at_once);
             true
         };
         windows.extract_if(newest, is_over).for_each(drop);
@@ -162,7 +164,7 @@ impl BufferChecker {
     }
 
     pub(super) fn watch(&self, window: &Rc<Window>, lease: Lease) {
-        self.windows.borrow_mut().push((Rc::downgrade(window), lease));
+        self.windows.borrow_mut().push((Rc::downgrade(window), lease, true));
     }
 
     #[cold]

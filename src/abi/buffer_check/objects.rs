@@ -58,16 +58,10 @@ impl Call<'_> {
         self.inspect(from, false).and_then(|()| self.inspect(to, true))
     }
 
-    /// Checks the blocks of a collective's buffer, each with its number. Unless they are `apart`, as
+    /// Checks the blocks of a collective's buffer, which are not empty. Unless they are `apart`, as
     /// displacements in bytes may put them, all belong to the object of the first.
     #[cold]
-    pub(in crate::abi) fn inspect_blocks(
-        &self,
-        blocks: &[(usize, Memory)],
-        apart: bool,
-    ) -> Outcome {
-        let blocks: Vec<&Memory> =
-            blocks.iter().map(|it| &it.1).filter(|it| it.size() > 0).collect();
+    pub(in crate::abi) fn inspect_blocks(&self, blocks: &[&Memory], apart: bool) -> Outcome {
         let Some(mut inspection) = self.inspection("buffer") else { return Ok(()) };
         let spans =
             blocks.iter().filter(|it| it.datatype().is_contiguous(1)).filter_map(|it| span(it));
@@ -79,7 +73,7 @@ impl Call<'_> {
             inspection.check_size(block)?;
         }
         let typed = blocks.iter().take(if apart { MOST_RUNS } else { 1 });
-        typed.for_each(|block| inspection.check_types(block, false));
+        typed.for_each(|block| inspection.check_types(block, None));
         Ok(())
     }
 
@@ -101,7 +95,7 @@ impl Call<'_> {
     pub(super) fn lease(&self, buffer: &Memory, writes: bool) -> Outcome<Option<Lease>> {
         let Some(mut inspection) = self.inspection(buffer_name(writes)) else { return Ok(None) };
         inspection.check_size(buffer)?;
-        inspection.check_types(buffer, writes);
+        inspection.check_types(buffer, Some(writes));
         Ok(inspection.lease())
     }
 
@@ -215,7 +209,9 @@ impl Inspection<'_> {
         Err(CallError::new(ErrorClass::Buffer as i32, Error::Exit { code: 1, how }))
     }
 
-    fn check_types(&mut self, buffer: &Memory, writes: bool) {
+    /// Whether the call `writes` the buffer tells it from the call's other one. Where that is not
+    /// known, its pointer is compared each time.
+    fn check_types(&mut self, buffer: &Memory, writes: Option<bool>) {
         let (call, mut left) = (self.call, MOST_RUNS);
         let mut pointers = None;
         buffer.datatype().placed_runs(buffer.count(), &mut |offset, basic, count| {
@@ -229,7 +225,9 @@ impl Inspection<'_> {
                 Some(object) if !object.declarations.is_empty() => &object.declarations,
                 _ => pointers.get_or_insert_with(|| {
                     let compared = &call.rank.buffer_checker.pointers.0;
-                    let is_new = compared.borrow_mut().insert((call.site, writes, basic.code()));
+                    let is_new = writes.is_none_or(|it| {
+                        compared.borrow_mut().insert((call.site, it, basic.code()))
+                    });
                     if is_new { map.pointers_to(buffer.address()) } else { Vec::new() }
                 }),
             };

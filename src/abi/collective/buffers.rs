@@ -62,6 +62,19 @@ impl Buffer {
     /// # Safety
     /// The program has passed a buffer and arrays that have so many blocks.
     pub(super) unsafe fn blocks(self, on: &OnComm<'_>, blocks: usize) -> Outcome<BlockBuffer> {
+        self.blocks_for(on, blocks, &[])
+    }
+
+    /// The same for these `neighbours`. The block for one that is missing is never used.
+    ///
+    /// # Safety
+    /// As for [`Self::blocks`].
+    pub(super) unsafe fn blocks_for(
+        self,
+        on: &OnComm<'_>,
+        blocks: usize,
+        neighbours: &[Option<usize>],
+    ) -> Outcome<BlockBuffer> {
         if let Layout::Even(each, datatype) = self.1 {
             let total = count(each, "the count")?.saturating_mul(blocks);
             return Ok(BlockBuffer::even(
@@ -81,7 +94,9 @@ impl Buffer {
             }
         }
         if on.call.rank.is_checked {
-            on.call.inspect_blocks(&parts, !matches!(self.1, Layout::Displaced(..)))?;
+            let used = parts.iter().filter(|(index, _)| neighbours.get(*index) != Some(&None));
+            let used: Vec<_> = used.map(|it| &it.1).filter(|it| it.size() > 0).collect();
+            on.call.inspect_blocks(&used, !matches!(self.1, Layout::Displaced(..)))?;
         }
         Ok(BlockBuffer::listed(blocks, parts))
     }

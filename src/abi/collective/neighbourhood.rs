@@ -14,8 +14,11 @@ impl OnComm<'_> {
     unsafe fn among_neighbours(&self, send: Buffer, recv: Buffer, personal: bool) -> Outcome<Plan> {
         let neighbours = self.comm.topology()?.neighbours.clone();
         let destinations = neighbours.destinations.len();
-        let send = send.blocks(self, if personal { destinations } else { destinations.min(1) })?;
-        let recv = recv.blocks(self, neighbours.sources.len())?;
+        let send = match personal {
+            true => send.blocks_for(self, destinations, &neighbours.destinations)?,
+            false => send.blocks(self, destinations.min(1))?,
+        };
+        let recv = recv.blocks_for(self, neighbours.sources.len(), &neighbours.sources)?;
         Ok(Plan { kind: PlanKind::Neighbourhood { neighbours, personal }, send, recv })
     }
 }

@@ -58,15 +58,17 @@ impl RawWindow<'_> {
     }
 
     /// Tells a checked run that the program's memory, which the window was `made` with and which was
-    /// still there at `seen`, has ended. How grave that is depends on the accesses.
+    /// still there at `seen`, has ended. That is a fault if an access follows, or if it `is_at_once`:
+    /// before the rank has made another call.
     #[cfg(feature = "cli")]
     pub(crate) fn lose_memory(
         &self,
         made: super::Moment,
         text: crate::observe::Text,
         seen: crate::sim::Instant,
+        is_at_once: bool,
     ) {
-        self.check(|checker| checker.lose_memory(made, text, seen));
+        self.check(|checker| checker.lose_memory(made, text, seen, is_at_once));
     }
 
     /// Does something only if the run is checked.

@@ -271,7 +271,13 @@ impl OriginChecker {
 
     /// See [`RawWindow::lose_memory`](super::RawWindow::lose_memory).
     #[cfg(feature = "cli")]
-    pub(super) fn lose_memory(&self, (call, at): Moment, text: Text, seen: crate::sim::Instant) {
+    pub(super) fn lose_memory(
+        &self,
+        (call, at): Moment,
+        text: Text,
+        seen: crate::sim::Instant,
+        is_at_once: bool,
+    ) {
         let note = crate::observe::Note {
             kind: FindingKind::BufferFreed,
             rank: self.rank,
@@ -280,7 +286,7 @@ impl OriginChecker {
             text,
         };
         self.watched.take();
-        self.at_target(|checker| checker.lose_memory(note, seen, self.batches.get() > 0));
+        self.at_target(|checker| checker.lose_memory(note, seen, is_at_once));
     }
 
     /// All ranks are done with the window.

@@ -144,15 +144,18 @@ impl TargetChecker {
         self.fences += 1;
     }
 
-    /// The rank's memory, which was there at `seen`, has ended, as `note` says. `has_accessed` is
-    /// whether the rank has made accesses of its own.
+    /// The rank's memory, which was there at `seen`, has ended, as `note` says. `is_at_once` is
+    /// whether it did so before the rank's first call after making the window.
     #[cfg(feature = "cli")]
-    pub(super) fn lose_memory(&mut self, note: Note, seen: Instant, has_accessed: bool) {
+    pub(super) fn lose_memory(&mut self, note: Note, seen: Instant, is_at_once: bool) {
         self.lost = Some(note);
         if self.last_access > Some(seen) {
             self.report_lost(FindingKind::BufferFreed, ", and is accessed afterwards");
-        } else if self.last_access.is_none() && self.fences == 0 && !has_accessed {
-            self.report_lost(FindingKind::BufferFreed, ", and before any use of the window");
+        } else if is_at_once {
+            self.report_lost(
+                FindingKind::BufferFreed,
+                ", the first call after the window was made",
+            );
         }
     }
 

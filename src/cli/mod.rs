@@ -143,6 +143,10 @@ pub fn main() -> ExitCode {
     let outcome =
         text.and_then(|text| output::print(&text)).and_then(|()| findings::fail_on_errors());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Whoever has closed the pipe, as `head` does, has all that it wants.
+    if matches!(error, Error::File { kind: std::io::ErrorKind::BrokenPipe, .. }) {
+        return ExitCode::SUCCESS;
+    }
     let (code, shown) = match error.cause() {
         cause @ Error::Config(_) => (2, cause),
         Error::Interrupted { .. } => (INTERRUPTED, &error),

@@ -21,6 +21,50 @@ pub fn table(align: &[u8], rows: &[impl AsRef<[String]>]) -> String {
     rows.iter().map(|row| line(row.as_ref())).collect()
 }
 
+/// A column of a table whose rows print one by one, so that its width cannot wait for them.
+pub struct Column {
+    pub title: &'static str,
+    /// `<` or `>`.
+    pub side: char,
+    pub width: usize,
+}
+
+impl Column {
+    /// A column of numbers that have up to `width` characters.
+    pub fn right(title: &'static str, width: usize) -> Self {
+        Self { title, side: '>', width: width.max(title.len()) }
+    }
+
+    /// A column of names that have up to `width` characters.
+    pub fn left(title: &'static str, width: usize) -> Self {
+        Self { side: '<', ..Self::right(title, width) }
+    }
+}
+
+/// One row of such a table.
+pub fn line(columns: &[Column], cells: impl IntoIterator<Item = impl Display>) -> String {
+    let cells = columns.iter().zip(cells).map(|(&Column { side, width, .. }, cell)| match side {
+        '>' => format!("{cell:>width$}"),
+        _ => format!("{cell:<width$}"),
+    });
+    cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+}
+
+/// One line of CSV (RFC 4180). A spreadsheet would run a name such as `=a.map` as a formula, so an
+/// apostrophe marks that as text.
+pub fn csv_line(cells: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let field = |text: &str| {
+        let is_formula = text.trim_start().starts_with(['=', '+', '-', '@'])
+            && !text.parse().is_ok_and(f64::is_finite);
+        let text = if is_formula { format!("'{text}") } else { text.to_owned() };
+        match text.contains([',', '"', '\n', '\r']) {
+            true => format!("\"{}\"", text.replace('"', "\"\"")),
+            false => text,
+        }
+    };
+    cells.into_iter().map(|cell| field(cell.as_ref())).collect::<Vec<_>>().join(",") + "\n"
+}
+
 /// Texts that a table refers to by number.
 #[derive(Default)]
 pub struct Footnotes(Vec<String>);
@@ -67,12 +111,16 @@ pub fn machine_name(text: &str) -> String {
 
 /// Writes to standard output. A reader that has closed the pipe, as `head` does, is no failure.
 pub fn print(text: &str) -> Result<()> {
+    print_part(text).map(drop)
+}
+
+/// Prints a part of the output ahead of the rest, and says whether anyone still reads it.
+pub fn print_part(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::program(format!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(()),
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Error::program(format!("cannot write to standard output: {error}"))),
     }
 }
 

@@ -33,7 +33,7 @@ impl Header {
             _ => return Err("its layout must be array or coordinate"),
         };
         let pattern = match field {
-            "real" | "double" | "integer" => false,
+            "real" | "double" | "integer" | "unsigned-integer" => false,
             "pattern" if coordinate => true,
             _ => {
                 return Err("its entries must be real, integer or pattern; complex ones cannot be");
@@ -96,7 +96,7 @@ fn parse<T: Real>(text: &str) -> Result<Matrix<T>, LineError> {
         ));
     }
     let mut matrix = Matrix::<T>::zeros(rows, columns).map_err(|error| (at, error.to_string()))?;
-    let mut set = |[row, column]: [usize; 2], value: T| {
+    let set = |matrix: &mut Matrix<T>, [row, column]: [usize; 2], value: T| {
         if let Some(factor) = header.mirror {
             matrix[(column, row)] = value * T::from_f64(factor);
         }
@@ -122,7 +122,7 @@ fn parse<T: Real>(text: &str) -> Result<Matrix<T>, LineError> {
             let (Some(word), None) = (words.next(), words.next()) else {
                 return Err((at, "an array has one entry a line, column after column".into()));
             };
-            set(place, number(word, place).map_err(|problem| (at, problem))?);
+            set(&mut matrix, place, number(word, place).map_err(|problem| (at, problem))?);
         }
         return lines.next().map_or(Ok(matrix), |(at, _)| Err(long(at)));
     }
@@ -141,25 +141,31 @@ fn parse<T: Real>(text: &str) -> Result<Matrix<T>, LineError> {
             return Err((at, format!("{} must be {shape}", quoted(line.trim()))));
         };
         let value = number::<T>(word, place).map_err(|problem| (at, problem))?;
-        let mirrored = header.mirror.is_some() && row < column;
-        let bit = if mirrored { row * rows + column } else { column * rows + row };
-        if seen[bit / 64] & 1 << (bit % 64) != 0 {
-            let also = if header.mirror.is_some() { ", itself or as its mirror image" } else { "" };
-            let (row, column) = (row + 1, column + 1);
-            return Err((at, format!("row {row}, column {column} has been given{also}; keep one")));
+        let was_given = |bit: usize| seen[bit / 64] & 1 << (bit % 64) != 0;
+        let (bit, mirror_bit) = (column * rows + row, row * rows + column);
+        let named = || format!("row {}, column {}", row + 1, column + 1);
+        // A file with both triangles would have every entry off the diagonal doubled.
+        if header.mirror.is_some() && row != column && was_given(mirror_bit) {
+            let advice = "keep one triangle, or write general";
+            return Err((at, format!("{} has been given as its mirror image; {advice}", named())));
+        }
+        // Assembled matrices list one entry for each element that touches a place.
+        let value = if was_given(bit) { matrix[(row, column)] + value } else { value };
+        if !value.into().is_finite() {
+            return Err((at, format!("the entries of {} add up to too much to hold", named())));
         }
         if skew && row == column && value != T::zeroed() {
             return Err((at, "the diagonal of a skew-symmetric matrix is zero".into()));
         }
         seen[bit / 64] |= 1 << (bit % 64);
-        set(place, value);
+        set(&mut matrix, place, value);
     }
     lines.next().map_or(Ok(matrix), |(at, _)| Err(long(at)))
 }
 
 impl<T: Real> Matrix<T> {
     /// Reads a Matrix Market file: array or coordinate; real, integer or pattern; general,
-    /// symmetric or skew-symmetric.
+    /// symmetric or skew-symmetric. Entries that are listed for the same place add up.
     ///
     /// # Errors
     /// Anything else, or an entry that is not finite, with the file and line.

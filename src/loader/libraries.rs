@@ -108,7 +108,8 @@ impl Libraries {
         };
         let is_the_systems = SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
         if is_runtime(name) || !(is_the_systems || is_among(&SHARED)) {
-            let object = Object::parse(&path, fs::read(&path)?)?;
+            let unreadable = |error| format!("cannot read {}: {error}", path.display());
+            let object = Object::parse(&path, fs::read(&path).map_err(unreadable)?)?;
             if object.calls_mpi() || !object.has_static_tls() {
                 self.private.push(object);
                 self.names.push(name.to_owned());

@@ -292,6 +292,10 @@ impl Program {
         });
         console.release_all();
         match (endings.explain(run, &file), console.write_error.get()) {
+            (Err(Error::Interrupted { .. }), _) if console.is_unread() => Err(Error::File {
+                kind: std::io::ErrorKind::BrokenPipe,
+                message: "the reader of the program's output has gone".into(),
+            }),
             (Ok(_), Some(why)) => {
                 Err(Error::program(format!("cannot write the program's output: {why}")))
             }

@@ -120,3 +120,18 @@ fn bash_completes_commands_and_their_flags() {
         assert_eq!(answer.trim(), word);
     }
 }
+
+#[test]
+fn a_name_that_a_spreadsheet_would_run_stays_text_in_csv() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut compare = midplane("compare --csv --machine bgl:2x1x1");
+    let names = ["=1.map", "+1.map", "-1.map", "@1,2.map"];
+    for name in names {
+        fs::write(folder.path().join(name), "1 0 0 0\n0 0 0 0\n").unwrap();
+        compare.arg(format!("--map={name}"));
+    }
+    let csv = printed(compare.args(["bench", "barrier"]).current_dir(&folder));
+    let mut rows = csv::Reader::from_reader(csv.as_bytes());
+    let maps: Vec<String> = rows.records().map(|row| row.unwrap()[2].to_owned()).collect();
+    assert_eq!(maps, names.map(|name| format!("'{name}")));
+}

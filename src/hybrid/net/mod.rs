@@ -13,7 +13,7 @@ mod xml;
 use std::fmt;
 use std::path::Path;
 
-use super::graph::{Graph, Kind};
+use super::graph::{MAX_TASKS, Graph, Kind};
 use super::routine::Routines;
 use super::text::{self, LineError, located};
 use crate::error::{Error, Result};
@@ -202,9 +202,8 @@ impl Net {
         if !(1..=MAX_BLOCKS).contains(&blocks) {
             return Err(Error::Config(format!("use from 1 to {MAX_BLOCKS} blocks, not {blocks}")));
         }
-        let side = |side: &Expr| side.value(&[blocks as i32; MAX_NAMES]).unwrap_or(0) as usize;
-        let grids: Vec<_> = self.matrices.iter().map(|it| it.sides.each_ref().map(side)).collect();
-        let (graph, steps) = self.play(&grids)?;
+        self.refuse_hopeless(blocks)?;
+        let (graph, steps) = self.play_square(blocks)?;
         let mut firings: Vec<_> = graph.kinds.iter().map(|kind| (kind.name.clone(), 0)).collect();
         let mut depths: Vec<usize> = Vec::with_capacity(graph.len());
         for task in 0..graph.len() {
@@ -214,6 +213,37 @@ impl Net {
         }
         let depth = depths.into_iter().max().unwrap_or(0);
         Ok(Census { tasks: graph.len(), firings, depth, steps })
+    }
+
+    /// Spares the seconds that it takes to play a net up to its limit. A net's firings are a
+    /// polynomial in its blocks, so two small games give their order of growth.
+    fn refuse_hopeless(&self, blocks: usize) -> Result<()> {
+        const SAMPLE: usize = 24;
+        /// Terms of lower order can make the forecast too high.
+        const MARGIN: f64 = 1.5;
+        let tasks = |blocks| self.play_square(blocks).ok().map(|(graph, _)| graph.len() as f64);
+        if blocks <= 2 * SAMPLE {
+            return Ok(());
+        }
+        let Some((half, whole)) = tasks(SAMPLE / 2).and_then(|it| Some((it, tasks(SAMPLE)?))) else {
+            return Ok(());
+        };
+        let order = (whole / half.max(1.0)).log2();
+        let forecast = whole * (blocks as f64 / SAMPLE as f64).powf(order);
+        match forecast > MARGIN * MAX_TASKS as f64 {
+            true => Err(Error::Config(format!(
+                "{blocks} blocks a side would make about {forecast:.0e} tasks, and the limit is \
+                 {MAX_TASKS}; use fewer blocks"
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    /// Plays it with `blocks` for each of its sizes.
+    fn play_square(&self, blocks: usize) -> Result<(Graph, u64)> {
+        let side = |side: &Expr| side.value(&[blocks as i32; MAX_NAMES]).unwrap_or(0) as usize;
+        let grids: Vec<_> = self.matrices.iter().map(|it| it.sides.each_ref().map(side)).collect();
+        self.play(&grids)
     }
 
     /// The tasks for matrices that have these numbers of blocks down and across.

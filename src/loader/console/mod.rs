@@ -4,6 +4,7 @@ mod backlog;
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration as HostTime;
 
@@ -40,6 +41,8 @@ pub(super) struct Console<'a> {
     pub lookahead: OnceLock<Duration>,
     /// The first reason why output was lost.
     pub write_error: OnceLock<io::Error>,
+    /// Whether the reader of one of the host's streams has gone, as `head` does.
+    is_unread: AtomicBool,
 }
 
 #[derive(Default)]
@@ -63,6 +66,7 @@ impl<'a> Console<'a> {
             is_labelled: false,
             lookahead: OnceLock::new(),
             write_error: OnceLock::new(),
+            is_unread: AtomicBool::new(false),
         }
     }
 
@@ -118,7 +122,14 @@ impl<'a> Console<'a> {
                 // No rank can still print before this, and rank 0 goes first at any instant.
                 self.release((watch.now() - lookahead, 1, 0));
             }
+            if self.is_unread() {
+                watch.stop();
+            }
         }
+    }
+
+    pub(super) fn is_unread(&self) -> bool {
+        self.is_unread.load(Relaxed)
     }
 
     pub(super) fn release_all(&self) {
@@ -159,13 +170,14 @@ impl<'a> Console<'a> {
         }
     }
 
-    /// Writes to a stream's sink. A closed pipe, as after `| head`, does not fail the run.
+    /// Writes to a stream's sink. A closed pipe stops the run, as SIGPIPE would a real one.
     fn emit(&self, stream: usize, bytes: &[u8]) {
         let put = |to: &mut dyn Write| match to.write_all(bytes).and_then(|()| to.flush()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                _ = self.write_error.set(error)
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                self.is_unread.store(true, Relaxed);
             }
-            _ => {}
+            Err(error) => _ = self.write_error.set(error),
+            Ok(()) => {}
         };
         match &self.sinks[stream] {
             _ if bytes.is_empty() => {}

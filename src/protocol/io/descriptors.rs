@@ -171,17 +171,13 @@ impl Descriptors {
         Ok(())
     }
 
-    /// A reader that has gone, as `head` does, is no failure.
+    /// Fails once the reader has gone, as `head` does, so that the program need not run on.
     pub(super) fn print(&mut self, data: &[u8], is_error: bool) -> io::Result<()> {
         let put = |to: &mut dyn Write| to.write_all(data).and_then(|()| to.flush());
-        let outcome = match &self.sink {
+        match &self.sink {
             _ if is_error => put(&mut io::stderr()),
             Some(sink) => put(&mut *sink.0.lock().unwrap_or_else(PoisonError::into_inner)),
             None => put(&mut io::stdout()),
-        };
-        match outcome {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            other => other,
         }
     }
 }

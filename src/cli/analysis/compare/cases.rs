@@ -49,9 +49,10 @@ impl Case {
         let flags = [
             self.machine.as_ref().map(|machine| ["--machine".to_owned(), machine.to_string()]),
             self.ranks.map(|ranks| ["-n".to_owned(), ranks.to_string()]),
-            self.map.clone().map(|map| ["--map".to_owned(), map]),
         ];
-        flags.into_iter().flatten().flatten().map(OsString::from).collect()
+        // In one word, since a file's name may start with a hyphen.
+        let map = self.map.as_ref().map(|map| format!("--map={map}"));
+        flags.into_iter().flatten().flatten().chain(map).map(OsString::from).collect()
     }
 
     fn with(&self, Variation { name, values }: &Variation, text: &str) -> Result<Self> {

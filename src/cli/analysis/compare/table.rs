@@ -150,19 +150,12 @@ impl Table {
 
     /// Only a user's program has a choice of mode, so only its table gets a last column for that.
     pub fn csv(&self, is_program: bool) -> String {
-        let field = |text: &String| match text.contains([',', '"', '\n', '\r']) {
-            true => format!("\"{}\"", text.replace('"', "\"\"")),
-            false => text.clone(),
-        };
         let mut lines = self.lines(|row| [row.time_us.to_string(), row.speedup.to_string()]);
         if is_program {
             let column = ["compute"].into_iter().chain(self.rows.iter().map(|row| &*row.compute));
             lines.iter_mut().zip(column).for_each(|(line, mode)| line.push(mode.to_owned()));
         }
-        lines
-            .iter()
-            .map(|line| line.iter().map(field).collect::<Vec<_>>().join(",") + "\n")
-            .collect()
+        lines.iter().map(output::csv_line).collect()
     }
 
     pub fn json(&self, command: &str) -> String {

@@ -54,6 +54,7 @@ pub use mpi::{
 pub use network::NetworkMode;
 pub use observe::{Compute, Counters, Finding, FindingKind, Findings, RankTime, Watch};
 pub use protocol::{Access, Schedule};
+pub use runtime::RegionTime;
 pub use runtime::partitions as system;
 pub use runtime::{Carrier, Failure, Fault, Launched, Options, Run, is_native, launch, try_launch};
 pub use sim::{Duration, Instant};

@@ -75,6 +75,9 @@ pub struct Flags {
     /// Write one page of HTML that says where the time went, and why
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
+    /// Give the time of each region that the program names
+    #[arg(long)]
+    regions: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -226,6 +229,7 @@ impl Flags {
             ("MIDPLANE_TRACE", text(self.trace.as_deref().map(Path::display))),
             ("MIDPLANE_TRACE_RANKS", text(self.trace_ranks.as_ref())),
             ("MIDPLANE_REPORT", text(self.report.as_deref().map(Path::display))),
+            ("MIDPLANE_REGIONS", text(self.regions.then_some(1))),
             ("MIDPLANE_CHECK", text(self.check.then_some(1))),
             ("MIDPLANE_IGNORE", (!ignored.is_empty()).then(|| ignored.join(","))),
         ];
@@ -238,6 +242,7 @@ impl Flags {
             value.into_iter().fold(options, with)
         }
         options = set(options.check(self.check), self.stack_size, Options::stack_size);
+        options = set(options, self.regions.then_some(true), Options::time_regions);
         options = set(options, self.map.clone(), Options::map);
         options = set(options, self.network, Options::network);
         options = set(options, self.seed, Options::seed);

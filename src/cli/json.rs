@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use midplane::{Counters, Machine};
+use midplane::{Counters, Duration, Machine};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::findings::Finding;
@@ -45,6 +45,8 @@ pub struct Run<T> {
     #[serde(flatten)]
     pub own: T,
     pub simulated_us: f64,
+    #[serde(flatten)]
+    pub times: Times,
     pub digest: String,
     pub counters: Totals,
     /// Absent from a run without MPI, and null from a Rust program, which shows its own.
@@ -62,10 +64,50 @@ impl<T> Run<T> {
             network: run.network().name().into(),
             own,
             simulated_us: run.elapsed().as_micros_f64(),
+            times: Times::of(run),
             digest: hex(run.digest()),
             counters: totals(run.counters()),
             findings: Some(Some(Finding::all(run.findings()))),
             host: Host::new(run.carrier(), run.host_time().as_secs_f64()),
+        }
+    }
+}
+
+/// Where the time of a run with ranks went.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Times {
+    /// The mean over ranks. `stencil` has it among its own keys.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub computing_us: Option<f64>,
+    /// With `--regions`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Region>,
+}
+
+/// See [`midplane::RegionTime`].
+#[derive(Serialize, Deserialize)]
+pub struct Region {
+    pub name: String,
+    pub longest_us: f64,
+    pub computing_us: f64,
+    pub communicating_us: f64,
+}
+
+impl Region {
+    pub fn new(name: &str, times: [Duration; 3]) -> Self {
+        let [longest_us, computing_us, communicating_us] = times.map(Duration::as_micros_f64);
+        Self { name: name.into(), longest_us, computing_us, communicating_us }
+    }
+}
+
+impl Times {
+    fn of<R>(run: &midplane::Run<R>) -> Self {
+        let regions = run.regions().iter();
+        Self {
+            computing_us: None,
+            regions: regions
+                .map(|it| Region::new(&it.name, [it.longest, it.computing, it.communicating]))
+                .collect(),
         }
     }
 }

@@ -5,6 +5,7 @@
 //! [`Command::run`]. It also needs a section in `docs/commands.md`: see `help/manual.rs`.
 
 mod analysis;
+mod colours;
 mod findings;
 mod flags;
 mod help;
@@ -22,7 +23,7 @@ mod workloads;
 
 use std::process::ExitCode;
 
-use analysis::{compare, explore, map};
+use analysis::{compare, explore, map, scale};
 use clap::{Parser, Subcommand};
 use help::completions;
 #[cfg(feature = "hybrid")]
@@ -45,7 +46,7 @@ Examples:
   midplane cc -O2 halo.c -o halo             compile an MPI program
   midplane run -n 64 ./halo 4 4 4 2048 20    and run it
   midplane explore -n 4 ./solver             bugs that only sometimes happen
-  midplane compare -n 8,64,512 ./solver      how it scales
+  midplane scale -n 8..512 ./solver          how it scales
   midplane machines bgl:rack                 every parameter of a machine
   midplane validate                          the emulation beside published measurements
 
@@ -78,6 +79,7 @@ enum Command {
     Wrappers(wrappers::Args),
     Explore(explore::Args),
     Compare(compare::Args),
+    Scale(scale::Args),
     Map(map::Args),
     /// Multiply matrices on a node of cores and GPUs
     #[cfg(feature = "hybrid")]
@@ -115,6 +117,7 @@ impl Command {
             Command::Wrappers(args) => args.run(),
             Command::Explore(args) => args.run(),
             Command::Compare(args) => args.run(),
+            Command::Scale(args) => args.run(),
             Command::Map(args) => args.run(),
             #[cfg(feature = "hybrid")]
             Command::Gemm(args) => args.run(Method::Gemm),

@@ -3,10 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Seek};
+use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 
 use indicatif::{ProgressBar, ProgressFinish};
 use midplane::{Error, Result};
@@ -14,14 +13,20 @@ use midplane::{Error, Result};
 /// Of a failed run's standard error, this many lines are kept from each end.
 const KEPT: usize = 20;
 
-/// Runs `midplane` with `words` to its end, and keeps what it prints.
-pub fn run(words: &[OsString], journal: Option<&Path>) -> Result<Output> {
-    let attempt = || {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.args(words).stdin(input().unwrap_or_else(|_| Stdio::null()));
-        command.envs(journal.map(|path| ("MIDPLANE_JOURNAL", path))).output()
-    };
-    attempt().map_err(|error| Error::program(format!("cannot start another midplane: {error}")))
+/// Runs `midplane` with `words` to its end, and keeps what it prints. `variable` is a name and a
+/// value for its environment.
+pub fn run(words: &[OsString], variable: Option<(&str, &OsStr)>) -> Result<Output> {
+    command(words).and_then(|mut command| command.envs(variable).output()).map_err(cannot_start)
+}
+
+fn command(words: &[OsString]) -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(words).stdin(input().unwrap_or_else(|_| Stdio::null()));
+    Ok(command)
+}
+
+fn cannot_start(error: io::Error) -> Error {
+    Error::program(format!("cannot start another midplane: {error}"))
 }
 
 /// Standard input for one run. All runs must read the same, and only a file can be read again.
@@ -30,8 +35,56 @@ fn input() -> io::Result<Stdio> {
     if !file.metadata()?.is_file() {
         return Ok(Stdio::null());
     }
+    // A copy of the descriptor would share its offset with the runs beside this one.
+    file = File::open("/dev/stdin").unwrap_or(file);
     file.rewind()?;
     Ok(file.into())
+}
+
+/// A `midplane` that runs beside this one. Dropping it ends it.
+pub struct Running {
+    child: Child,
+    /// Its standard output and standard error. Unlike pipes, files need no reader meanwhile.
+    printed: [File; 2],
+}
+
+impl Running {
+    pub fn start(words: &[OsString]) -> Result<Self> {
+        let scratch = || {
+            tempfile::tempfile().map_err(|why| {
+                let folder = std::env::temp_dir();
+                Error::Config(format!(
+                    "cannot make a file in {}: {why}; set TMPDIR to a folder",
+                    folder.display()
+                ))
+            })
+        };
+        let printed = [scratch()?, scratch()?];
+        let spawn = || {
+            command(words)?.stdout(printed[0].try_clone()?).stderr(printed[1].try_clone()?).spawn()
+        };
+        Ok(Self { child: spawn().map_err(cannot_start)?, printed })
+    }
+
+    /// How it has ended, if it has.
+    pub fn poll(&mut self) -> Result<Option<Output>> {
+        let Some(status) = self.child.try_wait()? else { return Ok(None) };
+        let mut texts = [Vec::new(), Vec::new()];
+        for (file, text) in self.printed.iter_mut().zip(&mut texts) {
+            file.rewind()?;
+            file.read_to_end(text)?;
+        }
+        let [stdout, stderr] = texts;
+        Ok(Some(Output { status, stdout, stderr }))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // Both do nothing if it has ended.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }
 
 /// The standard error and the exit status of a run that failed; `None` if it succeeded.
@@ -75,5 +128,10 @@ impl Spinner {
 
     pub fn show(&self, state: impl Display) {
         self.0.set_message(state.to_string());
+    }
+
+    /// Takes it off the terminal while `print` prints.
+    pub fn hide_for<R>(&self, print: impl FnOnce() -> R) -> R {
+        self.0.suspend(print)
     }
 }

@@ -27,6 +27,17 @@ impl Traffic {
         Self { ranks, pairs }
     }
 
+    /// Traffic that another process has recorded, from each pair's sender, receiver, messages and
+    /// bytes. `None` if one names a rank that the run did not have.
+    #[doc(hidden)]
+    pub fn from_pairs(ranks: usize, pairs: &[[u64; 4]]) -> Option<Self> {
+        let pair = |&[from, to, messages, bytes]: &[u64; 4]| {
+            let pair = Pair { from: from as usize, to: to as usize, messages, bytes };
+            (from.max(to) < ranks as u64).then_some(pair)
+        };
+        Some(Self::new(ranks, pairs.iter().map(pair).collect::<Option<_>>()?))
+    }
+
     /// How many ranks the run had.
     pub fn ranks(&self) -> usize {
         self.ranks

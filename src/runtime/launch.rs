@@ -76,6 +76,8 @@ pub fn is_native() -> bool {
 /// | `MIDPLANE_CHECK` | [`Options::check`], `1` or `0` | `0` |
 /// | `MIDPLANE_IGNORE` | [`Options::ignore`], such as `never_freed,buffer_type` | none |
 /// | `MIDPLANE_PROGRESS` | [`Options::progress`], `1` or `0` | `0` |
+/// | `MIDPLANE_REGIONS` | [`Options::time_regions`], `1` or `0` | `0` |
+/// | `MIDPLANE_TRAFFIC` | [`Options::record_traffic`], `1` or `0` | `0` |
 /// | `MIDPLANE_TRACE` | [`Options::trace`] | none |
 /// | `MIDPLANE_TRACE_RANKS` | [`Options::trace_ranks`], such as `0-7,64` | all |
 /// | `MIDPLANE_REPORT` | [`Options::report`] | none |
@@ -152,6 +154,8 @@ fn from_variables(defaults: Options) -> Result<Options> {
         ("MIDPLANE_IGNORE", |options, text| {
             Ok(FindingKind::parse_ignored(text)?.into_iter().fold(options, Options::ignore))
         }),
+        ("MIDPLANE_REGIONS", |options, text| Ok(options.time_regions(switch(text)?))),
+        ("MIDPLANE_TRAFFIC", |options, text| Ok(options.record_traffic(switch(text)?))),
         ("MIDPLANE_PROGRESS", |options, text| Ok(options.progress(switch(text)?))),
         ("MIDPLANE_SCHEDULE", |options, text| Ok(options.schedule(text.parse()?))),
         ("MIDPLANE_JOURNAL", |options, text| Ok(options.journal(text))),

@@ -108,6 +108,7 @@ pub struct Options {
     pub(super) faults: Vec<Fault>,
     pub(super) map: Option<Map>,
     pub(super) record_traffic: bool,
+    pub(super) times_regions: bool,
     pub(crate) is_checked: bool,
     pub(super) ignored: Vec<FindingKind>,
     pub(super) findings: Option<Findings>,
@@ -144,6 +145,7 @@ impl Default for Options {
             faults: Vec::new(),
             map: None,
             record_traffic: false,
+            times_regions: false,
             is_checked: false,
             ignored: Vec::new(),
             findings: None,
@@ -284,6 +286,12 @@ impl Options {
     /// It takes host memory for every pair that has a message. Default: off.
     pub fn record_traffic(self, record_traffic: bool) -> Self {
         Self { record_traffic, ..self }
+    }
+
+    /// Whether to time the program's [regions](crate::Comm::region), for
+    /// [`Run::regions`](crate::Run::regions). Default: off.
+    pub fn time_regions(self, times_regions: bool) -> Self {
+        Self { times_regions, ..self }
     }
 
     /// Whether to make the checks that cost host time, and to count every finding as an error:

@@ -1,11 +1,11 @@
 //! What a finished run gives.
 
-use super::{Carrier, ServiceReport, profiling};
+use super::{Carrier, RegionTime, ServiceReport, profiling};
 use crate::machine::Machine;
 use crate::network::NetworkMode;
 use crate::observe::{Compute, Counters, Finding, RankTime, Traffic, Uncounted};
 use crate::protocol::Summary;
-use crate::sim::Duration;
+use crate::sim::{Duration, hashed_random};
 use crate::tools::profile::Profile;
 
 /// A run that ended well. All but [`host_time`](Self::host_time), [`carrier`](Self::carrier) and
@@ -15,6 +15,7 @@ use crate::tools::profile::Profile;
 pub struct Run<T> {
     pub(super) results: Vec<T>,
     pub(super) summary: Summary,
+    pub(super) regions: Vec<RegionTime>,
     pub(super) service: Option<ServiceReport>,
     pub(super) profile: Option<Box<Profile>>,
     pub(super) compute: Compute,
@@ -34,6 +35,7 @@ impl<T> Run<T> {
         Run {
             results,
             summary: self.summary,
+            regions: self.regions,
             service: self.service,
             profile: self.profile,
             compute: self.compute,
@@ -141,6 +143,12 @@ impl<T> Run<T> {
         self.carrier
     }
 
+    /// The times of the program's regions in the order of their names, with
+    /// [`Options::time_regions`](crate::Options::time_regions).
+    pub fn regions(&self) -> &[RegionTime] {
+        &self.regions
+    }
+
     /// Its figures as lines of a name and a value, for `midplane run` to read from a child process.
     #[doc(hidden)]
     pub fn record(&self, machine: &Machine) -> String {
@@ -153,6 +161,14 @@ impl<T> Run<T> {
             let (flat, round) = (spell(flat), spell(round));
             format!("map the ranks lie in {flat} nodes; --map compact puts them in {round}\n")
         });
+        let regions = self.regions.iter().map(|it| {
+            let [longest, computing, rest] =
+                [it.longest, it.computing, it.communicating].map(Duration::as_picos);
+            format!("region {longest} {computing} {rest} {}\n", it.name.replace(['\n', '\r'], " "))
+        });
+        let pairs = self.traffic().map_or(&[][..], Traffic::pairs).iter();
+        let pairs =
+            pairs.map(|it| format!("pair {} {} {} {}\n", it.from, it.to, it.messages, it.bytes));
         let folded = self.fold_warning.as_deref().unwrap_or_default();
         let reason = self.carrier_reason.as_deref().unwrap_or_default();
         format!(
@@ -166,8 +182,24 @@ impl<T> Run<T> {
             self.host_time.as_nanos(),
             self.compute,
             self.network,
-            counters.collect::<String>(),
+            counters.chain(regions).chain(pairs).collect::<String>(),
         )
+    }
+
+    /// Adds the times, counters and digest of a later run on the same machine to this one's, for
+    /// a command that reports several runs as one.
+    #[doc(hidden)]
+    pub fn append<U>(&mut self, later: &Run<U>) {
+        let (own, more) = (&mut self.summary, &later.summary);
+        own.elapsed += more.elapsed;
+        own.digest = hashed_random(own.digest, [more.digest]);
+        more.counters.iter().for_each(|(name, total)| own.counters.add(name, total));
+        for (own, more) in own.times.iter_mut().zip(&more.times) {
+            own.computing += more.computing;
+            own.communicating += more.communicating;
+        }
+        own.findings.extend(more.findings.iter().cloned());
+        self.host_time += later.host_time;
     }
 
     /// How long the host took.

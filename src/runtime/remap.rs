@@ -41,13 +41,13 @@ impl Machine {
     /// ```
     ///
     /// # Errors
-    /// If the traffic is from another number of ranks than the machine has.
+    /// If the traffic is from another number of ranks than `options` start on the machine.
     pub fn search_map(&self, traffic: &Traffic, options: &Options) -> Result<Remap> {
-        if traffic.ranks() != self.ranks() {
+        let ranks = options.ranks_on(self)?;
+        if traffic.ranks() != ranks && traffic.ranks() != self.ranks() {
             return Err(Error::Config(format!(
-                "the traffic is of {} ranks and {self} has {}; record it on a machine of that size",
+                "the traffic is of {} ranks and {self} has {ranks}; record it on a machine of that size",
                 traffic.ranks(),
-                self.ranks()
             )));
         }
         let layout = options.layout_on(self)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::panics::{Unwound, contain, forget_printed};
+use super::regions::{self, RegionTimer};
 use super::service::Supervision;
 use super::traffic::{self, TrafficCounter};
 use super::{Carrier, Options, Run, host, profiling, progress};
@@ -99,6 +100,9 @@ impl Machine {
         if options.record_traffic {
             event_loop.observe(|_| TrafficCounter::default());
         }
+        if options.times_regions {
+            event_loop.observe(|_| RegionTimer::default());
+        }
         let diagnosis = Diagnosis::new(options.is_checked, &options.ignored);
         if options.is_checked {
             event_loop.observe(|_| CallSites::default());
@@ -183,6 +187,7 @@ impl Machine {
         let service = supervision.report(&ending, &layout);
         let Ending { outcome: mut summary, counters, observers, .. } = ending;
         summary.iter_mut().for_each(|summary| summary.traffic = traffic::gather(&observers));
+        let regions = regions::gather(&observers);
         // The trace and the report are complete only once their recorders are gone.
         drop(observers);
         let profile = writer.map(|writer| writer.finish(counters, summary.as_ref().err()));
@@ -190,6 +195,7 @@ impl Machine {
         Ok(Run {
             results: Vec::new(),
             summary,
+            regions,
             service,
             profile,
             compute: options.compute_mode(),

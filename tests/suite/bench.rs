@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cli::{command, fails, json, printed};
 
-const PATTERNS: [&str; 16] = [
+const PATTERNS: [&str; 23] = [
     "pingpong",
     "barrier",
     "bcast",
@@ -21,6 +21,13 @@ const PATTERNS: [&str; 16] = [
     "alltoallv",
     "bandwidth",
     "iallreduce",
+    "gatherv",
+    "scatterv",
+    "bibandwidth",
+    "multi-pingpong",
+    "message-rate",
+    "neighbour-allgather",
+    "neighbour-alltoall",
 ];
 
 /// Sizes that a pattern takes, on both sides of Blue Gene/L's eager limit, and how many they are.
@@ -46,13 +53,15 @@ fn expected(pattern: &str, ranks: u64, bytes: u64, iters: u64) -> u64 {
         (0..ranks).map(|rank| (0..count).map(|other| of(rank, other)).sum::<u64>()).sum()
     };
     match (pattern, bytes) {
-        ("barrier", _) | ("pingpong", 0) => iters,
-        ("pingpong", _) => 2 * iters % 256,
+        ("barrier", _) | ("pingpong" | "multi-pingpong", 0) => iters,
+        ("pingpong" | "multi-pingpong", _) => 2 * iters % 256,
         (_, 0) => 0,
         ("bcast", _) => all(&|_, step| (step + 1) % 256, iters),
-        ("bandwidth", _) => (1..=iters).map(|value| 64 * (value % 256)).sum(),
-        ("gather", _) => (0..ranks).map(|from| (from + 1) * (3 * from % 251)).sum(),
-        ("scatter", _) => (0..ranks).map(|to| to % 251).sum(),
+        ("bandwidth" | "bibandwidth" | "message-rate", _) => {
+            (1..=iters).map(|value| 64 * (value % 256)).sum()
+        }
+        ("gather" | "gatherv", _) => (0..ranks).map(|from| (from + 1) * (3 * from % 251)).sum(),
+        ("scatter" | "scatterv", _) => (0..ranks).map(|to| to % 251).sum(),
         ("scan", _) => {
             let term = |rank, step| (rank + step + step % (bytes / 8)) % 7;
             all(&|last, step| (0..=last).map(|rank| term(rank, step)).sum(), iters)
@@ -101,7 +110,8 @@ fn every_algorithm_of_every_pattern_moves_the_right_data_on_odd_machines() {
         ("bgl:3x1x1,mode=vn", 6),
         ("node:5", 5),
     ] {
-        let has_peer = |pattern| matches!(pattern, "pingpong" | "bandwidth");
+        let has_peer =
+            |it: &str| ["pingpong", "bandwidth", "rate"].iter().any(|end| it.ends_with(end));
         for pattern in PATTERNS.into_iter().filter(|&pattern| ranks > 1 || !has_peer(pattern)) {
             let (sizes, count) = sizes(pattern);
             let line =
@@ -201,6 +211,153 @@ fn csv_has_the_rows_of_json_and_ranges_of_sizes_double() {
 }
 
 #[test]
+fn the_osu_method_agrees_with_a_c_program_that_times_the_same_call() {
+    let Some(program) = crate::foreign::build("osu_method.c") else { return };
+    let patterns = PATTERNS.into_iter().chain(["ibcast", "ialltoall"]).filter(|&it| it != "halo");
+    let mut misses = Vec::new();
+    for pattern in patterns {
+        for (machine, bytes) in [
+            ("bgl:2x2x2", 8),
+            ("bgl:2x2x2", 2048),
+            ("rhinet2:8", 4096),
+            ("lumi:4,ppn=2", 64),
+            ("fugaku:2x2x2", 8192),
+        ] {
+            let bytes = if pattern == "barrier" { 0 } else { bytes };
+            let line =
+                format!("{pattern} --machine {machine} --bytes {bytes} --iters 10 --method osu");
+            let (row, flags) = (
+                rows(&line).remove(0),
+                format!("--machine {machine} --compute free --carrier fibers"),
+            );
+            let times = program.run_with(&flags, &[pattern, &bytes.to_string()]).success();
+            assert_eq!(times.lines().count(), 1 + usize::from(row.get("overall_us").is_some()));
+            for (key, time) in ["latency_us", "overall_us"].into_iter().zip(times.lines()) {
+                if (number(&row, key) / time.parse::<f64>().unwrap() - 1.0).abs() > 0.02 {
+                    misses.push(format!("{line}: {key} is {}, and {time} in C", row[key]));
+                }
+            }
+        }
+    }
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+}
+
+#[test]
+fn a_row_is_the_same_whatever_has_run_before_it() {
+    for flags in ["alltoall --machine rhinet2:8", "bcast --machine lumi:4,ppn=2 --method osu"] {
+        let sweep = json(&format!("bench {flags} --iters 2 --bytes 8K,64,8K,8K"));
+        let [long, short] =
+            ["8K", "64"].map(|it| json(&format!("bench {flags} --iters 2 --bytes {it}")));
+        let alone = [&long, &short, &long, &long];
+        assert_eq!(sweep["rows"], Value::from_iter(alone.map(|run| run["rows"][0].clone())));
+        let packets = |run: &Value| run["counters"]["packets"].as_u64().unwrap();
+        assert_eq!(packets(&sweep), alone.map(packets).iter().sum::<u64>());
+    }
+}
+
+#[test]
+fn the_output_says_which_barriers_a_row_includes() {
+    for (line, included) in [
+        ("bcast", "each"),
+        ("alltoall", "last"),
+        ("allreduce", "none"),
+        ("bcast --method osu", "none"),
+    ] {
+        let line = format!("{line} --machine bgl:2x2x1 --bytes 8");
+        assert_eq!(rows(&line)[0]["barrier"], included);
+        let text = printed(&mut command(&format!("bench {line}")));
+        assert_eq!(text.contains("barrier"), included != "none", "{text}");
+    }
+}
+
+#[test]
+fn every_non_blocking_collective_moves_the_right_data_and_reports_its_overlap() {
+    let collectives = "barrier bcast reduce allreduce scan reduce-scatter gather gatherv scatter \
+                       scatterv allgather allgatherv alltoall alltoallv";
+    for pattern in collectives.split(' ') {
+        let bytes = if pattern == "barrier" { 0 } else { 1600 };
+        let line = format!("i{pattern} --machine bgl:3x2x1 --bytes {bytes} --iters 3");
+        let [real, dry] = ["", "--timing-only"].map(|it| rows(&format!("{line} {it}")).remove(0));
+        assert_eq!(real["check"], expected(pattern, 6, bytes, 3), "{line}");
+        assert!(number(&real, "overall_us") > number(&real, "compute_us"), "{line}: {real}");
+        assert_eq!(real["overlap_percent"], dry["overlap_percent"], "{line}");
+    }
+    // The tree works while the ranks compute. Steps in software wait for their rank.
+    let overlap = |algorithm: &str| {
+        let line = format!("iallreduce --machine bgl:2x2x2 --bytes 8K --algorithm {algorithm}");
+        number(&rows(&line)[0], "overlap_percent")
+    };
+    assert!(overlap("tree") > 90.0 && overlap("ring") < 20.0);
+}
+
+#[test]
+fn one_sided_streams_are_faster_than_single_calls_and_atomics_count_every_call() {
+    let row =
+        |line: &str| rows(&format!("{line} --machine rhinet2:3 --peer 2 --iters 4")).remove(0);
+    for single in ["put", "get"] {
+        let [one, many] = ["", "-bandwidth"].map(|it| row(&format!("{single}{it} --bytes 512")));
+        assert!(number(&many, "bandwidth_mb_s") > 1.2 * number(&one, "bandwidth_mb_s"), "{many}");
+    }
+    for pattern in ["accumulate --bytes 100", "fetch-and-op", "compare-and-swap"] {
+        assert_eq!(row(pattern)["check"], 1 + 4, "{pattern}");
+    }
+}
+
+#[test]
+fn pairs_on_links_of_their_own_multiply_the_rate_of_one() {
+    let row =
+        |pattern: &str| rows(&format!("{pattern} --machine node:9 --bytes 64 --iters 2")).remove(0);
+    let [one, many] = ["bandwidth", "message-rate"].map(row);
+    let ratio = number(&many, "bandwidth_mb_s") / number(&one, "bandwidth_mb_s");
+    assert!((ratio / 4.0 - 1.0).abs() < 0.05, "{ratio}");
+    assert!(
+        (number(&many, "messages_s") * 64e-6 / number(&many, "bandwidth_mb_s") - 1.0).abs() < 1e-9
+    );
+}
+
+#[test]
+fn all_algorithms_leave_out_a_costly_one_that_has_no_chance_and_say_so() {
+    let line = "bench allreduce --bytes 8 --iters 3 --algorithm all";
+    let sweep = json(line);
+    assert_eq!(sweep["rows"].as_array().unwrap().len(), 4);
+    assert_eq!(sweep["skipped"][0]["algorithm"], "ring");
+    assert!(printed(&mut command(line)).contains("skipped ring: about"));
+    assert!(json(&format!("{line} --machine bgl:4x4x2")).get("skipped").is_none());
+}
+
+#[cfg(unix)]
+#[test]
+fn rows_print_as_they_finish_and_ctrl_c_keeps_them() {
+    use std::io::{BufRead, BufReader, Read};
+    use std::process::{Command, Stdio};
+    let line = "bench alltoall --machine bgl:2x2x2 --bytes 8,16M --iters 99 --timing-only";
+    for form in ["--csv", "--json"] {
+        let mut child = command(&format!("{line} {form}"))
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut stdout, mut text) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+        if form == "--csv" {
+            (0..2).for_each(|_| _ = stdout.read_line(&mut text).unwrap());
+        } else {
+            let done = |line: String| line.split('/').next().unwrap().parse::<u64>().unwrap();
+            progress.find_map(|line| (done(line.unwrap()) >= 99).then_some(())).unwrap();
+        }
+        Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+        stdout.read_to_string(&mut text).unwrap();
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+        match serde_json::from_str::<Value>(&text) {
+            Ok(run) => {
+                assert!(run["interrupted"] == true && run["rows"].as_array().unwrap().len() == 1)
+            }
+            Err(_) => assert!(form == "--csv" && text.lines().last().unwrap().starts_with("8,99,")),
+        }
+    }
+}
+
+#[test]
 fn bandwidth_approaches_that_of_the_link() {
     let row = rows("bandwidth --machine node:2 --bytes 1M --iters 1 --timing-only").remove(0);
     assert!((number(&row, "bandwidth_mb_s") / 10_000.0 - 1.0).abs() < 0.02, "{row}");
@@ -268,6 +425,8 @@ fn requests_that_cannot_be_met_are_refused() {
         ("pingpong --iters 0", "1 or more"),
         ("pingpong --bytes lots", "--bytes"),
         ("put --bytes 0", "1 or more"),
+        ("fetch-and-op --bytes 16", "one number"),
+        ("message-rate --machine bgl:1x1x1", "two ranks"),
         ("bcast --peer 3", "only pingpong"),
         ("bcast --algorithm magic", "tree"),
         ("barrier --bytes 8", "no data"),

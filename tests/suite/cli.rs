@@ -127,6 +127,24 @@ fn a_closed_pipe_is_no_failure() {
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
 
+#[test]
+fn a_run_ends_quietly_once_its_output_pipe_has_closed() {
+    let Some(endless) = crate::foreign::build("endless.c") else { return };
+    let program = format!("run -q -n 2 {}", endless.path.display());
+    // Neither would end in time by itself.
+    for line in
+        [&program, "bench alltoall --machine bgl:2x2x2 --bytes 8,16M --iters 99 --timing-only"]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut command = Command::new("timeout");
+        command.args(["100", env!("CARGO_BIN_EXE_midplane")]).args(line.split(' '));
+        let output = command.stdout(writer).output().unwrap();
+        assert_eq!(output.status.code(), Some(0), "{line}");
+        assert!(!String::from_utf8_lossy(&output.stderr).contains("midplane:"), "{line}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_long_run_shows_progress_and_ctrl_c_ends_it_with_the_time_reached() {

@@ -92,6 +92,26 @@ fn a_matrix_file_reads_the_same_in_every_layout_and_however_it_was_saved() {
 }
 
 #[test]
+fn unsigned_entries_are_read_and_repeated_ones_add_up_as_in_scipy() {
+    let folder = tempfile::tempdir().unwrap();
+    for text in [
+        "array unsigned-integer general\n2 2\n4\n1\n1\n3",
+        "coordinate real general\n2 2 5\n1 1 3.0\n1 1 1.0\n2 1 1.0\n1 2 1.0\n2 2 3.0",
+        "coordinate real symmetric\n2 2 5\n2 1 -1\n1 1 4\n2 1 2\n2 2 1\n2 2 2",
+    ] {
+        let path = file(&folder, "a.mtx", format!("%%MatrixMarket matrix {text}"));
+        assert_eq!(Matrix::<f32>::read_market(path).unwrap().as_slice(), [4.0, 1.0, 1.0, 3.0]);
+    }
+}
+
+#[test]
+fn a_net_that_would_be_far_too_large_is_refused_without_being_played() {
+    for net in ["gemm", "cholesky", "lu", "qr"] {
+        fails(&format!("net {net} --blocks 1000"), 2, "would make about");
+    }
+}
+
+#[test]
 fn a_bad_matrix_file_is_refused_with_its_line_and_leaves_no_output() {
     let folder = tempfile::tempdir().unwrap();
     for (text, words) in [
@@ -109,6 +129,7 @@ fn a_bad_matrix_file_is_refused_with_its_line_and_leaves_no_output() {
         ),
         (SYMMETRIC.replace("3 2 -3", "4 2 -3"), "line 7: `4 2 -3` must be a row from 1 to 3"),
         (SYMMETRIC.replace("3 2 -3", "1 2 2"), "mirror image"),
+        (SYMMETRIC.replace("1 1 4", "2 2 3e38").replace("1.0D1", "3e38"), "add up to too much"),
         (SYMMETRIC.replace("symmetric", "general"), "not symmetric"),
         (String::new(), "%%MatrixMarket"),
     ] {

@@ -90,6 +90,8 @@ mod promises;
 mod report;
 mod requests;
 mod rhinet;
+#[cfg(feature = "cli")]
+mod scale;
 mod shared;
 #[cfg(feature = "cli")]
 mod stencil;

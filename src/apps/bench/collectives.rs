@@ -1,19 +1,28 @@
 //! The patterns that repeat one collective, other than sums.
 
-use midplane::{Comm, DryCall, Duration, Op, Result};
+use midplane::{Comm, DryCall, Duration, Numeric, Op, Result};
 
 use super::timing::Barriers;
-use super::{Pattern, Sample, TimedLoop, payload};
+use super::{Method, Pattern, Sample, TimedLoop, payload};
 
 /// Ranks come to the opening barrier spread over this long, so that one let through early shows.
 const STAGGER: Duration = Duration::from_micros(20);
 
 /// Barriers, back to back.
 pub fn barrier(world: &Comm, timed: &TimedLoop) -> Result<Sample> {
-    world.charge(STAGGER * world.rank() as u64 / world.size() as u64);
+    // A skew can last through any number of barriers, and would show in the time of each alone.
+    if timed.method == Method::Loop {
+        world.charge(STAGGER * world.rank() as u64 / world.size() as u64);
+    }
     let entered = Some(world.now());
     world.barrier()?;
-    let sample = timed.measure(world, Barriers::Needless, |_, _| world.barrier().map(|()| 1))?;
+    let sample = timed.measure(world, Barriers::Needless, |_, _| {
+        match timed.is_nonblocking {
+            true => world.scope(|scope| timed.complete(world, scope.ibarrier()?)),
+            false => world.barrier(),
+        }
+        .map(|()| 1)
+    })?;
     Ok(Sample { entered, ..sample })
 }
 
@@ -27,10 +36,14 @@ pub fn bcast(world: &Comm, timed: &TimedLoop) -> Result<Sample> {
         if rank == 0 {
             payload::fill(&mut buffer, value);
         }
-        match timed.is_dry {
-            true => world.dry_run::<u8>(DryCall::Bcast { count: timed.case.bytes, root: 0 })?,
-            false => world.bcast(&mut buffer, 0)?,
-        }
+        let data = &mut buffer[..];
+        match (timed.is_dry, timed.is_nonblocking) {
+            (true, _) => {
+                dry::<u8>(world, timed, DryCall::Bcast { count: timed.case.bytes, root: 0 })
+            }
+            (_, true) => world.scope(|scope| timed.complete(world, scope.ibcast(data, 0)?)),
+            _ => world.bcast(data, 0),
+        }?;
         payload::check(&buffer, value, last, 0)?;
         Ok(watched.map_or(0, |at| payload::value_at(&buffer, at).into()))
     })?;
@@ -43,36 +56,60 @@ pub fn exchange(world: &Comm, timed: &TimedLoop, pattern: Pattern) -> Result<Sam
     let at_root = if rank == 0 { size } else { 0 };
     // How many blocks this rank has to send, and how many it receives.
     let (sent, received, barriers) = match pattern {
-        Pattern::Gather => (1, at_root, Barriers::AfterEach),
-        Pattern::Scatter => (at_root, 1, Barriers::AfterEach),
+        Pattern::Gather | Pattern::Gatherv => (1, at_root, Barriers::AfterEach),
+        Pattern::Scatter | Pattern::Scatterv => (at_root, 1, Barriers::AfterEach),
         Pattern::Allgather | Pattern::Allgatherv => (1, size, Barriers::AfterAll),
         _ => (size, size, Barriers::AfterAll),
     };
-    let personal = matches!(pattern, Pattern::Scatter | Pattern::Alltoall | Pattern::Alltoallv);
+    let personal = matches!(
+        pattern,
+        Pattern::Scatter | Pattern::Scatterv | Pattern::Alltoall | Pattern::Alltoallv
+    );
     let value = |from: usize, to: usize| ((3 * from + if personal { to } else { 0 }) % 251) as u8;
     let span = |rank: usize| rank * held..(rank + 1) * held;
     let (mut outgoing, mut incoming) = (timed.buffer::<u8>(sent), timed.buffer::<u8>(received));
     for (to, block) in outgoing.chunks_exact_mut(held.max(1)).enumerate() {
         payload::fill(block, value(rank, to));
     }
-    let is_varied = matches!(pattern, Pattern::Allgatherv | Pattern::Alltoallv);
-    let counts = &vec![count; if is_varied { size } else { 0 }][..];
+    let counted = match pattern {
+        Pattern::Allgatherv | Pattern::Alltoallv => size,
+        Pattern::Gatherv | Pattern::Scatterv => at_root,
+        _ => 0,
+    };
+    let (counts, outgoing) = (&vec![count; counted][..], &outgoing[..]);
     let dry_call = match pattern {
         Pattern::Gather => DryCall::Gather { count, root: 0 },
         Pattern::Scatter => DryCall::Scatter { count, root: 0 },
+        Pattern::Gatherv => DryCall::Gatherv { count, counts, root: 0 },
+        Pattern::Scatterv => DryCall::Scatterv { count, counts, root: 0 },
         Pattern::Allgather => DryCall::Allgather { count },
         Pattern::Allgatherv => DryCall::Allgatherv { counts },
         Pattern::Alltoallv => DryCall::Alltoallv { send_counts: counts, recv_counts: counts },
         _ => DryCall::Alltoall { count },
     };
     let call = |incoming: &mut [u8]| match pattern {
-        _ if timed.is_dry => world.dry_run::<u8>(dry_call),
-        Pattern::Gather => world.gather(&outgoing, incoming, 0),
-        Pattern::Scatter => world.scatter(&outgoing, incoming, 0),
-        Pattern::Allgather => world.allgather(&outgoing, incoming),
-        Pattern::Allgatherv => world.allgatherv(&outgoing, incoming, counts),
-        Pattern::Alltoallv => world.alltoallv(&outgoing, counts, incoming, counts),
-        _ => world.alltoall(&outgoing, incoming),
+        _ if timed.is_dry => dry::<u8>(world, timed, dry_call),
+        _ if timed.is_nonblocking => world.scope(|scope| {
+            let request = match pattern {
+                Pattern::Gather => scope.igather(outgoing, incoming, 0),
+                Pattern::Scatter => scope.iscatter(outgoing, incoming, 0),
+                Pattern::Gatherv => scope.igatherv(outgoing, incoming, counts, 0),
+                Pattern::Scatterv => scope.iscatterv(outgoing, counts, incoming, 0),
+                Pattern::Allgather => scope.iallgather(outgoing, incoming),
+                Pattern::Allgatherv => scope.iallgatherv(outgoing, incoming, counts),
+                Pattern::Alltoallv => scope.ialltoallv(outgoing, counts, incoming, counts),
+                _ => scope.ialltoall(outgoing, incoming),
+            };
+            timed.complete(world, request?)
+        }),
+        Pattern::Gatherv => world.gatherv(outgoing, incoming, counts, 0),
+        Pattern::Scatterv => world.scatterv(outgoing, counts, incoming, 0),
+        Pattern::Gather => world.gather(outgoing, incoming, 0),
+        Pattern::Scatter => world.scatter(outgoing, incoming, 0),
+        Pattern::Allgather => world.allgather(outgoing, incoming),
+        Pattern::Allgatherv => world.allgatherv(outgoing, incoming, counts),
+        Pattern::Alltoallv => world.alltoallv(outgoing, counts, incoming, counts),
+        _ => world.alltoall(outgoing, incoming),
     };
     world.barrier()?;
     let mut sample = timed.measure(world, barriers, |step, _| {
@@ -90,6 +127,14 @@ pub fn exchange(world: &Comm, timed: &TimedLoop, pattern: Pattern) -> Result<Sam
         sample.check += (from as u64 + 1) * u64::from(payload::value_at(block, held - 1));
     }
     with_total_check(world, sample)
+}
+
+/// A collective with no data, in the pattern's blocking or non-blocking form.
+pub(super) fn dry<T: Numeric>(world: &Comm, timed: &TimedLoop, call: DryCall) -> Result<()> {
+    match timed.is_nonblocking {
+        true => world.scope(|scope| timed.complete(world, scope.start_dry_run::<T>(call)?)),
+        false => world.dry_run::<T>(call),
+    }
 }
 
 /// Makes rank 0's check the sum of all ranks' checks.

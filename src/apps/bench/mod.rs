@@ -6,27 +6,38 @@ mod collectives;
 mod files;
 mod neighbours;
 mod one_sided;
+mod pairs;
 mod pattern;
 mod payload;
 mod request;
+mod row;
 mod sums;
 mod timing;
 
-use midplane::{Algorithm, Comm, Duration, Error, Machine, Result};
-use serde::Serialize;
+use std::cell::Cell;
+use std::ops::Range;
+
+use midplane::{Algorithm, Comm, Error, Machine, Result};
 
 pub use self::pattern::Pattern;
 pub use self::request::{Algorithms, Request};
+pub use self::row::{Row, Skipped, Spread};
 pub use self::sums::Summand;
-use self::timing::TimedLoop;
-pub use self::timing::{Method, Sample};
+pub use self::timing::{Included, Method};
+use self::timing::{Sample, TimedLoop};
 use super::Progress;
 
-/// A sweep over sizes and algorithms, all in one run.
+/// Of `--algorithm all`, one that is costly to emulate is skipped if its estimate is this many times
+/// the best one's.
+const HOPELESS: f64 = 10.0;
+
+/// A sweep over sizes and algorithms.
 pub struct Bench {
+    /// In its blocking form.
     pattern: Pattern,
+    is_nonblocking: bool,
     cases: Vec<Case>,
-    /// Whether an algorithm that cannot do the job is skipped, and not an error.
+    /// Whether an algorithm that cannot do the job is left out, and not an error.
     skips_unfit: bool,
     peer: usize,
     method: Method,
@@ -43,43 +54,59 @@ struct Case {
     bytes: usize,
     iterations: u64,
     forced: Option<Algorithm>,
+    /// What the algorithm asks of the host, if the user has not named it.
+    demand: Demand,
 }
 
-/// The result of one size with one algorithm. Its fields are the keys of a row in JSON.
-#[derive(Serialize)]
-pub struct Row {
-    pub bytes: usize,
-    pub iters: u64,
-    pub latency_us: f64,
-    /// Only with [`Method::Osu`].
-    #[serde(flatten)]
-    pub spread: Option<Spread>,
-    pub bandwidth_mb_s: f64,
-    /// The algorithm of the pattern's collective, or else the kind of its calls.
-    pub algorithm: String,
-    /// A sum over received data that is the same under every correct MPI, if there is data.
-    pub check: Option<u64>,
+#[derive(Clone, Copy, PartialEq)]
+enum Demand {
+    /// It is run, whatever it is expected to give.
+    Modest,
+    /// So much time that it is run only if it has a chance.
+    Time,
+    /// More memory than there is.
+    Memory,
 }
 
-/// The least, the mean and the greatest of the ranks' times for a call.
-#[derive(Clone, Copy, Serialize)]
-pub struct Spread {
-    pub min_us: f64,
-    pub avg_us: f64,
-    pub max_us: f64,
+/// What came of a case on one rank.
+pub struct Attempt(Attempted);
+
+enum Attempted {
+    Measured(Sample),
+    /// The rank has no part in the pattern, or the algorithm cannot do the job.
+    Nothing,
+    Skipped(String),
+}
+
+/// What a sweep has to say of a case.
+pub enum Line {
+    Row(Row),
+    Skipped(Skipped),
 }
 
 impl Bench {
     /// Checks a request against the machine and the host, and fills in its defaults.
-    pub fn new(request: Request, machine: &Machine) -> Result<Self> {
-        let (pattern, ranks) = (request.pattern, machine.ranks());
+    pub fn new(mut request: Request, machine: &Machine) -> Result<Self> {
+        let (pattern, ranks) = (request.pattern.blocking(), machine.ranks());
+        let is_nonblocking = std::mem::replace(&mut request.pattern, pattern) != pattern;
+        let skips_unfit = matches!(request.algorithms, Algorithms::All);
         let peer = request.peer(ranks)?;
         let forced = request.forced(machine)?;
         let mut cases = Vec::new();
         for bytes in request.sizes(machine, &forced)? {
             let iterations =
                 request.iterations.unwrap_or_else(|| pattern.default_iterations(bytes, machine));
-            cases.extend(forced.iter().map(|&forced| Case { bytes, iterations, forced }));
+            for &forced in &forced {
+                let mut case = Case { bytes, iterations, forced, demand: Demand::Modest };
+                if let Some(algorithm) = forced.filter(|_| skips_unfit) {
+                    if request.require_host_memory(bytes, forced, machine).is_err() {
+                        case.demand = Demand::Memory;
+                    } else if pattern.is_costly(algorithm, &case, machine) {
+                        case.demand = Demand::Time;
+                    }
+                }
+                cases.push(case);
+            }
         }
         let extent = match machine.shape() {
             // Ranks that share a node are numbered last, so they lengthen the slowest axis.
@@ -90,7 +117,6 @@ impl Bench {
                 extent
             }
         };
-        let skips_unfit = matches!(request.algorithms, Algorithms::All);
         let scratch =
             pattern.is_io().then(tempfile::NamedTempFile::new).transpose().map_err(|why| {
                 Error::Config(format!(
@@ -102,6 +128,7 @@ impl Bench {
         let summand = request.summand.unwrap_or_default();
         Ok(Self {
             pattern,
+            is_nonblocking,
             cases,
             skips_unfit,
             peer,
@@ -114,90 +141,141 @@ impl Bench {
         })
     }
 
+    /// The numbers of its cases: each size, with each algorithm in turn.
+    pub fn cases(&self) -> Range<usize> {
+        0..self.cases.len()
+    }
+
     /// The iterations of all rows.
     pub fn iterations(&self) -> u64 {
         self.cases.iter().fold(0, |sum, case| sum.saturating_add(case.iterations))
     }
 
-    /// The program of one rank. It gives `None` for an algorithm that was skipped.
-    pub fn run(&self, world: &Comm, progress: &Progress) -> Result<Vec<Option<Sample>>> {
-        let is_for_two = matches!(self.pattern, Pattern::Pingpong | Pattern::Bandwidth);
-        if is_for_two && ![0, self.peer].contains(&world.rank()) {
-            return Ok(Vec::new());
-        }
+    /// The program of one rank, in a job that makes these cases one after another.
+    pub fn run(
+        &self,
+        world: &Comm,
+        cases: Range<usize>,
+        progress: &Progress,
+    ) -> Result<Vec<Attempt>> {
         let progress = (world.rank() == 0).then_some(progress);
-        let (method, is_dry) = (self.method, self.timing_only && self.pattern.has_dry_run());
-        let warms_up = self.warms_up;
-        let attempt = |case| match self
-            .measure(world, &TimedLoop { case, method, warms_up, is_dry, progress })
-        {
-            Err(Error::InvalidArgument { .. }) if self.skips_unfit => Ok(None),
+        self.cases[cases]
+            .iter()
+            .map(|case| self.attempt(world, case, progress).map(Attempt))
+            .collect()
+    }
+
+    fn attempt(&self, world: &Comm, case: &Case, progress: Option<&Progress>) -> Result<Attempted> {
+        if let Some(reason) = self.reason_to_skip(world, case) {
+            return Ok(Attempted::Skipped(reason));
+        }
+        let timed = TimedLoop {
+            case,
+            method: self.method,
+            warms_up: self.warms_up,
+            is_dry: self.timing_only && self.pattern.has_dry_run(),
+            is_nonblocking: self.is_nonblocking,
+            computing: &Cell::default(),
+            progress,
+        };
+        match self.measure(world, &timed) {
+            Err(Error::InvalidArgument { .. }) if self.skips_unfit => Ok(Attempted::Nothing),
             Err(refusal @ Error::InvalidArgument { .. }) if case.forced.is_some() => {
                 Err(Error::Config(refusal.to_string()))
             }
-            other => other.map(Some),
-        };
-        self.cases.iter().map(attempt).collect()
+            other => Ok(other?.map_or(Attempted::Nothing, Attempted::Measured)),
+        }
     }
 
-    fn measure(&self, world: &Comm, timed: &TimedLoop) -> Result<Sample> {
-        if let Some(collective) = self.pattern.collective() {
+    /// All ranks find the same.
+    fn reason_to_skip(&self, world: &Comm, case: &Case) -> Option<String> {
+        match case.demand {
+            Demand::Modest => None,
+            Demand::Memory => Some("the host has too little memory for it".into()),
+            Demand::Time => {
+                let bytes = self.pattern.call_bytes(case.bytes, world.size());
+                let slowdown = world.slowdown(self.pattern.collective()?, case.forced?, bytes)?;
+                (slowdown > HOPELESS).then(|| {
+                    format!("about {slowdown:.0} times slower than the best; name it to run it")
+                })
+            }
+        }
+    }
+
+    /// The rank's partner, in a pattern of pairs.
+    fn partner(&self, rank: usize, ranks: usize) -> Option<usize> {
+        match self.pattern.has_pairs() {
+            true => (rank < ranks / 2 * 2).then(|| (rank + ranks / 2) % (ranks / 2 * 2)),
+            false => [0, self.peer].contains(&rank).then(|| self.peer - rank),
+        }
+    }
+
+    /// `None` from a rank that has no part in it.
+    fn measure(&self, world: &Comm, timed: &TimedLoop) -> Result<Option<Sample>> {
+        let Self { pattern, peer, extent, .. } = *self;
+        if let Some(collective) = pattern.collective() {
             world.force(collective, timed.case.forced)?;
         }
-        match self.pattern {
-            Pattern::Pingpong => neighbours::pingpong(world, timed, self.peer),
-            Pattern::Bandwidth => neighbours::bandwidth(world, timed, self.peer),
-            Pattern::Put => one_sided::put(world, timed, self.peer),
-            Pattern::Get => one_sided::get(world, timed, self.peer),
-            Pattern::Halo => neighbours::halo(world, timed, self.extent),
+        if pattern.has_pairs() {
+            world.barrier()?;
+        }
+        let in_pairs = |run: fn(&Comm, &TimedLoop, usize) -> Result<Sample>| {
+            self.partner(world.rank(), world.size()).map(|it| run(world, timed, it)).transpose()
+        };
+        let sample = match pattern {
+            Pattern::Pingpong | Pattern::MultiPingpong => return in_pairs(pairs::pingpong),
+            Pattern::Bandwidth | Pattern::MessageRate => return in_pairs(pairs::bandwidth),
+            Pattern::Bibandwidth => return in_pairs(pairs::bibandwidth),
+            Pattern::Put => one_sided::put(world, timed, peer),
+            Pattern::PutBandwidth => one_sided::put_stream(world, timed, peer),
+            Pattern::Get => one_sided::get(world, timed, peer, false),
+            Pattern::GetBandwidth => one_sided::get(world, timed, peer, true),
+            Pattern::Accumulate => one_sided::accumulate(world, timed, peer),
+            _ if pattern.is_atomic() => one_sided::atomic(world, timed, peer, pattern),
+            Pattern::Halo => neighbours::halo(world, timed, extent),
+            Pattern::NeighbourAllgather => neighbours::collective(world, timed, extent, false),
+            Pattern::NeighbourAlltoall => neighbours::collective(world, timed, extent, true),
             Pattern::Io | Pattern::IoRead => {
                 let path = self.scratch.as_deref().expect("a pattern of I/O has a file");
-                files::stream(world, timed, path, self.pattern == Pattern::IoRead)
+                files::stream(world, timed, path, pattern == Pattern::IoRead)
             }
             Pattern::Barrier => collectives::barrier(world, timed),
             Pattern::Bcast => collectives::bcast(world, timed),
-            sum if sum.is_sum() => sums::sum(world, timed, sum, self.summand),
-            other => collectives::exchange(world, timed, other),
-        }
+            _ if pattern.is_sum() => sums::sum(world, timed, pattern, self.summand),
+            _ => collectives::exchange(world, timed, pattern),
+        };
+        sample.map(Some)
     }
 
-    /// Turns the ranks' results into rows.
-    pub fn rows(&self, results: &[Vec<Option<Sample>>]) -> Result<Vec<Row>> {
-        let calls = if self.pattern.is_io() { "file calls" } else { "point-to-point" };
-        let mut rows = Vec::new();
-        for (index, (case, sample)) in self.cases.iter().zip(&results[0]).enumerate() {
-            let Some(sample) = sample else { continue };
-            let samples = results.iter().filter_map(|rank| rank.get(index)?.as_ref());
-            let last_in = samples.clone().filter_map(|it| it.entered).max();
-            if samples.clone().map(|it| it.started).min() < last_in {
-                return Err(Error::program("a rank left the barrier before the last one came"));
-            }
-            let micros = |elapsed: Duration| {
-                elapsed.as_micros_f64() / case.iterations as f64 / self.pattern.latencies()
-            };
-            let spread = (self.method == Method::Osu).then(|| {
-                // Of two partners, only rank 0 sees whole round trips.
-                let ranks = if self.pattern.has_peer() { 1 } else { results.len() };
-                let times = samples.take(ranks).map(|it| micros(it.elapsed));
-                let min_us = times.clone().fold(f64::INFINITY, f64::min);
-                let max_us = times.clone().fold(0.0, f64::max);
-                // Rounding could put the mean of equal times outside them.
-                let avg_us = (times.sum::<f64>() / ranks as f64).clamp(min_us, max_us);
-                Spread { min_us, avg_us, max_us }
+    /// What the ranks' results of a [run](Self::run) of these cases say.
+    pub fn lines(&self, cases: Range<usize>, results: &[Vec<Attempt>]) -> Result<Vec<Line>> {
+        let mut lines = Vec::new();
+        for (index, case) in self.cases[cases].iter().enumerate() {
+            let samples = results.iter().filter_map(|rank| match &rank[index].0 {
+                Attempted::Measured(sample) => Some(sample),
+                _ => None,
             });
-            let latency_us = spread.map_or(micros(sample.elapsed), |spread| spread.avg_us);
-            let algorithm = self.pattern.collective().and(sample.algorithm);
-            let moved = (case.bytes * self.pattern.messages(results.len())) as f64;
-            rows.push(Row {
-                bytes: case.bytes,
-                iters: case.iterations,
-                latency_us,
-                spread,
-                bandwidth_mb_s: if latency_us > 0.0 { moved / latency_us } else { 0.0 },
-                algorithm: algorithm.map_or_else(|| calls.into(), |it| it.to_string()),
-                check: (!self.timing_only).then_some(sample.check),
+            lines.push(match &results[0][index].0 {
+                Attempted::Nothing => continue,
+                Attempted::Skipped(reason) => Line::Skipped(Skipped {
+                    bytes: case.bytes,
+                    algorithm: case.forced.map(|it| it.to_string()).unwrap_or_default(),
+                    reason: reason.clone(),
+                }),
+                Attempted::Measured(_) => {
+                    Line::Row(Row::new(self, case, &samples.collect::<Vec<_>>(), results.len())?)
+                }
             });
         }
-        Ok(rows)
+        Ok(lines)
+    }
+}
+
+impl Line {
+    pub fn into_row(self) -> Option<Row> {
+        match self {
+            Self::Row(row) => Some(row),
+            Self::Skipped(_) => None,
+        }
     }
 }

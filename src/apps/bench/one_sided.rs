@@ -1,17 +1,17 @@
 //! The patterns of one-sided access. One untimed iteration first takes the locks, registers the
 //! buffers and warms the TLBs.
 
-use midplane::{Comm, Duration, Result, Window};
+use midplane::{Comm, Duration, Element, Error, Op, Result, Window};
 
-use super::{Sample, TimedLoop, payload};
+use super::pairs::WINDOW;
+use super::{Pattern, Sample, TimedLoop, payload};
 
 /// Rank 0 and `peer` take turns: each puts a message into the other's window, once it has seen
 /// the last byte of its own change.
 pub fn put(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
     let is_initiator = world.rank() == 0;
     let other = if is_initiator { peer } else { 0 };
-    let mut buffer =
-        vec![0u8; if is_initiator || world.rank() == peer { timed.case.bytes } else { 0 }];
+    let mut buffer = buffer_of_two(world, timed, peer);
     payload::fill(&mut buffer, 0);
     let window = Window::new(world, &buffer)?;
     let Some(&(mut seen)) = buffer.last() else {
@@ -40,25 +40,102 @@ pub fn put(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
     Ok(Sample::new(elapsed, count.into()))
 }
 
-/// Rank 0 gets the window of `peer`, again and again.
-pub fn get(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
+/// Rank 0 gets the window of `peer`, again and again: one get at a time, or else a `stream`.
+pub fn get(world: &Comm, timed: &TimedLoop, peer: usize, stream: bool) -> Result<Sample> {
     const VALUE: u8 = 7;
-    let mut buffer =
-        vec![0u8; if [0, peer].contains(&world.rank()) { timed.case.bytes } else { 0 }];
+    let mut buffer = buffer_of_two(world, timed, peer);
     payload::fill(&mut buffer, if world.rank() == peer { VALUE } else { 0 });
     let window = Window::new(world, &buffer)?;
-    let mut elapsed = Duration::ZERO;
-    if world.rank() == 0 {
-        window.lock_all()?;
+    let elapsed = from_rank_0(world, timed, &window, |last| {
+        if stream {
+            let gets: Result<Vec<_>> =
+                (0..WINDOW).map(|_| window.iget(buffer.len(), peer, 0)).collect();
+            return gets?
+                .into_iter()
+                .try_for_each(|it| payload::check(&it.wait()?, VALUE, last, peer));
+        }
+        payload::write(&mut buffer, 0, last);
         window.get(&mut buffer, peer, 0)?;
-        let start = world.now();
-        timed.repeat(|_, last| {
-            payload::write(&mut buffer, 0, last);
-            window.get(&mut buffer, peer, 0)?;
-            payload::check(&buffer, VALUE, last, peer)
-        })?;
-        elapsed = world.now() - start;
-        window.unlock_all()?;
-    }
+        payload::check(&buffer, VALUE, last, peer)
+    })?;
     window.free().map(|_| Sample::new(elapsed, VALUE.into()))
+}
+
+/// Rank 0 puts a [`WINDOW`] of messages into the window of `peer`, and flushes.
+pub fn put_stream(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
+    let (mut buffer, mut count) = (buffer_of_two(world, timed, peer), 0u8);
+    let window = Window::new(world, &buffer)?;
+    let elapsed = from_rank_0(world, timed, &window, |last| {
+        count = count.wrapping_add(1);
+        payload::write(&mut buffer, count, last);
+        (0..WINDOW).try_for_each(|_| window.put(&buffer, peer, 0))?;
+        window.flush(peer)
+    })?;
+    let (left, calls) = (window.free()?, calls(timed) as u8);
+    if world.rank() == peer {
+        payload::verify(&left, calls, 0)?;
+    }
+    Ok(Sample::new(elapsed, calls.into()))
+}
+
+/// Rank 0 adds one to each byte of the window of `peer`, and flushes.
+pub fn accumulate(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
+    let mut buffer = buffer_of_two(world, timed, peer);
+    let window = Window::new(world, &buffer)?;
+    buffer.fill(1);
+    let elapsed = from_rank_0(world, timed, &window, |_| {
+        window.accumulate(&buffer, peer, 0, Op::Sum)?;
+        window.flush(peer)
+    })?;
+    let (sums, right) = (window.free()?, calls(timed) as u8);
+    match sums.iter().find(|&&sum| world.rank() == peer && sum != right) {
+        Some(sum) => Err(Error::program(format!("a sum is {sum}, and should be {right}"))),
+        None => Ok(Sample::new(elapsed, right.into())),
+    }
+}
+
+/// Rank 0 counts up a number in the window of `peer`, by fetch-and-op or by compare-and-swap.
+pub fn atomic(world: &Comm, timed: &TimedLoop, peer: usize, pattern: Pattern) -> Result<Sample> {
+    let (window, mut count) = (Window::new(world, &[0u64])?, 0);
+    let elapsed = from_rank_0(world, timed, &window, |_| {
+        let old = match pattern {
+            Pattern::FetchAndOp => window.fetch_and_op(1, peer, 0, Op::Sum)?,
+            _ => window.compare_and_swap(count, count + 1, peer, 0)?,
+        };
+        if old != count {
+            return Err(Error::program(format!("the number was {old}, and should be {count}")));
+        }
+        count += 1;
+        Ok(())
+    })?;
+    window.free().map(|_| Sample::new(elapsed, count))
+}
+
+/// Room for a message at rank 0 and at `peer`, and none at the others.
+fn buffer_of_two(world: &Comm, timed: &TimedLoop, peer: usize) -> Vec<u8> {
+    vec![0; if [0, peer].contains(&world.rank()) { timed.case.bytes } else { 0 }]
+}
+
+/// How often [`from_rank_0`] calls its step.
+fn calls(timed: &TimedLoop) -> u64 {
+    timed.case.iterations.wrapping_add(1)
+}
+
+/// Times the steps that rank 0 takes within one epoch, while the others do nothing. A step is told
+/// whether it is the last.
+fn from_rank_0<T: Element>(
+    world: &Comm,
+    timed: &TimedLoop,
+    window: &Window<T>,
+    mut step: impl FnMut(bool) -> Result<()>,
+) -> Result<Duration> {
+    if world.rank() > 0 {
+        return Ok(Duration::ZERO);
+    }
+    window.lock_all()?;
+    step(false)?;
+    let start = world.now();
+    timed.repeat(|_, last| step(last))?;
+    let elapsed = world.now() - start;
+    window.unlock_all().map(|()| elapsed)
 }

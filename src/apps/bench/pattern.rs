@@ -2,7 +2,8 @@
 
 use midplane::{Algorithm, Collective, Machine};
 
-use super::neighbours::WINDOW;
+use super::Case;
+use super::pairs::WINDOW;
 
 /// A default size is left out if one iteration would cost more than this; see `effort`.
 const MOST_EFFORT: f64 = 2e7;
@@ -53,32 +54,133 @@ pub enum Pattern {
     Alltoallv,
     /// Rank 0 streams messages to one peer, 64 at a time
     Bandwidth,
-    /// A non-blocking allreduce is started and waited for
+    /// Rank 0 and one peer stream messages to each other, 64 at a time
+    Bibandwidth,
+    /// Each rank of the lower half bounces a message with one of the upper half
+    MultiPingpong,
+    /// Each rank of the lower half streams messages to one of the upper half
+    MessageRate,
+    /// A gather that takes a count for each rank, then a barrier
+    Gatherv,
+    /// A scatter that takes a count for each rank, then a barrier
+    Scatterv,
+    /// Every rank sends one block to its six neighbours, in one call
+    #[value(alias = "neighbor-allgather")]
+    NeighbourAllgather,
+    /// Every rank sends a different block to each of its six neighbours, in one call
+    #[value(alias = "neighbor-alltoall")]
+    NeighbourAlltoall,
+    /// Rank 0 streams puts to one peer's window, and flushes after every 64
+    PutBandwidth,
+    /// Rank 0 streams gets from one peer's window, 64 at a time
+    GetBandwidth,
+    /// Rank 0 adds bytes to one peer's window, and flushes
+    Accumulate,
+    /// Rank 0 adds to a number in one peer's window, and gets the old one
+    FetchAndOp,
+    /// Rank 0 replaces a number in one peer's window, if it is as expected
+    CompareAndSwap,
+    /// A non-blocking barrier, and how far it overlaps with computing
+    Ibarrier,
+    /// A non-blocking broadcast, and how far it overlaps with computing
+    Ibcast,
+    /// A non-blocking reduce, and how far it overlaps with computing
+    Ireduce,
+    /// A non-blocking allreduce, and how far it overlaps with computing
     Iallreduce,
+    /// A non-blocking scan, and how far it overlaps with computing
+    Iscan,
+    /// A non-blocking reduce-scatter, and how far it overlaps with computing
+    IreduceScatter,
+    /// A non-blocking gather, and how far it overlaps with computing
+    Igather,
+    /// A non-blocking gatherv, and how far it overlaps with computing
+    Igatherv,
+    /// A non-blocking scatter, and how far it overlaps with computing
+    Iscatter,
+    /// A non-blocking scatterv, and how far it overlaps with computing
+    Iscatterv,
+    /// A non-blocking allgather, and how far it overlaps with computing
+    Iallgather,
+    /// A non-blocking allgatherv, and how far it overlaps with computing
+    Iallgatherv,
+    /// A non-blocking all-to-all, and how far it overlaps with computing
+    Ialltoall,
+    /// A non-blocking alltoallv, and how far it overlaps with computing
+    Ialltoallv,
 }
 
+/// Only [`Pattern::blocking`] knows the non-blocking collectives. The other methods take what it gives.
 impl Pattern {
+    /// The pattern of a non-blocking collective's blocking form, or else the pattern itself.
+    pub(super) fn blocking(self) -> Self {
+        match self {
+            Self::Ibarrier => Self::Barrier,
+            Self::Ibcast => Self::Bcast,
+            Self::Ireduce => Self::Reduce,
+            Self::Iallreduce => Self::Allreduce,
+            Self::Iscan => Self::Scan,
+            Self::IreduceScatter => Self::ReduceScatter,
+            Self::Igather => Self::Gather,
+            Self::Igatherv => Self::Gatherv,
+            Self::Iscatter => Self::Scatter,
+            Self::Iscatterv => Self::Scatterv,
+            Self::Iallgather => Self::Allgather,
+            Self::Iallgatherv => Self::Allgatherv,
+            Self::Ialltoall => Self::Alltoall,
+            Self::Ialltoallv => Self::Alltoallv,
+            other => other,
+        }
+    }
+
     /// Whether it is between rank 0 and one other.
     pub(super) fn has_peer(self) -> bool {
-        matches!(self, Self::Pingpong | Self::Put | Self::Get | Self::Bandwidth)
+        matches!(self, Self::Pingpong | Self::Bandwidth | Self::Bibandwidth) || self.is_rma()
+    }
+
+    /// Whether each rank of the lower half has a partner in the upper half.
+    pub(super) fn has_pairs(self) -> bool {
+        matches!(self, Self::MultiPingpong | Self::MessageRate)
+    }
+
+    pub(super) fn is_rma(self) -> bool {
+        use Pattern::{Accumulate, Get, GetBandwidth, Put, PutBandwidth};
+        matches!(self, Put | Get | PutBandwidth | GetBandwidth | Accumulate) || self.is_atomic()
+    }
+
+    /// Whether it works on one number of 8 bytes.
+    pub(super) fn is_atomic(self) -> bool {
+        matches!(self, Self::FetchAndOp | Self::CompareAndSwap)
+    }
+
+    /// Whether it has a [`WINDOW`] of messages in flight.
+    fn is_stream(self) -> bool {
+        use Pattern::{Bandwidth, Bibandwidth, GetBandwidth, MessageRate, PutBandwidth};
+        matches!(self, Bandwidth | Bibandwidth | MessageRate | PutBandwidth | GetBandwidth)
+    }
+
+    /// Whether each rank talks to six others.
+    fn has_neighbours(self) -> bool {
+        matches!(self, Self::Halo | Self::NeighbourAllgather | Self::NeighbourAlltoall)
     }
 
     /// Whether it sums vectors.
     pub fn is_sum(self) -> bool {
-        use Pattern::{Allreduce, Iallreduce, Reduce, ReduceScatter, Scan};
-        matches!(self, Reduce | Allreduce | Iallreduce | Scan | ReduceScatter)
+        use Pattern::{Allreduce, Reduce, ReduceScatter, Scan};
+        matches!(self, Reduce | Allreduce | Scan | ReduceScatter)
     }
 
-    /// Whether it can do without its data. Windows and files cannot.
+    /// Whether it can do without its data. Windows, files and neighbourhood collectives cannot.
     pub(super) fn has_dry_run(self) -> bool {
-        !(self.is_io() || matches!(self, Self::Put | Self::Get))
+        let is_neighbourhood = matches!(self, Self::NeighbourAllgather | Self::NeighbourAlltoall);
+        !(self.is_io() || self.is_rma() || is_neighbourhood)
     }
 
     /// How many latencies one iteration takes.
     pub(super) fn latencies(self) -> f64 {
         match self {
-            Self::Pingpong | Self::Put => 2.0,
-            Self::Bandwidth => WINDOW as f64,
+            Self::Pingpong | Self::MultiPingpong | Self::Put => 2.0,
+            _ if self.is_stream() => WINDOW as f64,
             _ => 1.0,
         }
     }
@@ -89,18 +191,25 @@ impl Pattern {
         matches!(
             self,
             Allgather | Allgatherv | Alltoall | Alltoallv | Gather | Scatter | ReduceScatter
-        )
+        ) || matches!(self, Self::Gatherv | Self::Scatterv)
+    }
+
+    /// The length of the longest buffer in a call of its [collective](Self::collective).
+    pub(super) fn call_bytes(self, bytes: usize, ranks: usize) -> usize {
+        match self {
+            Self::Halo => size_of::<f64>(),
+            _ if self.has_blocks() => bytes.saturating_mul(ranks),
+            _ => bytes,
+        }
     }
 
     /// The collective whose algorithm a row names.
     pub fn collective(self) -> Option<Collective> {
         Some(match self {
-            Self::Pingpong | Self::Bandwidth | Self::Put | Self::Get => return None,
-            Self::Io | Self::IoRead => return None,
             Self::Barrier => Collective::Barrier,
             Self::Bcast => Collective::Bcast,
             Self::Reduce => Collective::Reduce,
-            Self::Allreduce | Self::Iallreduce | Self::Halo => Collective::Allreduce,
+            Self::Allreduce | Self::Halo => Collective::Allreduce,
             Self::Scan => Collective::Scan,
             Self::ReduceScatter => Collective::ReduceScatter,
             Self::Gather => Collective::Gather,
@@ -108,6 +217,9 @@ impl Pattern {
             Self::Allgather | Self::Allgatherv => Collective::Allgather,
             Self::Alltoallv => Collective::Alltoallv,
             Self::Alltoall => Collective::Alltoall,
+            Self::Gatherv => Collective::Gatherv,
+            Self::Scatterv => Collective::Scatterv,
+            _ => return None,
         })
     }
 
@@ -119,9 +231,11 @@ impl Pattern {
     /// How many messages of the row's size a rank takes in (or the root gives) in one latency.
     pub(super) fn messages(self, ranks: usize) -> usize {
         match self {
-            Self::Halo => 6,
+            _ if self.has_neighbours() => 6,
+            Self::Bibandwidth => 2,
             // What counts is the bandwidth of the whole machine.
             Self::Io | Self::IoRead => ranks,
+            Self::MessageRate => ranks / 2,
             _ if self.has_blocks() => ranks - 1,
             _ => 1,
         }
@@ -130,8 +244,8 @@ impl Pattern {
     /// How many blocks of the row's size one rank holds.
     pub(super) fn buffers(self, ranks: usize) -> usize {
         match self {
-            Self::Halo => 12,
-            Self::Bandwidth => WINDOW,
+            _ if self.has_neighbours() => 12,
+            _ if self.is_stream() => WINDOW,
             Self::Alltoall | Self::Alltoallv => 2 * ranks,
             _ if self.has_blocks() => ranks + 1,
             _ => 1,
@@ -143,16 +257,18 @@ impl Pattern {
         let ranks = ranks as f64;
         let copies = match self {
             Self::Pingpong => 3.0,
-            Self::Put | Self::Get => 8.0,
+            Self::MultiPingpong => 1.5 * ranks,
+            Self::MessageRate => ranks * WINDOW as f64,
+            Self::Bibandwidth => 4.0 * WINDOW as f64,
+            _ if self.is_stream() => 2.0 * WINDOW as f64,
+            _ if self.is_rma() => 8.0,
+            _ if self.has_neighbours() => 14.0 * ranks,
             Self::Barrier | Self::Bcast => ranks + 1.0,
-            Self::Bandwidth => 2.0 * WINDOW as f64,
-            Self::Reduce | Self::Allreduce | Self::Iallreduce => 3.0 * ranks,
             Self::Scan => 4.0 * ranks,
-            Self::Gather | Self::Scatter => ranks * (3.0 + ranks.log2() / 2.0),
             Self::Allgather | Self::Allgatherv => 1.5 * ranks * ranks + ranks,
             Self::Alltoall | Self::Alltoallv | Self::ReduceScatter => 3.0 * ranks * ranks,
-            Self::Halo => 14.0 * ranks,
-            Self::Io | Self::IoRead => 3.0 * ranks,
+            _ if self.has_blocks() => ranks * (3.0 + ranks.log2() / 2.0),
+            _ => 3.0 * ranks,
         };
         copies * bytes as f64
     }
@@ -177,26 +293,46 @@ impl Pattern {
             machine.shape().map_or(3.0, |shape| shape.iter().sum::<usize>() as f64 / 4.0);
         let bytes = bytes as f64;
         match self {
-            Self::Pingpong | Self::Put | Self::Get => 2.0 * message(bytes, 1.0),
+            Self::MultiPingpong => ranks * message(bytes, mean_hops),
+            Self::MessageRate => ranks / 2.0 * WINDOW as f64 * message(bytes, mean_hops),
+            _ if self.is_stream() => WINDOW as f64 * message(bytes, 1.0),
+            _ if self.has_peer() => 2.0 * message(bytes, 1.0),
+            _ if self.has_neighbours() => 6.0 * ranks * message(bytes, 1.0),
             Self::Barrier => ranks * message(0.0, 1.0),
             Self::Bcast => 2.0 * ranks * message(bytes, 1.0),
-            Self::Bandwidth => WINDOW as f64 * message(bytes, 1.0),
-            Self::Reduce | Self::Allreduce | Self::Iallreduce => 2.0 * ranks * message(bytes, 2.0),
-            Self::Gather | Self::Scatter => 2.0 * ranks * message(bytes, mean_hops),
             Self::Scan => ranks * (1.0 + ranks.log2()) * message(bytes, 2.0),
             Self::Allgather | Self::Allgatherv | Self::ReduceScatter => {
                 ranks * (30.0 * ranks.log2() + message(bytes * ranks, mean_hops))
             }
             Self::Alltoall | Self::Alltoallv => ranks * ranks * message(bytes, mean_hops),
-            Self::Halo => 6.0 * ranks * message(bytes, 1.0),
+            _ if self.has_blocks() => 2.0 * ranks * message(bytes, mean_hops),
             Self::Io | Self::IoRead => ranks * (100.0 + bytes / 10.0),
+            _ => 2.0 * ranks * message(bytes, 2.0),
         }
+    }
+
+    /// Whether the host would take many seconds over a case, had it this algorithm.
+    pub(super) fn is_costly(self, algorithm: Algorithm, case: &Case, machine: &Machine) -> bool {
+        let (ranks, usual) = (machine.ranks() as f64, self.effort(case.bytes, machine));
+        let is_rooted =
+            matches!(self, Self::Gather | Self::Gatherv | Self::Scatter | Self::Scatterv);
+        let effort = match algorithm {
+            // A message for each pair of ranks.
+            Algorithm::Ring | Algorithm::Pairwise | Algorithm::Direct if !is_rooted => {
+                usual + 30.0 * ranks * ranks
+            }
+            // The data moves again at each step.
+            Algorithm::RecursiveDoubling | Algorithm::Bruck => usual * ranks.log2() / 2.0,
+            _ => usual,
+        };
+        effort * case.iterations as f64 > MOST_EFFORT
     }
 
     /// Sizes from short to long, as far as the machine can be emulated in seconds.
     pub(super) fn default_sizes(self, machine: &Machine) -> Vec<usize> {
         let sizes: &[usize] = match self {
             Self::Barrier => &[0],
+            _ if self.is_atomic() => &[8],
             _ if self.has_blocks() => &[8, 64, 256, 1 << 10, 8 << 10, 64 << 10],
             _ => &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 1 << 20],
         };

@@ -32,8 +32,9 @@ pub struct Request {
 impl Request {
     /// Rank 0's partner, in a pattern that has one.
     pub(super) fn peer(&self, ranks: usize) -> Result<usize> {
+        let needs_two = self.pattern.has_peer() || self.pattern.has_pairs();
         match (self.pattern.has_peer(), self.peer.unwrap_or(1)) {
-            (true, _) if ranks < 2 => refuse(
+            _ if needs_two && ranks < 2 => refuse(
                 "this pattern needs two ranks and this machine has one; try --machine bgl:2x1x1",
             ),
             (true, peer) if peer == 0 || peer >= ranks => refuse(format!(
@@ -41,9 +42,9 @@ impl Request {
                 ranks - 1
             )),
             (true, peer) => Ok(peer),
-            _ if self.peer.is_some() => {
-                refuse("only pingpong, bandwidth, put and get have a peer; leave --peer out")
-            }
+            _ if self.peer.is_some() => refuse(
+                "only pingpong and the other patterns of two ranks have a peer; leave --peer out",
+            ),
             _ => Ok(0),
         }
     }
@@ -98,6 +99,9 @@ impl Request {
             (Pattern::Put, _) if sizes.contains(&0) => {
                 return refuse("the target cannot see a put of no bytes; use --bytes 1 or more");
             }
+            (pattern, _) if pattern.is_atomic() && sizes.iter().any(|&bytes| bytes != 8) => {
+                return refuse("this pattern works on one number of 8 bytes; leave --bytes out");
+            }
             (pattern, Some(bytes)) if pattern.is_sum() => {
                 let (name, size) = (name_of(&summand), summand.bytes());
                 return refuse(format!(
@@ -113,23 +117,35 @@ impl Request {
             }
             _ => {}
         }
+        // Of `all`, one that does not fit is skipped.
+        let required = if matches!(self.algorithms, Algorithms::All) { &[None] } else { forced };
+        required
+            .iter()
+            .try_for_each(|&forced| self.require_host_memory(largest, forced, machine))?;
+        let buffers = largest as f64 * self.pattern.buffers(machine.ranks()) as f64;
+        host::require_rank_memory(machine, buffers, "this pattern", "choose fewer --bytes")?;
+        Ok(sizes)
+    }
+
+    pub(super) fn require_host_memory(
+        &self,
+        bytes: usize,
+        forced: Option<Algorithm>,
+        machine: &Machine,
+    ) -> Result<()> {
         let (ranks, can_be_dry) = (machine.ranks(), self.pattern.has_dry_run());
         let (held, advice) = match (can_be_dry, self.timing_only) {
             (true, true) => (0, "choose a smaller --machine"),
             (true, false) => {
-                (largest, "add --timing-only, or choose fewer --bytes or a smaller --machine")
+                (bytes, "add --timing-only, or choose fewer --bytes or a smaller --machine")
             }
-            (false, _) => (largest, "choose fewer --bytes or a smaller --machine"),
+            (false, _) => (bytes, "choose fewer --bytes or a smaller --machine"),
         };
-        let records = forced.iter().map(|&forced| self.pattern.host_records(forced, ranks));
         host::require_memory(
-            self.pattern.host_bytes(held, ranks) + records.fold(0.0, f64::max),
-            &format!("this pattern, with {largest} bytes on {ranks} ranks,"),
+            self.pattern.host_bytes(held, ranks) + self.pattern.host_records(forced, ranks),
+            &format!("this pattern, with {bytes} bytes on {ranks} ranks,"),
             advice,
-        )?;
-        let buffers = largest as f64 * self.pattern.buffers(machine.ranks()) as f64;
-        host::require_rank_memory(machine, buffers, "this pattern", "choose fewer --bytes")?;
-        Ok(sizes)
+        )
     }
 }
 

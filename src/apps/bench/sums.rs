@@ -2,7 +2,7 @@
 
 use midplane::{Comm, DryCall, Error, Numeric, Op, Result};
 
-use super::collectives::with_total_check;
+use super::collectives::{dry, with_total_check};
 use super::timing::Barriers;
 use super::{Pattern, Sample, TimedLoop};
 
@@ -68,11 +68,16 @@ fn sum_of<T: Numeric + From<u8> + Into<f64>>(
         tail.iter_mut().zip(period).for_each(|(value, term)| *value = *term);
         let values = &mut values[..];
         match pattern {
-            Pattern::Iallreduce => world.scope(|scope| match timed.is_dry {
-                true => scope.start_dry_run::<T>(dry_call)?.wait().map(drop),
-                false => scope.iallreduce(&mut *values, op)?.wait().map(drop),
+            _ if timed.is_dry => dry::<T>(world, timed, dry_call),
+            _ if timed.is_nonblocking => world.scope(|scope| {
+                let request = match pattern {
+                    Pattern::Reduce => scope.ireduce(&mut *values, op, 0),
+                    Pattern::Scan => scope.iscan(&mut *values, op),
+                    Pattern::ReduceScatter => scope.ireduce_scatter(&*values, &mut block, op),
+                    _ => scope.iallreduce(&mut *values, op),
+                };
+                timed.complete(world, request?)
             }),
-            _ if timed.is_dry => world.dry_run::<T>(dry_call),
             Pattern::Reduce => world.reduce(values, op, 0),
             Pattern::Scan => world.scan(values, op),
             Pattern::ReduceScatter => world.reduce_scatter(values, &mut block, op),

@@ -1,6 +1,9 @@
 //! How the iterations of a row are timed.
 
-use midplane::{Algorithm, Comm, Duration, Element, Instant, Result};
+use std::cell::Cell;
+
+use midplane::{Algorithm, Comm, Duration, Element, Instant, Request, Result};
+use serde::Serialize;
 
 use super::Case;
 use crate::apps::Progress;
@@ -22,8 +25,20 @@ pub(super) enum Barriers {
     /// After each call, or some ranks would run ahead and the time would be a throughput.
     AfterEach,
     AfterAll,
-    /// Only two ranks take part, so no method can have any.
+    /// Ranks work in pairs, so no method has any.
     Impossible,
+}
+
+/// The barriers that a row's time includes.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Included {
+    #[default]
+    None,
+    /// One after each call.
+    Each,
+    /// One after the last call.
+    Last,
 }
 
 /// The iterations of one case, on one rank.
@@ -33,6 +48,9 @@ pub(super) struct TimedLoop<'a> {
     pub warms_up: bool,
     /// Whether calls are made as dry runs, with no buffers.
     pub is_dry: bool,
+    pub is_nonblocking: bool,
+    /// How long the rank computes between the start of a non-blocking call and its wait.
+    pub computing: &'a Cell<Duration>,
     pub progress: Option<&'a Progress>,
 }
 
@@ -45,6 +63,17 @@ pub struct Sample {
     /// When the rank entered a barrier that is under test, just before it `started`.
     pub(super) entered: Option<Instant>,
     pub(super) started: Instant,
+    pub(super) included: Included,
+    pub(super) overlap: Option<Overlapped>,
+}
+
+/// One rank's mean times for a non-blocking call.
+#[derive(Clone, Copy)]
+pub(super) struct Overlapped {
+    /// Of the call alone. The rank then computes for as long.
+    pub pure: Duration,
+    /// Of the call with that computing between its start and its wait.
+    pub overall: Duration,
 }
 
 impl Sample {
@@ -76,12 +105,42 @@ impl TimedLoop<'_> {
         Ok(())
     }
 
+    /// Computes, if overlap is being measured, and then waits for a non-blocking call.
+    pub(super) fn complete(&self, world: &Comm, request: Request<'_>) -> Result<()> {
+        if self.computing.get() > Duration::ZERO {
+            world.charge(self.computing.get());
+        }
+        request.wait().map(drop)
+    }
+
     /// Times [`Self::repeat`] by the method. What the timed steps give adds up to the check.
     pub(super) fn measure(
         &self,
         world: &Comm,
         barriers: Barriers,
         mut step: impl FnMut(u64, bool) -> Result<u64>,
+    ) -> Result<Sample> {
+        let mut sample = self.time(world, barriers, &mut step)?;
+        if self.is_nonblocking {
+            let mut mean = |computing| {
+                self.computing.set(computing);
+                let alone = Self { method: Method::Osu, progress: None, ..*self };
+                alone.time(world, barriers, &mut step).map(|it| it.elapsed / self.case.iterations)
+            };
+            let pure = match self.method {
+                Method::Osu => sample.elapsed / self.case.iterations,
+                Method::Loop => mean(Duration::ZERO)?,
+            };
+            sample.overlap = Some(Overlapped { pure, overall: mean(pure)? });
+        }
+        Ok(sample)
+    }
+
+    fn time(
+        &self,
+        world: &Comm,
+        barriers: Barriers,
+        step: &mut dyn FnMut(u64, bool) -> Result<u64>,
     ) -> Result<Sample> {
         let mut sample = Sample { started: world.now(), ..Sample::default() };
         let (mut start, is_osu) = (sample.started, self.method == Method::Osu);
@@ -104,12 +163,14 @@ impl TimedLoop<'_> {
                 world.barrier()?;
                 start = world.now();
             } else if barriers == Barriers::AfterEach {
+                sample.included = Included::Each;
                 world.barrier()?;
             }
             Ok(())
         })?;
         if !is_alone {
             if barriers == Barriers::AfterAll {
+                sample.included = Included::Last;
                 world.barrier()?;
             }
             sample.elapsed = world.now() - start;

@@ -11,7 +11,7 @@ use std::path::Path;
 use midplane::{Error, Machine, Options, Result};
 
 use super::Progress;
-use super::bench::{Algorithms, Bench, Method, Pattern, Request, Summand};
+use super::bench::{Algorithms, Bench, Line, Method, Pattern, Request, Summand};
 
 /// The longest file that is read.
 const MOST_MIB: u64 = 16;
@@ -157,8 +157,9 @@ impl Series {
         };
         let bench = Bench::new(request, machine)?;
         let progress = Progress::new(bench.iterations());
-        let run = machine.run_with(&options, |world| bench.run(world, &progress))?;
-        let rows = bench.rows(run.results())?.into_iter();
+        let run = machine.run_with(&options, |world| bench.run(world, bench.cases(), &progress))?;
+        let rows =
+            bench.lines(bench.cases(), run.results())?.into_iter().filter_map(Line::into_row);
         let spreads = rows.map(|row| row.spread.expect("the method `osu` gives it"));
         let time = |it: super::bench::Spread| match self.over_ranks {
             OverRanks::Mean => it.avg_us,

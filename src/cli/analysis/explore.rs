@@ -79,7 +79,8 @@ impl Args {
             journal.as_file().set_len(0)?;
             let mut words = self.command(schedule, &[&OWN[..], &FOR_REPLAY].concat());
             words.insert(1, "--quiet".into());
-            let ended = subprocess::run(&words, Some(journal.path()))?;
+            let ended =
+                subprocess::run(&words, Some(("MIDPLANE_JOURNAL", journal.path().as_os_str())))?;
             let [kept, printed] = [&std::fs::read(journal.path())?, &ended.stdout]
                 .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
             match subprocess::failure(&ended) {

@@ -3,3 +3,5 @@
 pub mod compare;
 pub mod explore;
 pub mod map;
+pub mod scale;
+mod timed;

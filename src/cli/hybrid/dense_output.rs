@@ -102,6 +102,7 @@ impl Outcome {
                 processors: self.report.usage().iter().map(processor).collect(),
                 real_time: self.node.is_real(),
             },
+            times: json::Times::default(),
             simulated_us: self.report.elapsed().as_micros_f64(),
             digest: json::hex(self.report.digest()),
             counters: json::totals(self.report.counters()),

@@ -14,9 +14,9 @@ pub struct Summary(Vec<(String, String)>);
 /// The keys that `run` adds to those of every run.
 #[derive(Serialize)]
 struct Json {
-    /// The mean over ranks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    computing_us: Option<f64>,
+    /// With `MIDPLANE_TRAFFIC`, each pair's sender, receiver, messages and bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    traffic: Vec<Vec<u64>>,
     /// With `--fold-memory`, the warning that the program's numbers are wrong.
     #[serde(skip_serializing_if = "String::is_empty")]
     folded: String,
@@ -50,6 +50,21 @@ impl Summary {
 
     fn get(&self, name: &str) -> &str {
         self.0.iter().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+    }
+
+    /// The values of a name that is repeated.
+    fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(known, _)| known == name).map(|(_, value)| &**value)
+    }
+
+    /// Each region's name, with its longest time, its computing and its communicating.
+    fn regions(&self) -> impl Iterator<Item = (&str, [Duration; 3])> {
+        self.all("region").filter_map(|line| {
+            let mut words = line.splitn(4, ' ');
+            let mut time = || words.next()?.parse().ok().map(Duration::from_picos);
+            let times = [time()?, time()?, time()?];
+            Some((words.next()?, times))
+        })
     }
 
     fn number(&self, name: &str) -> u64 {
@@ -115,10 +130,20 @@ impl Summary {
             compute: self.compute().0.into(),
             network: self.network().into(),
             own: Json {
-                computing_us: self.computing().map(Duration::as_micros_f64),
+                traffic: self
+                    .all("pair")
+                    .map(|pair| pair.split(' ').flat_map(str::parse).collect())
+                    .collect(),
                 folded: self.get("folded").into(),
             },
             simulated_us: self.elapsed().as_micros_f64(),
+            times: json::Times {
+                computing_us: self.computing().map(Duration::as_micros_f64),
+                regions: self
+                    .regions()
+                    .map(|(name, times)| json::Region::new(name, times))
+                    .collect(),
+            },
             digest: self.get("digest").into(),
             counters: counters.collect(),
             findings: Some(serde_json::from_str(self.get("findings")).ok()),
@@ -153,7 +178,15 @@ impl Summary {
             ("host time", self.host_time()),
             ("report", self.get("report").to_owned()),
         ];
-        output::facts(facts.into_iter().filter(|(_, value)| !value.is_empty()))
+        let regions = self.regions().map(|(name, [longest, computing, rest])| {
+            (
+                "region",
+                format!(
+                    "{name}: {longest}; in the mean, {computing} computing and {rest} communicating"
+                ),
+            )
+        });
+        output::facts(regions.chain(facts).filter(|(_, value)| !value.is_empty()))
     }
 
     fn host_time(&self) -> String {

@@ -105,13 +105,16 @@ impl Args {
                 algorithm: "raw".into(),
             };
             let rows = Rows::Raw(results.points.iter().map(row).collect());
-            let sweep = bench::SweepJson { pattern: "traffic".into(), rows, io_nodes: None };
+            let (pattern, skipped) = ("traffic".into(), Vec::new());
+            let sweep =
+                bench::SweepJson { pattern, rows, io_nodes: None, skipped, interrupted: false };
             return Ok(json::render(&json::Run {
                 machine: machine.to_string(),
                 ranks: machine.ranks(),
                 compute: midplane::Compute::Free.name().into(),
                 network: self.flags.network().name().into(),
                 own: Workload::Bench(sweep),
+                times: json::Times::default(),
                 simulated_us: results.elapsed.as_micros_f64(),
                 digest,
                 counters: results.counters,

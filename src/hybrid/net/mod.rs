@@ -13,7 +13,7 @@ mod xml;
 use std::fmt;
 use std::path::Path;
 
-use super::graph::{MAX_TASKS, Graph, Kind};
+use super::graph::{Graph, Kind, MAX_TASKS};
 use super::routine::Routines;
 use super::text::{self, LineError, located};
 use crate::error::{Error, Result};
@@ -225,7 +225,8 @@ impl Net {
         if blocks <= 2 * SAMPLE {
             return Ok(());
         }
-        let Some((half, whole)) = tasks(SAMPLE / 2).and_then(|it| Some((it, tasks(SAMPLE)?))) else {
+        let Some((half, whole)) = tasks(SAMPLE / 2).and_then(|it| Some((it, tasks(SAMPLE)?)))
+        else {
             return Ok(());
         };
         let order = (whole / half.max(1.0)).log2();

@@ -134,6 +134,18 @@ impl Comm {
         Arc::make_mut(self.choices.presets.borrow_mut().get_or_insert_default()).add(algorithm);
     }
 
+    /// About how many times longer than the best one `algorithm` takes, for a blocking call whose
+    /// longest buffer has `bytes`. `None` if it cannot run. `bench` skips hopeless ones by it.
+    #[doc(hidden)]
+    pub fn slowdown(
+        &self,
+        collective: Collective,
+        algorithm: Algorithm,
+        bytes: usize,
+    ) -> Option<f64> {
+        Estimator::new(self, Job::new(collective, bytes, true)).slowdown(algorithm)
+    }
+
     /// The algorithm of the collective that this rank last started on this communicator.
     pub fn last_algorithm(&self) -> Option<Algorithm> {
         self.choices.last.get()

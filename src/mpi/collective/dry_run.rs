@@ -45,6 +45,10 @@ pub enum DryCall<'a> {
     Alltoallv { send_counts: &'a [usize], recv_counts: &'a [usize] },
     /// [`Comm::reduce_scatter`], of `count` elements to each rank.
     ReduceScatter { count: usize, op: Op },
+    /// [`Comm::gatherv`]. This rank sends `count` elements, and only the root's `counts` are used.
+    Gatherv { count: usize, counts: &'a [usize], root: usize },
+    /// [`Comm::scatterv`]. This rank gets `count` elements, and only the root's `counts` are used.
+    Scatterv { count: usize, counts: &'a [usize], root: usize },
 }
 
 impl Comm {
@@ -118,6 +122,8 @@ impl DryCall<'_> {
             Self::Scan { .. } => ["scan", "iscan"],
             Self::Gather { .. } => ["gather", "igather"],
             Self::Scatter { .. } => ["scatter", "iscatter"],
+            Self::Gatherv { .. } => ["gatherv", "igatherv"],
+            Self::Scatterv { .. } => ["scatterv", "iscatterv"],
             Self::Allgather { .. } => ["allgather", "iallgather"],
             Self::Allgatherv { .. } => ["allgatherv", "iallgatherv"],
             Self::Alltoall { .. } => ["alltoall", "ialltoall"],
@@ -166,6 +172,12 @@ impl Call<'_> {
             DryCall::Scan { count, op } => Ok(self.scan(one(count)?, bind(op)?, true)),
             DryCall::Gather { count, root } => self.gather(one(count)?, all(count)?, None, root),
             DryCall::Scatter { count, root } => self.scatter(all(count)?, None, one(count)?, root),
+            DryCall::Gatherv { count, counts, root } => {
+                self.gather(one(count)?, listed(counts)?, Some(counts), root)
+            }
+            DryCall::Scatterv { count, counts, root } => {
+                self.scatter(listed(counts)?, Some(counts), one(count)?, root)
+            }
             DryCall::Allgather { count } => self.allgather(one(count)?, all(count)?, None),
             DryCall::Allgatherv { counts } => {
                 let own = counts.get(self.comm.rank()).copied().unwrap_or(0);

@@ -116,6 +116,12 @@ impl<'a> Estimator<'a> {
         self.least().1
     }
 
+    /// The estimate of an algorithm that can do the job, over the least.
+    pub(super) fn slowdown(&self, algorithm: Algorithm) -> Option<f64> {
+        let ratio = || table::estimate(self, algorithm) / self.least().0.max(1.0);
+        self.obstacle(algorithm).is_none().then(ratio)
+    }
+
     fn least(&self) -> (f64, Algorithm) {
         let algorithms = self.job.collective.algorithms();
         let mut best = (f64::INFINITY, algorithms[algorithms.len() - 1]);

@@ -4,6 +4,7 @@ use midplane::Duration;
 use midplane::svg::{Anchor, Element, Frame, PALETTE, Point, Scale, Svg, segment, short};
 
 use super::table::{Cell, Row, Table};
+use crate::cli::colours::Colours;
 
 const WIDTH: f64 = 760.0;
 const FRAME: Frame = Frame { left: 84.0, top: 76.0, width: WIDTH - 132.0, height: 300.0 };
@@ -100,8 +101,9 @@ fn draw_curves(svg: &mut Svg, axis: &str, measure: &str, curves: &[Curve<'_>]) -
     FRAME.x_axis(svg, axis, &ticks.collect::<Vec<_>>());
 
     let mut line = FRAME.y(0.0) + 40.0;
+    let mut colours = Colours::default();
     for (index, curve) in curves.iter().enumerate() {
-        let colour = PALETTE[index % PALETTE.len()];
+        let colour = colours.of(&curve.label);
         let dashes = DASHES[index / PALETTE.len() % DASHES.len()];
         let point =
             |(at, row): &(f64, &Row)| ([x.place(*at), y.place(row.time_us)], time(row.time_us));

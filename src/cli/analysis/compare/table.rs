@@ -2,23 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::cases::Case;
+use crate::cli::analysis::timed::{Point, SweepJson};
 use crate::cli::{json, output};
-
-/// What a comparison reads of the JSON of `bench` and `bench traffic`.
-#[derive(Deserialize)]
-pub struct SweepJson {
-    rows: Vec<Point>,
-}
-
-#[derive(Deserialize)]
-struct Point {
-    bytes: usize,
-    algorithm: String,
-    latency_us: f64,
-}
 
 /// The value of one thing that varies between rows, such as the machine or a parameter.
 #[derive(Clone)]

@@ -48,6 +48,23 @@ impl Page {
         self
     }
 
+    /// Puts a table after all else. A title that starts with `>` is that of a column of numbers.
+    #[must_use]
+    pub fn with_table(
+        mut self,
+        title: &str,
+        note: &str,
+        titles: &[&str],
+        rows: &[Vec<String>],
+    ) -> Self {
+        let mut table = Table::new(titles);
+        for row in rows {
+            table.row(&row.iter().map(|cell| cell as &dyn Display).collect::<Vec<_>>());
+        }
+        self.wide(title, note, &table.to_string());
+        self
+    }
+
     pub(super) fn with_verdicts(subject: &str, verdicts: Vec<Verdict>) -> Self {
         let (remark, figures, sections) = Default::default();
         Self { subject: subject.to_owned(), verdicts, remark, figures, sections }
@@ -110,13 +127,13 @@ impl Display for Page {
 }
 
 /// A table of texts. A title that starts with `>` is that of a column of numbers.
-pub(super) struct Table {
-    titles: &'static [&'static str],
+pub(super) struct Table<'a> {
+    titles: &'a [&'a str],
     rows: String,
 }
 
-impl Table {
-    pub(super) fn new(titles: &'static [&'static str]) -> Self {
+impl<'a> Table<'a> {
+    pub(super) fn new(titles: &'a [&'a str]) -> Self {
         Self { titles, rows: String::new() }
     }
 
@@ -133,11 +150,11 @@ fn class(title: &str) -> &'static str {
     if title.starts_with('>') { " class=n" } else { "" }
 }
 
-impl Display for Table {
+impl Display for Table<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<table><tr>")?;
         for title in self.titles {
-            write!(f, "<th{}>{}</th>", class(title), title.trim_start_matches('>'))?;
+            write!(f, "<th{}>{}</th>", class(title), Escaped(title.trim_start_matches('>')))?;
         }
         write!(f, "</tr>\n{}</table>", self.rows)
     }

@@ -1,5 +1,8 @@
 //! `midplane map`.
 
+mod program;
+
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,15 +11,16 @@ use midplane::{Comm, Duration, Error, Machine, Options, Result, Run};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::timed;
 use crate::apps::Progress;
 use crate::cli::nested::{Nested, Outer};
-use crate::cli::workloads::Workload;
 use crate::cli::{json, output};
 
 const EXAMPLES: &str = "\
 Examples:
   midplane map --out halo.map bench halo --bytes 16K --map random
-  midplane bench halo --bytes 16K --map halo.map";
+  midplane bench halo --bytes 16K --map halo.map
+  midplane map --out solver.map run -n 64 --machine bgl:4x4x4 ./solver input.dat";
 
 /// Record a run's traffic, search for a better map, run again with it, and write it to a file
 #[derive(clap::Args)]
@@ -28,9 +32,9 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-    /// The command to run, with its own flags, such as `bench halo --map random`
+    /// A program and its arguments; or a command with its own flags, such as `run -n 64 ./solver`
     #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
-    command: Vec<String>,
+    command: Vec<OsString>,
 }
 
 /// Replaces the inner command's run with two, around a search for a map, and keeps the gain.
@@ -68,10 +72,10 @@ impl MapSearch {
 }
 
 #[derive(Serialize)]
-struct Json {
+struct Json<T> {
     /// The faster of the two runs.
     #[serde(flatten)]
-    run: json::Run<Workload>,
+    run: json::Run<T>,
     map: GainJson,
 }
 
@@ -88,19 +92,35 @@ struct GainJson {
 impl Args {
     pub fn run(self) -> Result<String> {
         let draft = self.out.as_deref().map(Draft::new).transpose()?;
-        let (mut command, search) = (Nested::parse(&self.command)?, MapSearch::default());
-        let as_json = self.json || command.flags().json;
+        let words = timed::with_command(&self.command, "map")?;
+        if words[0] == "run" {
+            let program::Mapped { gain, run, text, as_json } = program::map(&words)?;
+            return self.conclude(draft, gain, (text, run), as_json);
+        }
+        let words: Vec<_> = words.iter().map(|word| word.display().to_string()).collect();
+        let (mut command, search) = (Nested::parse(&words)?, MapSearch::default());
+        let as_json = command.flags().json;
         let outcome =
             command.run(Outer { map_search: Some(search.clone()), ..Outer::default() })?;
         let unmapped = || Error::Config("this command runs no ranks that a map could move".into());
-        let Gain { times: [before, after], hops, file } =
-            search.0.lock().take().ok_or_else(unmapped)?;
+        let gain = search.0.lock().take().ok_or_else(unmapped)?;
+        self.conclude(draft, gain, (outcome.text, outcome.json), as_json)
+    }
+
+    /// Writes the map, and gives the faster run with the gain. `as_json` is the inner command's wish.
+    fn conclude<T: Serialize>(
+        self,
+        draft: Option<Draft>,
+        Gain { times: [before, after], hops, file }: Gain,
+        (text, run): (String, json::Run<T>),
+        as_json: bool,
+    ) -> Result<String> {
         if let Some(draft) = draft {
             draft.publish(|out| out.write_all(file.as_bytes()))?;
         }
 
         let path = self.out.map(|path| path.display().to_string());
-        if as_json {
+        if as_json || self.json {
             let map = GainJson {
                 before_us: before.as_micros_f64(),
                 after_us: after.as_micros_f64(),
@@ -109,7 +129,7 @@ impl Args {
                 improved: after < before,
                 file: path,
             };
-            return Ok(json::render(&Json { run: outcome.json, map }));
+            return Ok(json::render(&Json { run, map }));
         }
         let gain = match after < before {
             true => format!(
@@ -124,6 +144,6 @@ impl Args {
             ("gain", gain),
             ("map file", path.unwrap_or_else(|| "not written; give --out FILE".into())),
         ];
-        Ok(format!("{}\n{}", outcome.text, output::facts(facts)))
+        Ok(format!("{text}\n{}", output::facts(facts)))
     }
 }

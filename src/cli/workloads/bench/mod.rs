@@ -1,14 +1,19 @@
 //! `midplane bench`.
 
+mod rows;
+
 use std::num::NonZeroU64;
+use std::ops::Range;
 
 use midplane::draft::Draft;
-use midplane::profile::Curves;
-use midplane::{Error, Result, parse_bytes};
+use midplane::{Error, Machine, Result, Run, parse_bytes};
 use serde::Serialize;
 
+use self::rows::{Form, Listing};
 use super::{Outcome, Workload, footing, traffic};
-use crate::apps::bench::{Algorithms, Bench, Method, Pattern, Request, Row, Summand};
+use crate::apps::bench::{
+    Algorithms, Attempt, Bench, Method, Pattern, Request, Row, Skipped, Summand,
+};
 use crate::apps::{Progress, name_of};
 use crate::cli::flags::{Flags, at_least_one};
 use crate::cli::{json, output};
@@ -20,6 +25,7 @@ Examples:
   midplane bench bcast --bytes 8,64K --algorithm all
   midplane bench halo --bytes 2K --iters 20 --map random
   midplane bench allreduce --bytes 8..8M --method osu --type i32 --timing-only --csv
+  midplane bench ialltoall --bytes 1K..64K --machine lumi:16
   midplane bench io --bytes 64K --machine bgl:midplane,io.ratio=8
   midplane bench allreduce --bytes 8 --machine bgl:full --json";
 
@@ -37,7 +43,7 @@ pub struct Args {
     /// Iterations of each row, every one emulated [default: up to 10, or 100 with one peer]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     iters: Option<NonZeroU64>,
-    /// Rank 0's partner in pingpong, bandwidth, put and get [default: 1]
+    /// Rank 0's partner, in a pattern of two ranks [default: 1]
     #[arg(long, value_name = "RANK")]
     peer: Option<usize>,
     /// Algorithms to set side by side, or `all` that can do the job; `auto` is the library's own
@@ -93,6 +99,11 @@ pub struct SweepJson {
     pub rows: Rows,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub io_nodes: Option<usize>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<Skipped>,
+    /// Whether Ctrl-C has left rows out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
 }
 
 #[derive(Serialize)]
@@ -136,83 +147,101 @@ impl Args {
             },
         };
         let bench = Bench::new(request, &machine)?;
-        let progress = Progress::new(bench.iterations());
-        let program = |world: &_| bench.run(world, &progress);
-        let run = self.flags.run(&machine, &progress, "iterations", program)?;
-        let rows = bench.rows(run.results())?;
-        if let (Some(path), Some(profile)) = (&self.flags.report, run.profile()) {
-            // The run has written its report, but the rows are known only now.
-            let page = profile.page().with_curves(&curves(&rows));
-            Draft::new(path)?.publish(|file| write!(file, "{page}"))?;
-        }
-
         let io_nodes = pattern.is_io().then(|| machine.io_nodes());
         let mut facts = vec![("pattern", name_of(&pattern))];
         facts.extend(io_nodes.map(|count| ("I/O nodes", count.to_string())));
         facts.extend(self.summand.map(|summand| ("type", name_of(&summand))));
         facts.extend((self.method != Method::Loop).then(|| ("method", name_of(&self.method))));
         facts.extend(self.timing_only.then(|| ("data", "none, so nothing is checked".into())));
-        let text = if self.csv {
-            csv(&rows)
-        } else {
-            format!(
-                "{}{}\n{}\n{}{}",
-                output::heading(&machine),
-                output::facts(facts),
-                table(&rows),
-                output::facts([("emulated time", run.elapsed().to_string())]),
-                footing(&machine, &run),
-            )
+        let form = if self.csv { Form::Csv } else { Form::Table };
+        let is_live = self.flags.outer.is_standalone() && !self.flags.json;
+        let listing =
+            Listing::new(form, output::heading(&machine) + &output::facts(facts), is_live);
+        let mut sweep = Sweep { bench: &bench, machine: &machine, listing, total: None };
+        let ended = sweep.run(&mut self.flags);
+
+        let Sweep { listing, total, .. } = sweep;
+        let (text, rows, skipped) = listing.finish();
+        let interrupted =
+            matches!(ended.as_ref().map_err(Error::cause), Err(Error::Interrupted { .. }));
+        let run = match total {
+            Some(run) if ended.is_ok() || interrupted => run,
+            _ => return Err(ended.expect_err("a sweep that has ended well has made a run")),
         };
-        let sweep = SweepJson { pattern: name_of(&pattern), rows: Rows::Mpi(rows), io_nodes };
-        Ok(Outcome { text, json: json::Run::new(&machine, &run, Workload::Bench(sweep)) })
+        let closing = output::facts([("emulated time", run.elapsed().to_string())]);
+        let text =
+            if self.csv { text } else { format!("{text}\n{closing}{}", footing(&machine, &run)) };
+        let (pattern, rows) = (name_of(&pattern), Rows::Mpi(rows));
+        let own = Workload::Bench(SweepJson { pattern, rows, io_nodes, skipped, interrupted });
+        let outcome = Outcome { text, json: json::Run::new(&machine, &run, own) };
+        if interrupted && self.flags.json {
+            output::print(&json::render(&outcome.json))?;
+        }
+        ended.map(|()| outcome)
     }
 }
 
-fn curves(rows: &[Row]) -> [Curves; 2] {
-    let mut latency = Curves::new("Latency by algorithm", "bytes", "us");
-    let mut bandwidth = Curves::new("Bandwidth by algorithm", "bytes", "MB/s");
-    for row in rows {
-        latency.add(&row.algorithm, row.bytes as f64, row.latency_us);
-        bandwidth.add(&row.algorithm, row.bytes as f64, row.bandwidth_mb_s);
+/// A benchmark under way.
+struct Sweep<'a> {
+    bench: &'a Bench,
+    machine: &'a Machine,
+    listing: Listing,
+    /// The jobs that have given rows so far, as one run.
+    total: Option<Run<Vec<Attempt>>>,
+}
+
+impl Sweep<'_> {
+    /// Gives each row a job of its own, on a machine that has just booted, so that no row depends on
+    /// what an earlier one has left in TLBs, queues or the ranks' clocks.
+    fn run(&mut self, flags: &mut Flags) -> Result<()> {
+        let (all, progress) = (self.bench.cases(), Progress::new(self.bench.iterations()));
+        // An outer command follows one job, and a trace or a report shows one.
+        if !flags.outer.is_standalone() || all.len() == 1 {
+            self.measure(all, flags, &progress)?;
+            return self.total.iter().try_for_each(|run| self.add_curves(run, flags));
+        }
+        let files = (flags.trace.take(), flags.report.take());
+        for path in [&files.0, &files.1].into_iter().flatten().filter(|path| !path.exists()) {
+            Draft::new(path)?;
+        }
+        for case in all.clone() {
+            if !self.measure(case..case + 1, flags, &progress)? {
+                return Ok(());
+            }
+        }
+        (flags.trace, flags.report) = files;
+        if flags.trace.is_some() || flags.report.is_some() {
+            progress.restart();
+            self.add_curves(&self.job(all, flags, &progress)?, flags)?;
+        }
+        Ok(())
     }
-    [latency, bandwidth]
-}
 
-/// The least, the mean and the greatest time, if the method gives them.
-fn spread(row: &Row) -> impl Iterator<Item = f64> {
-    row.spread.into_iter().flat_map(|it| [it.min_us, it.avg_us, it.max_us])
-}
-
-/// The columns are the keys of a row in JSON, and numbers keep all their digits.
-fn csv(rows: &[Row]) -> String {
-    let has_spread = rows.iter().any(|row| row.spread.is_some());
-    let more = if has_spread { "min_us,avg_us,max_us," } else { "" };
-    let mut text = format!("bytes,iters,latency_us,{more}bandwidth_mb_s,algorithm,check\n");
-    for row @ Row { bytes, iters, latency_us, bandwidth_mb_s, algorithm, check, .. } in rows {
-        let more: String = spread(row).map(|time| time.to_string() + ",").collect();
-        let check = check.map_or_else(String::new, |check| check.to_string());
-        text +=
-            &format!("{bytes},{iters},{latency_us},{more}{bandwidth_mb_s},{algorithm},{check}\n");
+    fn job(
+        &self,
+        cases: Range<usize>,
+        flags: &Flags,
+        progress: &Progress,
+    ) -> Result<Run<Vec<Attempt>>> {
+        let program = |world: &_| self.bench.run(world, cases.clone(), progress);
+        flags.run(self.machine, progress, "iterations", program)
     }
-    text
-}
 
-fn table(rows: &[Row]) -> String {
-    let has_spread = rows.iter().any(|row| row.spread.is_some());
-    let times: &[&str] = if has_spread { &["min us", "avg us", "max us"] } else { &["latency us"] };
-    let titles = [&["bytes", "iters"], times, &["MB/s", "algorithm", "check"]].concat();
-    let mut lines = vec![titles.into_iter().map(String::from).collect::<Vec<_>>()];
-    lines.extend(rows.iter().map(|row| {
-        let times = spread(row).chain((!has_spread).then_some(row.latency_us));
-        let mut cells = vec![row.bytes.to_string(), row.iters.to_string()];
-        cells.extend(times.map(|time| format!("{time:.3}")));
-        cells.extend([
-            format!("{:.1}", row.bandwidth_mb_s),
-            row.algorithm.clone(),
-            row.check.map_or_else(|| "-".into(), |check| check.to_string()),
-        ]);
-        cells
-    }));
-    output::table(if has_spread { b">>>>>><>" } else { b">>>><>" }, &lines)
+    /// Lists what one job gives, and says whether anyone still reads the rows.
+    fn measure(&mut self, cases: Range<usize>, flags: &Flags, progress: &Progress) -> Result<bool> {
+        let run = self.job(cases.clone(), flags, progress)?;
+        let lines = self.bench.lines(cases, run.results())?;
+        match &mut self.total {
+            Some(total) => total.append(&run),
+            None => self.total = Some(run),
+        }
+        self.listing.add(lines)
+    }
+
+    /// The run has written its report, but the rows are known only now.
+    fn add_curves(&self, run: &Run<Vec<Attempt>>, flags: &Flags) -> Result<()> {
+        let Some((path, profile)) = flags.report.as_ref().zip(run.profile()) else { return Ok(()) };
+        let page = profile.page().with_curves(&self.listing.curves());
+        Draft::new(path)?.publish(|file| write!(file, "{page}"))
+    }
 }

@@ -16,7 +16,9 @@ use crate::network::bgl::{
     Config, EDGE, IoConfig, MOST_NODES, Networks, PAYLOAD, TorusConfig, TreeConfig,
 };
 use crate::network::{Grid, Layout, Network, Setup, Topology};
-use crate::node::{CollectiveTuning, Costs, LocalPath, MemoryPath, Node, Processors};
+use crate::node::{
+    CollectiveTuning, Costs, IntegerTree, LocalPath, MemoryPath, Node, NodePath, Processors,
+};
 use crate::sim::Duration;
 
 const LONGEST_AXIS: u32 = 4096;
@@ -263,16 +265,27 @@ impl Family for BlueGene {
     fn node(&self, settings: &Settings, _: Option<&Processors>) -> Node {
         let alltoall_call = cycles(settings, "software.alltoall_call");
         let alltoallv_rank = cycles(settings, "software.alltoallv_rank");
+        let TorusConfig { packet_write, packet_read, .. } = self.config(settings).torus;
+        let packet_time = packet_write.max(packet_read);
+        let packet_picos = packet_time.as_picos() as f64;
         let collectives = CollectiveTuning {
             // The tree adds only integers: one pass finds the greatest exponent, and one the sum.
-            float_sum_passes: 2,
+            integer_tree: Some(IntegerTree {
+                conversion: cycles(settings, "software.float_step"),
+                float_sum_bytes: [size_of::<u16>(), size_of::<u128>()],
+            }),
+            // Of its six, since routes favour some.
+            links_in_use: 3.0,
+            node: NodePath {
+                latency_nanos: packet_picos / 1e3,
+                picos_a_byte: packet_picos / PAYLOAD as f64,
+                memory_picos_a_byte: 0.0,
+            },
             no_multicast: "no multicast covers this communicator's nodes (they must fill a box)",
             ..CollectiveTuning::default()
         };
         let alone =
             Costs { alltoall_call, alltoallv_rank, collectives, ..software::costs(settings) };
-        let TorusConfig { packet_write, packet_read, .. } = self.config(settings).torus;
-        let packet_time = packet_write.max(packet_read);
         let memory_path =
             MemoryPath { packet_bytes: PAYLOAD, packet_time, bandwidth: alone.memory };
         Node { ranks: self.ranks_a_node, alone, memory_path: LocalPath::Queues(memory_path) }

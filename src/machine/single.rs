@@ -11,7 +11,7 @@ use super::units::Unit::{MegabytesASecond, Nanoseconds};
 use super::{Located, Problem, number, software};
 use crate::error::{Error, Result};
 use crate::network::{DirectIo, Estimate, Isolated, Layout, Network, Setup, Topology};
-use crate::node::{CollectiveTuning, Costs, LocalPath, MemoryPath, Node, Processors};
+use crate::node::{CollectiveTuning, Costs, LocalPath, MemoryPath, Node, NodePath, Processors};
 use crate::sim::Rate;
 
 pub(super) const REGISTRATION: Registration = Registration {
@@ -77,7 +77,12 @@ impl Family for Single {
             settings.duration("message.latency"),
             settings.value("message.bandwidth") * 1e6,
         );
-        let collectives = CollectiveTuning { is_modern: true, ..CollectiveTuning::default() };
+        let node = NodePath {
+            latency_nanos: settings.duration("message.latency").as_micros_f64() * 1e3,
+            picos_a_byte: 1e6 / settings.value("message.bandwidth"),
+            memory_picos_a_byte: 0.0,
+        };
+        let collectives = CollectiveTuning { node, ..CollectiveTuning::default() };
         Node {
             ranks: self.cores,
             alone: Costs { memory, collectives, ..software::costs(settings) },

@@ -19,7 +19,7 @@ pub(crate) use interconnect::Interconnect;
 pub(crate) use processors::{Processors, Speed};
 pub(crate) use shared_memory::MemoryPath;
 pub(crate) use sockets::Sockets;
-pub(crate) use tuning::{CollectiveTuning, TreeLimit};
+pub(crate) use tuning::{CollectiveTuning, IntegerTree, NodePath, SharedBus, TreeLimit};
 
 /// One node of a machine. All of a machine's nodes are alike.
 #[derive(Clone, Debug)]

@@ -1,13 +1,13 @@
 //! What a family of machines tells the MPI library, so that it can tune its collectives.
 
+use crate::sim::Duration;
+
 /// The figures by which collective algorithms are chosen and paced. The defaults suit a network
-/// with a few links at each node.
+/// with one link at each node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CollectiveTuning {
-    /// How many times a combining network carries the data of a floating-point sum.
-    pub float_sum_passes: u8,
-    /// About how many messages share a link when all ranks send to distant ranks at once.
-    pub link_sharing: f64,
+    /// What floating-point numbers cost on a combining network that knows only integers.
+    pub integer_tree: Option<IntegerTree>,
     /// About how many links a rank uses when it talks to many others at once.
     pub links_in_use: f64,
     /// The most sends and receives that a rank keeps in flight: enough to load all its links.
@@ -22,16 +22,52 @@ pub(crate) struct CollectiveTuning {
     /// The most that a combining network takes in one call, if it serves only short ones. Its team
     /// offers `Team::TREE` all the same, and longer calls run in software.
     pub tree_limit: Option<TreeLimit>,
-    /// Whether the library is one of today's. It knows that ranks share nodes, and may choose
-    /// `hierarchical`, `pairwise`, `recursive-halving` and an allgather by recursive doubling.
-    /// Otherwise these run only where they are forced.
-    pub is_modern: bool,
     /// How many NICs the ranks of a node share.
     pub nics: u32,
+    /// How many of them carry one message of `stripe_from` bytes or more.
+    pub rails: u32,
+    pub stripe_from: usize,
     /// About how long a NIC is busy with a short message, in nanoseconds.
     pub nic_gap_nanos: f64,
-    /// About how long a short message takes within a node, without the software, in nanoseconds.
-    pub node_latency_nanos: f64,
+    pub shared_bus: Option<SharedBus>,
+    pub node: NodePath,
+}
+
+/// A combining network that knows only integers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct IntegerTree {
+    /// Turning one floating-point number into an integer, or back.
+    pub conversion: Duration,
+    /// The bytes of each number in the two passes of a sum: its exponent, and then its mantissa.
+    pub float_sum_bytes: [usize; 2],
+}
+
+/// A bus between a host and its NIC that both directions share, one whole packet at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct SharedBus {
+    /// The host's writing of a command, which can carry `inline` bytes.
+    pub command: Duration,
+    pub inline: usize,
+    /// Setting up a DMA transfer.
+    pub burst: Duration,
+    pub packet_bytes: usize,
+}
+
+impl SharedBus {
+    /// What a message of that length takes beyond its bytes, in the mean of its two ends.
+    pub(crate) fn setup(&self, length: usize) -> Duration {
+        (self.command + self.burst * if length > self.inline { 2 } else { 1 }) / 2
+    }
+}
+
+/// About what a message takes within a node, without the software.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct NodePath {
+    pub latency_nanos: f64,
+    /// Between one pair of ranks.
+    pub picos_a_byte: f64,
+    /// Of the node's memory, if all pairs share its bandwidth; or else zero.
+    pub memory_picos_a_byte: f64,
 }
 
 /// The longest calls that a combining network serves.
@@ -48,18 +84,19 @@ pub(crate) struct TreeLimit {
 impl Default for CollectiveTuning {
     fn default() -> Self {
         Self {
-            float_sum_passes: 1,
-            link_sharing: 2.0,
-            links_in_use: 2.0,
+            integer_tree: None,
+            links_in_use: 1.0,
             window: 48,
             wide_window: 4096,
             long_block: 512,
             no_multicast: "no multicast covers this communicator's nodes",
             tree_limit: None,
-            is_modern: false,
             nics: 1,
+            rails: 1,
+            stripe_from: usize::MAX,
             nic_gap_nanos: 20.0,
-            node_latency_nanos: 200.0,
+            shared_bus: None,
+            node: NodePath { latency_nanos: 200.0, picos_a_byte: 100.0, memory_picos_a_byte: 0.0 },
         }
     }
 }

@@ -325,6 +325,23 @@ fn all_algorithms_leave_out_a_costly_one_that_has_no_chance_and_say_so() {
     assert!(json(&format!("{line} --machine bgl:4x4x2")).get("skipped").is_none());
 }
 
+#[test]
+fn the_librarys_choice_is_near_the_best_where_protocols_and_links_decide() {
+    for line in [
+        "reduce --bytes 2K --machine rhinet2:64",
+        "reduce-scatter --bytes 1K --machine bgl:4x2x2",
+        "gather --bytes 64 --machine bgl:4x4x4",
+        "gather --bytes 1K --machine fugaku:4x4x2",
+        "reduce-scatter --bytes 1K --machine archer2:2,ppn=16",
+    ] {
+        let times = |algorithm: &str| {
+            let rows = rows(&format!("{line} --iters 2 --timing-only --algorithm {algorithm}"));
+            rows.iter().map(|row| number(row, "latency_us")).fold(f64::INFINITY, f64::min)
+        };
+        assert!(times("auto") <= 1.1 * times("all"), "{line}");
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn rows_print_as_they_finish_and_ctrl_c_keeps_them() {

@@ -384,15 +384,14 @@ fn only_leaders_use_the_network_in_a_hierarchical_allreduce() {
 }
 
 #[test]
-fn the_younger_algorithms_are_chosen_only_where_the_library_is_modern() {
-    let chosen = |machine| {
+fn every_machine_chooses_among_all_algorithms() {
+    for machine in ["node:8", "bgl:2x2x2", "rhinet2:8"] {
         let run = run(machine, |world| {
             world.reduce_scatter(&[2; 8], &mut [0], Op::Prod)?;
-            Ok(world.last_algorithm() == Some(Algorithm::RecursiveHalving))
+            Ok(world.last_algorithm())
         });
-        run.unwrap().results()[0]
-    };
-    assert_eq!(["node:8", "bgl:2x2x2", "rhinet2:8"].map(chosen), [true, false, false]);
+        assert_eq!(run.unwrap().results()[0], Some(Algorithm::RecursiveHalving), "{machine}");
+    }
 }
 
 #[test]

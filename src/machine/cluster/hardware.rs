@@ -9,7 +9,7 @@ use crate::network::{
     DirectIo, Fabric, Layout, LinkSpeed, Network, NetworkMode, Routing, Setup, SharedIo, Topology,
 };
 use crate::node::{
-    CollectiveTuning, Costs, DataCosts, LocalPath, Node, Sockets, Streams, TreeLimit,
+    CollectiveTuning, Costs, DataCosts, LocalPath, Node, NodePath, Sockets, Streams, TreeLimit,
 };
 use crate::sim::Rate;
 
@@ -69,10 +69,16 @@ pub(super) fn node(settings: &Settings, ranks: u32) -> Node {
     });
     let collectives = CollectiveTuning {
         tree_limit,
-        is_modern: true,
         nics: count("nic.count") as u32,
+        rails: count("nic.rails").min(count("nic.count")) as u32,
+        stripe_from: count("nic.stripe_from"),
         nic_gap_nanos: settings.value("nic.gap"),
-        node_latency_nanos: settings.value("message.socket_latency"),
+        node: NodePath {
+            latency_nanos: settings.value("message.socket_latency"),
+            picos_a_byte: 1e6 / settings.value("message.bandwidth"),
+            // A copy reads and writes each byte.
+            memory_picos_a_byte: 2e6 / settings.value("node.memory_bandwidth"),
+        },
         ..CollectiveTuning::default()
     };
     let alone = Costs {

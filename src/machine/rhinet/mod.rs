@@ -15,7 +15,7 @@ use crate::network::rhinet::{
     Cable, Fabric, Generation, Graph, Host, Link, MOST_HOSTS, MOST_SWITCHES, PORTS, Routing,
 };
 use crate::network::{Layout, Network, Setup, Topology};
-use crate::node::{Costs, Node, Processors};
+use crate::node::{CollectiveTuning, Costs, Node, Processors, SharedBus};
 
 const SOURCE: &str = "the Real World Computing Partnership's description of RHiNET";
 
@@ -164,7 +164,13 @@ impl Family for Rhinet {
 
     fn node(&self, settings: &Settings, _: Option<&Processors>) -> Node {
         let twin_memory = settings.value("interface.sdram") as usize;
-        Node::new(1, Costs { twin_memory, ..software::costs(settings) })
+        let config = self.config(settings);
+        let nic = &config.nics[usize::from(self.generation != Generation::First)];
+        let (inline, packet_bytes) = (config.inline, config.payload as usize);
+        let shared_bus =
+            Some(SharedBus { command: nic.command, inline, burst: nic.burst, packet_bytes });
+        let collectives = CollectiveTuning { shared_bus, ..CollectiveTuning::default() };
+        Node::new(1, Costs { twin_memory, collectives, ..software::costs(settings) })
     }
 
     fn network(

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::estimate::Memo;
 use crate::mpi::Comm;
 use crate::sim::{NodeId, WorldRank};
 
@@ -32,7 +33,11 @@ pub(crate) struct Nodes {
 /// The [`Nodes`] of a run's communicators, for as long as a rank holds them. The two groups of an
 /// intercommunicator have one context, so the key also has the first member.
 #[derive(Default)]
-pub(crate) struct NodeTables(Mutex<FxHashMap<(u64, WorldRank), Weak<Nodes>>>);
+pub(crate) struct NodeTables {
+    tables: Mutex<FxHashMap<(u64, WorldRank), Weak<Nodes>>>,
+    /// The choices of algorithm that follow from them, which ranks share in the same way.
+    pub(super) memo: Memo,
+}
 
 impl Nodes {
     /// From the node of each rank, in rank order.
@@ -81,7 +86,7 @@ impl Nodes {
 
 impl NodeTables {
     fn of(&self, comm: &Comm) -> Arc<Nodes> {
-        let (key, mut tables) = ((comm.context, comm.group.world_rank(0)), self.0.lock());
+        let (key, mut tables) = ((comm.context, comm.group.world_rank(0)), self.tables.lock());
         if let Some(nodes) = tables.get(&key).and_then(Weak::upgrade) {
             return nodes;
         }

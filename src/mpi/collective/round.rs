@@ -49,7 +49,7 @@ pub(super) struct Part<'a> {
 }
 
 /// Which ranks a [`Part`] has.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Level {
     /// Those of one node.
     Node,

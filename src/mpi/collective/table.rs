@@ -4,7 +4,7 @@
 //! its name is new, that gets a row in [`names`](super::names). It can then be forced, `bench`
 //! lists it, the tests compare it with serial code, and it is chosen where its estimate is least.
 
-use super::Collective::{Barrier, Bcast, Gather, Reduce};
+use super::Collective::{Gather, Reduce};
 use super::algorithms::{binomial, bruck, butterfly, direct, hardware, hierarchical, ring};
 use super::byte::Byte;
 use super::estimate::Estimator;
@@ -79,25 +79,25 @@ table! { round, cost;
     Barrier { flag } {
         Wire => hardware::wire_barrier(round, flag), cost.offload();
         Tree => hardware::tree_barrier(round, flag), cost.tree();
-        Dissemination => bruck::barrier(round, flag), cost.shared_steps(0.0);
+        Dissemination => bruck::barrier(round, flag), cost.dissemination();
         Hierarchical => hierarchical::barrier(round, flag),
-            cost.in_node(Reduce, 1) + cost.among_leaders(Barrier, 0) + cost.in_node(Bcast, 1);
+            cost.barrier_of_leaders();
     }
     Bcast { data, root } {
         Tree => hardware::tree_bcast(round, data, *root), cost.tree();
         Multicast => hardware::multicast(round, data, *root), cost.multicast();
         Binomial => binomial::bcast(round, data, *root), cost.binomial();
         ScatterAllgather => binomial::scatter_allgather(round, data, *root),
-            cost.halving() + cost.shared_halving().min(cost.ring());
+            cost.scatter() + cost.bruck_allgather().min(cost.ring());
         Hierarchical => hierarchical::bcast(round, data, *root), cost.on_both_levels();
     }
     Reduce { data, op, root } {
         Tree => hardware::reduce(round, data, op, *root), cost.tree();
         Binomial => binomial::reduce(round, data.to_mut(), op, *root), cost.binomial_reduction();
         Rabenseifner => butterfly::reduce(round, data.to_mut(), op, *root),
-            cost.halving_outwards() + cost.combining() + cost.halving() + cost.pairing();
+            cost.halving_outwards() + cost.gather();
         Ring => ring::reduce(round, data.to_mut(), op, *root),
-            cost.ring() + cost.combining() + cost.halving();
+            cost.ring_reduction() + cost.gather();
         Hierarchical => hierarchical::reduce(round, data.to_mut(), op, *root),
             cost.on_both_levels();
     }
@@ -107,22 +107,22 @@ table! { round, cost;
         Binomial => binomial::allreduce(round, data, op),
             cost.binomial_reduction() + cost.binomial();
         Rabenseifner => butterfly::allreduce(round, data, op),
-            2.0 * (cost.halving_outwards() + cost.pairing()) + cost.combining();
-        Ring => ring::allreduce(round, data, op), 2.0 * cost.ring() + cost.combining();
+            cost.halving_and_back();
+        Ring => ring::allreduce(round, data, op), cost.ring_reduction() + cost.ring();
         Hierarchical => hierarchical::allreduce(round, data, op), cost.through_leaders(Reduce);
     }
     Scan { data, op, inclusive } {
         RecursiveDoubling => bruck::scan(round, data.to_mut(), op, *inclusive), cost.doubling();
     }
     Gather { send, recv, blocks, root } {
-        Binomial => binomial::gather(round, send, recv, blocks, *root), cost.halving();
-        Direct => direct::gather(round, send, recv, blocks, *root), cost.one_to_all();
+        Binomial => binomial::gather(round, send, recv, blocks, *root), cost.gather();
+        Direct => direct::gather(round, send, recv, blocks, *root), cost.all_to_one();
     }
     Gatherv { send, recv, blocks, root } {
-        Direct => direct::gather(round, send, recv, blocks, *root), cost.one_to_all();
+        Direct => direct::gather(round, send, recv, blocks, *root), cost.all_to_one();
     }
     Scatter { send, blocks, recv, root } {
-        Binomial => binomial::scatter(round, send, blocks, recv, *root), cost.halving();
+        Binomial => binomial::scatter(round, send, blocks, recv, *root), cost.scatter();
         Direct => direct::scatter(round, send, blocks, recv, *root), cost.one_to_all();
     }
     Scatterv { send, blocks, recv, root } {
@@ -130,37 +130,37 @@ table! { round, cost;
     }
     Allgather { send, recv, blocks } {
         Tree => hardware::allgather(round, send, recv, blocks), cost.tree();
-        Bruck => bruck::allgather(round, send, recv, blocks),
-            cost.shared_halving() + cost.copy(cost.bytes());
+        Bruck => bruck::allgather(round, send, recv, blocks), cost.bruck_allgather();
         Ring => ring::allgather(round, send, recv, blocks), cost.ring();
         Direct => direct::allgather(round, send, recv, blocks), cost.all_to_all();
         RecursiveDoubling => butterfly::allgather(round, send, recv, blocks),
-            cost.shared_halving() + cost.pairing();
+            cost.doubling_allgather();
         Hierarchical => hierarchical::allgather(round, send, recv, blocks),
             cost.through_leaders(Gather);
     }
     Alltoall { send, recv, blocks } {
         Direct => direct::alltoall(round, send, recv, blocks), cost.all_to_all();
-        Bruck => bruck::alltoall(round, send, recv), cost.shared_steps(cost.bytes() / 2.0);
+        Bruck => bruck::alltoall(round, send, recv), cost.bruck_alltoall();
         Pairwise => direct::pairwise(round, (&**send, &*blocks), (&mut **recv, &*blocks), false),
             cost.pairwise();
         Hierarchical => hierarchical::alltoall(round, send, recv), cost.bundled();
     }
     Alltoallv { send, send_blocks, recv, recv_blocks } {
         Direct => direct::alltoallv(round, send, send_blocks, recv, recv_blocks), cost.all_to_all();
+        // No rank knows the others' counts, so nothing that they agree on could favour this.
         Pairwise =>
             direct::pairwise(round, (&**send, &*send_blocks), (&mut **recv, &*recv_blocks), true),
-            cost.pairwise();
+            cost.pairwise().max(cost.all_to_all());
     }
     ReduceScatter { data, blocks, op, recv } {
         Tree => hardware::reduce_scatter(round, &data[..], blocks, op, recv), cost.tree();
         Binomial => binomial::reduce_scatter(round, data.to_mut(), blocks, op),
-            cost.binomial_reduction() + cost.halving();
+            cost.binomial_reduction() + cost.scatter();
         Rabenseifner => butterfly::reduce_scatter(round, data.to_mut(), blocks, op),
-            cost.shared_halving() + cost.combining() + cost.message(cost.block()) + cost.pairing();
+            cost.halving_outwards();
         Ring => ring::reduce_scatter(round, data.to_mut(), blocks, op),
-            cost.ring() + cost.combining();
+            cost.ring_reduction();
         RecursiveHalving => butterfly::recursive_halving(round, data.to_mut(), blocks, op),
-            cost.shared_halving() + cost.combining() + cost.pairing();
+            cost.halving_inwards();
     }
 }

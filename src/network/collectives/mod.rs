@@ -46,6 +46,10 @@ impl Estimate {
         Self { latency_picos: latency.as_picos() as f32, picos_a_byte: picos_a_byte as f32 }
     }
 
+    pub(crate) fn picos_a_byte(self) -> f64 {
+        self.picos_a_byte.into()
+    }
+
     /// The picoseconds that moving `bytes` may take.
     pub(crate) fn picos(self, bytes: usize) -> f64 {
         f64::from(self.latency_picos) + f64::from(self.picos_a_byte) * bytes as f64
@@ -85,7 +89,7 @@ impl Team {
 }
 
 /// The numbers that a tree can combine, in the host's byte order. The field is the size in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Number {
     /// Two's complement: 1, 2, 4, 8 or 16 bytes.
     Signed(u8),

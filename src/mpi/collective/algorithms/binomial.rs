@@ -76,7 +76,7 @@ pub async fn scatter_allgather<B: Byte>(
     let data = copy.as_deref_mut().unwrap_or(data);
     scatter_in_place(round, data, &blocks, root).await?;
     let cost = Estimator::within(round, Collective::Allgather, data.len());
-    match cost.ring() < cost.shared_halving() {
+    match cost.ring() < cost.bruck_allgather() {
         true => ring::allgather_in_place(round, data, &blocks).await,
         false => bruck::allgather_in_place(round, data, &blocks).await,
     }

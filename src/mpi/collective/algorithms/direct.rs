@@ -11,7 +11,7 @@ use crate::sim::{hashed_random, prefetch_start};
 
 /// How many sends and receives a rank waits for at a time, once its window of them is full. Each
 /// wait may cost the host a context switch.
-const STRIDE: usize = 16;
+pub const STRIDE: usize = 16;
 
 async fn make_room(batch: &mut Batch<'_>, window: usize) -> Result<()> {
     if batch.len() >= window { batch.finish_oldest(STRIDE).await } else { Ok(()) }

@@ -81,7 +81,6 @@ static double time_collective(void) {
     collective();
     if (i >= 0) sum += MPI_Wtime() - start;
   }
-  MPI_Barrier(MPI_COMM_WORLD);
   return sum / ITERATIONS;
 }
 
@@ -121,9 +120,11 @@ int main(int argc, char **argv) {
     print_mean(rank < pairs ? seconds : 0, pairs);
   } else {
     double alone = time_collective();
-    print_mean(alone, size);
     computing = alone;
-    if (pattern[0] == 'i') print_mean(time_collective(), size);
+    double overall = pattern[0] == 'i' ? time_collective() : 0;
+    MPI_Barrier(MPI_COMM_WORLD);
+    print_mean(alone, size);
+    if (overall > 0) print_mean(overall, size);
   }
   return MPI_Finalize();
 }

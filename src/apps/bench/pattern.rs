@@ -313,7 +313,9 @@ impl Pattern {
 
     /// Whether the host would take many seconds over a case, had it this algorithm.
     pub(super) fn is_costly(self, algorithm: Algorithm, case: &Case, machine: &Machine) -> bool {
-        let (ranks, usual) = (machine.ranks() as f64, self.effort(case.bytes, machine));
+        // Within a node, a message has no packets.
+        let bytes = if machine.topology().nodes() > 1 { case.bytes } else { 0 };
+        let (ranks, usual) = (machine.ranks() as f64, self.effort(bytes, machine));
         let is_rooted =
             matches!(self, Self::Gather | Self::Gatherv | Self::Scatter | Self::Scatterv);
         let effort = match algorithm {

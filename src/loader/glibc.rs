@@ -3,7 +3,11 @@
 
 #![allow(unsafe_code, reason = "calls of the C library")]
 
+use std::ffi::{CStr, c_char, c_int};
+
 pub(super) use calls::*;
+
+use super::guards;
 
 #[cfg(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu"))]
 mod calls {
@@ -135,4 +139,14 @@ mod calls {
         loaded_objects() -> Vec<(std::ffi::CString, usize, Vec<u8>)>;
         interrupted_at(*mut c_void) -> usize;
     }
+}
+
+/// `setlocale`, for a program that only asks for its locale, or sets the one that it starts with.
+pub(super) unsafe extern "C" fn keep_locale(category: c_int, name: *const c_char) -> *const c_char {
+    // SAFETY: the program gives a string or null, as to the C library's function.
+    if !name.is_null() && ![c"C", c"POSIX"].contains(&unsafe { CStr::from_ptr(name) }) {
+        guards::stop_at(guards::guard_of("setlocale").expect("it has a guard"));
+    }
+    // SAFETY: without a name, it changes nothing.
+    unsafe { libc::setlocale(category, std::ptr::null()) }
 }

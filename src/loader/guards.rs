@@ -2,6 +2,7 @@
 //! run, since its results could be wrong with no sign.
 
 use super::crash::exit_process;
+use super::glibc::keep_locale;
 use super::image::Image;
 use super::libraries::is_runtime;
 use super::process::RankProcess;
@@ -93,7 +94,11 @@ pub(super) fn patches(image: &Image, carrier: Carrier) -> impl Iterator<Item = (
         let guard = &GUARDS[index];
         let applies = (guard.covers_runtimes || !in_runtime)
             && !(guard.is_of_thread && carrier == Carrier::Threads);
-        applies.then(|| (import.at, (STOPS[index] as usize).to_le_bytes().to_vec()))
+        let stand_in = match &*import.name {
+            "setlocale" => keep_locale as *const () as usize,
+            _ => STOPS[index] as usize,
+        };
+        applies.then(|| (import.at, stand_in.to_le_bytes().to_vec()))
     })
 }
 
@@ -101,7 +106,7 @@ extern "C" fn stop<const INDEX: usize>() -> ! {
     stop_at(&GUARDS[INDEX])
 }
 
-fn stop_at(guard: &Guard) -> ! {
+pub(super) fn stop_at(guard: &Guard) -> ! {
     RankProcess::with_current(|process| {
         let who = process.map_or("a thread of a rank".into(), |it| format!("rank {}", it.rank));
         let carrier = if guard.is_of_thread { "threads" } else { "processes" };

@@ -247,7 +247,6 @@ impl Program {
     /// a rank's exit with a status that is not 0. A crash in a shared library ends the process.
     pub fn run(&self, machine: &Machine, options: &Options) -> Result<Run<i32>> {
         let ranks = options.ranks_on(machine)?;
-        options.validate()?;
         if let Some(rank) = self.debugged.filter(|&rank| rank >= ranks) {
             return Err(Error::Config(format!(
                 "there is no rank {rank} to debug; the last is {}",
@@ -260,6 +259,7 @@ impl Program {
             (options.watch.clone().unwrap_or_default(), self.parts[0].program_file());
         let mut options = options.clone().watch(watch.clone()).compute(compute).carrier(carrier);
         (options.program_file, options.carrier_reason) = (Some(file.clone()), reason);
+        options.validate()?;
         raise_file_limit();
         let _redirect = self.keeps_stdout_clear.then(StdoutRedirect::begin);
         let output = options.sink.clone().map(|sink| sink.0);

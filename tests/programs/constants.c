@@ -92,6 +92,17 @@ int main(int argc, char **argv)
     MPI_Alltoallw(pairs[rank], counts, offsets, types, got, counts, offsets, types, comm);
     EXPECT(got[0] == 2 + 2 * rank && got[1] == 6 + 2 * rank);
 
+    /* The block of a neighbour that is MPI_PROC_NULL stays the program's during the call. */
+    int line[2] = {-1, -1};
+    MPI_Comm ends;
+    MPI_Request gathering;
+    MPI_Cart_create(comm, 1, (int[]){2}, (int[]){0}, 0, &ends);
+    MPI_Ineighbor_allgather(&rank, 1, MPI_INT, line, 1, MPI_INT, ends, &gathering);
+    line[rank] = 42;
+    MPI_Wait(&gathering, MPI_STATUS_IGNORE);
+    EXPECT(line[rank] == 42 && line[1 - rank] == 1 - rank);
+    MPI_Comm_free(&ends);
+
     MPI_Win win;
     MPI_Win_allocate(64, 4, MPI_INFO_NULL, comm, &base, &win);
     MPI_Win_get_attr(win, MPI_WIN_CREATE_FLAVOR, &pointer, &flag);

@@ -216,6 +216,9 @@ fn adaptor(function: &Function, name: &str, large: bool) -> String {
         let [from, to] = [function.parameters[0].kind, function.result.unwrap_or_default()]
             .map(|kind| if kind == "File" { "intptr_t" } else { "int" });
         return define(to, &format!("{from} handle"), "return handle;");
+    } else if name == "Abi_get_version" {
+        // These say "not the standard ABI". mpi4py chooses its module by them.
+        return define("int", "int* major, int* minor", "return *major = *minor = -1, 0;");
     } else if name.starts_with("Status_") && name.contains('2') {
         return define(
             "int",

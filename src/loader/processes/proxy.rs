@@ -401,6 +401,10 @@ impl Proxy {
         let (mailbox, slot, mut words) = (self.mailbox(), self.context.get().slot, [0; 9]);
         words[..given.len()].copy_from_slice(given);
         self.publish();
+        // The writes may be for another thread's call, which could return before this thread runs.
+        if self.scheduler.get().is_some_and(|scheduler| scheduler.is_in_strand()) {
+            self.space.flush();
+        }
         loop {
             let (length, has_more) = mailbox.with_log(slot, |log| self.space.take_pending(log));
             self.fault().into_iter().for_each(|error| Interruption::Failed(error).unwind());

@@ -222,7 +222,8 @@ impl Plan {
         let packed = Packed { send: &source, recv: target.bytes(), blocks, is_root };
         if let PlanKind::Neighbourhood { neighbours, personal } = kind {
             Box::pin(packed.among_neighbours(call, neighbours, *personal)).await?;
-            target.finish(comm, |source| neighbours.sources[source].is_some());
+            let is_received = |source: usize| neighbours.sources[source].is_some();
+            target.finish_some(comm, neighbours.sources.len(), is_received);
             return Ok(());
         } else if comm.is_inter() {
             Box::pin(packed.between_groups(call, kind)).await?;

@@ -233,6 +233,22 @@ impl Staged<'_> {
         }
     }
 
+    /// Unpacks only those of its `blocks` that were `received`. The program may have written to the
+    /// others since it was staged.
+    pub(super) fn finish_some(self, comm: &Comm, blocks: usize, received: impl Fn(usize) -> bool) {
+        let (Some(copy), Parts::One(all) | Parts::Joined(all, _)) =
+            (&self.copy, &self.buffer.parts)
+        else {
+            return self.finish(comm, received);
+        };
+        self.charge(comm);
+        let ranges = (0..blocks).filter(|&it| received(it)).map(|it| self.buffer.blocks.of(it));
+        for bytes in ranges.filter(|it| !it.is_empty()) {
+            let size = all.size() / all.count();
+            all.part(bytes.start / size, bytes.len() / size).unpack(&copy[bytes]);
+        }
+    }
+
     /// Unpacks a copy into the buffer, but for the separate blocks that were not `received`.
     #[inline]
     pub(super) fn finish(self, comm: &Comm, received: impl Fn(usize) -> bool) {

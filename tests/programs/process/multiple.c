@@ -49,6 +49,24 @@ static void *late(void *argument)
     return NULL;
 }
 
+static _Atomic int is_over;
+
+/* Any thread's poll may complete the collectives of thread 0, whose results must be there when it returns. */
+static void *among_polls(void *argument)
+{
+    int flag;
+    while (argument && !is_over) MPI_Iprobe(0, 99, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+    for (int value = 1; !argument && value <= 200; value++) {
+        int sum = 0;
+        MPI_Request request;
+        MPI_Iallreduce(&value, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        EXPECT(sum == 2 * value);
+    }
+    is_over = 1;
+    return NULL;
+}
+
 static void *stuck(void *argument)
 {
     int value;
@@ -77,6 +95,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < THREADS; i++) MPI_Comm_dup(MPI_COMM_WORLD, comms + i);
     in_threads(swap);
     in_threads(probe);
+    in_threads(among_polls);
     MPI_Grequest_start(query, release, cancel, NULL, &general);
     double began = MPI_Wtime();
     in_threads(late);

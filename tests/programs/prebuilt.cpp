@@ -19,11 +19,6 @@ int main(int argc, char **argv) {
     if (rank == 0) std::printf("%d\n", product);
     MPI::COMM_WORLD.Set_errhandler(MPI::Comm::Create_errhandler(complain));
     MPI::COMM_WORLD.Send(&value, 1, MPI::INT, 1000, 0);
-    MPI::COMM_WORLD.Set_errhandler(MPI::ERRORS_THROW_EXCEPTIONS);
-    try {
-        MPI::COMM_WORLD.Send(&value, 1, MPI::INT, 0, -5);
-    } catch (MPI::Exception &error) {
-        if (rank == 0) std::printf("caught %d\n", error.Get_error_class() == MPI::ERR_TAG);
-    }
+    if (argc > 1) MPI::COMM_WORLD.Set_errhandler(MPI::ERRORS_THROW_EXCEPTIONS);
     MPI::Finalize();
 }

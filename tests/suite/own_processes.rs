@@ -47,7 +47,7 @@ fn the_conformance_programs_take_the_same_course_as_on_fibers() {
     ] {
         let Some(program) = build(name) else { continue };
         is_as_on_fibers(&program, flags, &[]);
-        // With these flags, its polls of `MPI_Parrived` do not end on any carrier.
+        // With these flags it takes too long on any carrier.
         if name != "partitioned.c" {
             is_as_on_fibers(&program, &format!("{flags} --compute free --check"), &[]);
         }

@@ -54,6 +54,10 @@ fn the_fortran_and_cxx_libraries_of_mpich_run_on_top() {
     is_as_under_mpich("mpif90.mpich", "prebuilt.f90", 2, &[]);
     is_as_under_mpich("mpicxx.mpich", "prebuilt.cpp", 2, &[]);
     is_as_under_mpich("mpicxx.mpich", "process/throws.cpp", 2, &[]);
+    if has("mpicxx.mpich") {
+        let ran = built_by("mpicxx.mpich", "prebuilt.cpp", &[]).run_with("-n 2", &["throw"]);
+        assert!(ran.status != 0 && ran.stderr.contains("lacks MPI::ERRORS_THROW"), "{ran:?}");
+    }
 }
 
 #[test]

@@ -2,6 +2,9 @@
 /* What the generated functions for MPICH's ABI convert their arguments with, and what MPICH's own
    Fortran and C++ libraries need beyond the standard. Those two run unchanged on top of this one. */
 
+#include <stdio.h>
+#include <stdlib.h>
+
 #define VISIBLE __attribute__((visibility("default")))
 /* The header has the names with other types, so the assembler gives them. */
 #define EXPORT(result, name, parameters)                                                           \
@@ -47,7 +50,13 @@ static int bits_out(const struct pair* set, int value) {
 
 /* An object's handle is midplane's, with the top bit set. That keeps it apart from the predefined
    handles of its kind. */
+#define ERRORS_THROW_EXCEPTIONS 0x54000002
+
 static intptr_t handle_in(const struct pair* set, int handle) {
+    if (set == Errhandler_set && handle == ERRORS_THROW_EXCEPTIONS) {
+        fputs("midplane lacks MPI::ERRORS_THROW_EXCEPTIONS; throw from an error handler of your own\n", stderr);
+        exit(1);
+    }
     intptr_t standard = in(set, handle);
     return standard == handle ? handle & INT32_MAX : standard;
 }
@@ -59,7 +68,10 @@ static int handle_out(const struct pair* set, intptr_t handle) {
 
 /* The program's own codes follow the last predefined one. */
 static int code_in(int code) { return code >= LASTCODE ? code - LASTCODE + MPI_ERR_LASTCODE : in(code_set, code); }
+/* As in MPICH, a call succeeds once a C++ handler has run, or the C++ library would run that again. */
+static __thread int is_handled;
 static int code_out(int code) {
+    if (code && is_handled) return is_handled = 0;
     return code == MPI_SUCCESS ? 0 : code >= MPI_ERR_LASTCODE ? code - MPI_ERR_LASTCODE + LASTCODE : out(code_set, code);
 }
 
@@ -225,7 +237,7 @@ static int call_handler(struct closure* it, uint64_t* a, const struct pair* set,
     intptr_t object = handle_out(set, *(intptr_t*)a[0]);
     int code = code_out(INT(a[1]));
     if (it->has_state) AS(void (*)(intptr_t, int, void*), it->function)(object, code, it->state);
-    else if (it->proxy) AS(void (*)(int, void*, int*, void*), it->proxy)(kind, &object, &code, it->function);
+    else if (it->proxy) AS(void (*)(int, void*, int*, void*), it->proxy)(kind, &object, &code, it->function), is_handled = 1;
     else AS(void (*)(void*, int*, ...), it->function)(&object, &code, NULL);
     return 0;
 }

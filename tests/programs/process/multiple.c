@@ -95,7 +95,9 @@ int main(int argc, char **argv)
     for (int i = 0; i < THREADS; i++) MPI_Comm_dup(MPI_COMM_WORLD, comms + i);
     in_threads(swap);
     in_threads(probe);
+#ifndef MPICH /* With few cores, the polls keep its lock from thread 0 for minutes. */
     in_threads(among_polls);
+#endif
     MPI_Grequest_start(query, release, cancel, NULL, &general);
     double began = MPI_Wtime();
     in_threads(late);

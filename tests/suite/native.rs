@@ -399,7 +399,10 @@ fn communicators_beyond_those_that_have_a_real_twin_work_too() {
 #[test]
 fn what_a_real_mpi_refuses_is_an_error_that_leaves_the_rank_usable() {
     really(2, |world| {
-        assert_says(world.send(&[0u8], 0, i32::MAX), "this MPI takes up to");
+        // Open MPI takes every tag.
+        if env::var_os("OMPI_COMM_WORLD_RANK").is_none() {
+            assert_says(world.send(&[0u8], 0, i32::MAX), "this MPI takes up to");
+        }
         if world.rank() == 0 {
             (0..4).try_for_each(|_| world.send(&[1u8; 6], 1, 0))?;
             world.send(&[1u8; 6], 1, 2)?;

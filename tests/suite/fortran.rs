@@ -81,6 +81,13 @@ fn the_2008_module_has_typed_handles_callbacks_large_counts_and_sections() {
 }
 
 #[test]
+fn the_2008_module_refuses_a_pointer_to_components() {
+    let Some(program) = foreign::build("../fortran/pointer_to_components.f90") else { return };
+    let ran = program.run_with("-n 1", &[]);
+    assert!(ran.status == 1 && ran.stderr.contains("pass a copy"), "{}", ran.stderr);
+}
+
+#[test]
 fn the_2008_module_is_built_for_the_first_command_that_may_use_it() {
     if !has_fortran() {
         return;

@@ -25,6 +25,12 @@ static int is_cut_string(const struct array* array, int datatype) {
     return GFORTRAN_VERSION < 12 && is_text && is_byte;
 }
 
+/* The elements of a pointer to components lie `span` apart. That cannot be followed, since gfortran
+   leaves it unset in some other arrays. What it holds then is seldom the size of a type. */
+static int is_of_components(const struct array* array) {
+    return array->span > (ptrdiff_t)array->element_size && array->span < 1 << 24;
+}
+
 /* An array as a buffer. For a section with gaps, midplane gives an address that stands for it, and
    refuses a count that reaches beyond it. That catches a cut string too. */
 SHARED void* as_section(const struct array* array, int datatype, void* caller) {
@@ -41,8 +47,12 @@ SHARED void* as_section(const struct array* array, int datatype, void* caller) {
         axes[axis][0] = length, axes[axis][1] = stride * (ptrdiff_t)array->element_size;
         elements *= length;
     }
-    if (!has_gaps && !is_cut_string(array, datatype)) return as_buffer(array->base);
     call.caller = caller;
+    if (elements > 1 && is_of_components(array)) {
+        midplane_missing(&call, "a pointer to components, such as p => a%x, as a buffer (pass a copy)");
+        return NULL;
+    }
+    if (!has_gaps && !is_cut_string(array, datatype)) return as_buffer(array->base);
     midplane_MPIX_Array_section(&call, array->base, (int64_t)array->element_size, array->rank, axes, &address);
     return address;
 }

@@ -206,7 +206,9 @@ impl Proxy {
         if run.watch.is_stopped() || status.is_none() && run.has_given_up_on(self.rank) {
             self.sleep_until(Instant::NEVER);
         }
-        status.into_iter().for_each(|status| Interruption::Ended(status).unwind());
+        if let Some(status) = status {
+            Interruption::Ended(status).unwind()
+        }
     }
 
     fn sleep_until(&self, until: Instant) {
@@ -407,7 +409,9 @@ impl Proxy {
         }
         loop {
             let (length, has_more) = mailbox.with_log(slot, |log| self.space.take_pending(log));
-            self.fault().into_iter().for_each(|error| Interruption::Failed(error).unwind());
+            if let Some(error) = self.fault() {
+                Interruption::Failed(error).unwind()
+            }
             if !has_more {
                 return mailbox.answer(slot, order, (words, real), length);
             }

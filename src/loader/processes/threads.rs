@@ -125,7 +125,9 @@ impl Proxy {
         }
         // Any that are left have to unwind.
         calls.iter_mut().for_each(|call| _ = self.resume(scheduler, call));
-        scheduler.failure.take().into_iter().for_each(|payload| resume_unwind(payload));
+        if let Some(payload) = scheduler.failure.take() {
+            resume_unwind(payload)
+        }
     }
 
     /// Returns when no call is left, or one has failed.

@@ -55,9 +55,9 @@ class Checks:
                 call(["dpkg", "-x", max(self.work.glob(f"{package}_*.deb")), self.root], self.work)
 
     def run(self, ranks: int, *words: str | Path, folder: Path | None = None) -> str:
-        command = [self.midplane, "run", "--quiet", "--machine", "bgl:2x2x2", "-n", str(ranks)]
+        flags = ["--quiet", "--machine", "bgl:2x2x2", "-n", str(ranks)]
         return call(
-            ["timeout", "--foreground", "900", *command, *words],
+            ["timeout", "--foreground", "900", self.midplane, "run", *flags, *words],
             folder or self.work,
             LD_LIBRARY_PATH=str(self.root / LIBRARIES),
             OPENBLAS_NUM_THREADS="1",

@@ -43,9 +43,9 @@ pub struct Flags {
     /// A fault to inject, such as ber=1e-6 (on every link) or dead-node=1,2,3@2ms; may be repeated
     #[arg(long)]
     fault: Vec<Fault>,
-    /// What ranks run on; auto takes fibers where they are safe and else processes, but threads for up
-    /// to 1,024 ranks of the stencil or a Rust program
-    #[arg(long, value_name = "auto|threads|fibers|processes")]
+    /// What ranks run on: threads, fibers, processes or auto, which takes fibers where they are safe and
+    /// else processes, but threads for up to 1,024 ranks of the stencil or a Rust program
+    #[arg(long, value_name = "KIND")]
     pub carrier: Option<Carrier>,
     /// Host cores to use [default: all]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]

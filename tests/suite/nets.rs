@@ -144,7 +144,7 @@ fn entities_are_not_expanded_and_limits_are_kept() {
     let error = |xml: &str| parse(xml).unwrap_err().to_string();
     assert!(error(&"<net>".repeat(100_000)).contains("nest more than"));
     assert!(error(&" ".repeat(2 << 20)).contains("1 MiB"));
-    assert!(Method::Lu.net().check(3000).unwrap_err().to_string().contains("at most"));
+    assert!(Method::Lu.net().check(3000).unwrap_err().to_string().contains("the limit is"));
     let endless = r#"<net format="1"><place name="p"/><tokens place="p"/>
         <transition name="t"><take place="p"/><give place="p"/></transition></net>"#;
     let error = parse(endless).unwrap().check(1).unwrap_err().to_string();

@@ -46,7 +46,11 @@ fn c_binaries_for_mpich_print_what_they_do_there() {
     ] {
         is_as_under_mpich("mpicc.mpich", name, ranks, &[]);
     }
-    is_as_under_mpich("mpicc.mpich", "process/multiple.c", 2, &["-pthread", "-no-pie"]);
+    // MPICH 4.0.2 itself may print this one's "ok" and then never end, so it runs only here.
+    if has("mpicc.mpich") {
+        let program = built_by("mpicc.mpich", "process/multiple.c", &["-pthread", "-no-pie"]);
+        assert_eq!(program.run_with("-n 2", &[]).success(), "ok\n");
+    }
 }
 
 #[test]

@@ -29,17 +29,8 @@ impl Datatype {
             }
             _ => {}
         }
-        let (copies, stride, blocks) = self.0.shape.parts();
-        for index in 0..count as isize {
-            let origin = origin.wrapping_add(index.wrapping_mul(self.extent()));
-            for copy in 0..copies as isize {
-                for block in blocks {
-                    let origin = origin.wrapping_add(copy * stride).wrapping_add(block.offset);
-                    block.of.walk_runs(origin, block.count, visit)?;
-                }
-            }
-        }
-        ControlFlow::Continue(())
+        self.placed_blocks(origin, count)
+            .try_for_each(|(origin, block)| block.of.walk_runs(origin, block.count, visit))
     }
 
     /// Visits each block in `count` of it that a displacement of its own has placed, until told to

@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use super::{Basic, Datatype, Shape};
+use super::{Basic, Block, Datatype, Shape};
 
 impl Datatype {
     /// Visits each contiguous segment of `count` of it, as an offset and a length, until told to
@@ -28,21 +28,32 @@ impl Datatype {
         if self.is_contiguous(count) {
             return visit(origin.wrapping_add(start), count * size);
         }
-        let (copies, stride, blocks) = self.0.shape.parts();
-        for index in 0..count as isize {
-            let origin = origin.wrapping_add(index.wrapping_mul(self.extent()));
-            if self.0.dense {
-                visit(origin.wrapping_add(start), size)?;
-                continue;
-            }
-            for copy in 0..copies as isize {
-                for block in blocks {
-                    let origin = origin.wrapping_add(copy * stride).wrapping_add(block.offset);
-                    block.of.walk(origin, block.count, visit)?;
-                }
-            }
+        if self.0.dense {
+            let mut origins = self.origins(origin, count);
+            return origins.try_for_each(|origin| visit(origin.wrapping_add(start), size));
         }
-        ControlFlow::Continue(())
+        self.placed_blocks(origin, count)
+            .try_for_each(|(origin, block)| block.of.walk(origin, block.count, visit))
+    }
+
+    /// Where each of `count` of it begins, if the first begins at `origin`.
+    fn origins(&self, origin: isize, count: usize) -> impl Iterator<Item = isize> {
+        let extent = self.extent();
+        (0..count as isize).map(move |index| origin.wrapping_add(index.wrapping_mul(extent)))
+    }
+
+    /// The blocks that `count` of it are made of, each with where it begins.
+    pub(super) fn placed_blocks(
+        &self,
+        origin: isize,
+        count: usize,
+    ) -> impl Iterator<Item = (isize, &Block)> {
+        let (copies, stride, blocks) = self.0.shape.parts();
+        self.origins(origin, count)
+            .flat_map(move |origin| {
+                (0..copies as isize).map(move |copy| origin.wrapping_add(copy * stride))
+            })
+            .flat_map(|origin| blocks.iter().map(move |it| (origin.wrapping_add(it.offset), it)))
     }
 
     /// Visits each run of values of one predefined type, with their number. A pair is two runs.

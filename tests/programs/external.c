@@ -74,6 +74,16 @@ static void only_offsets_in_extents_shrink(void) {
     EXPECT(HOLDS("\0\0\0\1\0\0\0\0\0\0\0\0\0\2") && extent(type) == 15);
 }
 
+static void a_struct_has_no_padding(void) {
+    struct { double real; char letter; } values[] = {{2, 'a'}, {-2, 'b'}};
+    MPI_Datatype record;
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 8},
+                           (MPI_Datatype[]){MPI_DOUBLE, MPI_CHAR}, &record);
+    MPI_Type_commit(&record), view(record, record);
+    MPI_File_write(file, values, 2, record, MPI_STATUS_IGNORE);
+    EXPECT(HOLDS("\x40\0\0\0\0\0\0\0a\xc0\0\0\0\0\0\0\0b") && extent(record) == 9);
+}
+
 static int pack(const void *value, MPI_Datatype datatype) {
     char packed[4];
     return class_of(MPI_Pack_external("external32", value, 1, datatype, packed, 4, &(MPI_Aint){0}));
@@ -99,6 +109,7 @@ int main(void) {
     MPI_File_open(MPI_COMM_WORLD, "values", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     offsets_count_the_stored_size();
     only_offsets_in_extents_shrink();
+    a_struct_has_no_padding();
     a_value_that_does_not_fit_is_refused();
     MPI_File_close(&file);
     return end();

@@ -4,7 +4,7 @@
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
 
-use super::{Basic, Block, Datatype, Family, Node, Shape};
+use super::{Basic, Block, Datatype, Family, Node, NodeRef, Shape};
 use crate::error::{Error, Result};
 
 impl Basic {
@@ -57,7 +57,7 @@ impl Datatype {
     /// given in extents shrink with the values, and those that were given in bytes stay. Only the
     /// result's layout has a meaning, and not its types.
     pub(crate) fn external_layout(&self) -> Result<Self> {
-        if let super::NodeRef::Predefined(_) = self.0 {
+        if let NodeRef::Predefined(_) = self.0 {
             return match self.external_size() {
                 size if size as isize == self.extent() => Ok(self.clone()),
                 size => Self::predefined(Basic::Byte).contiguous(size),
@@ -78,12 +78,15 @@ impl Datatype {
         self.rebuilt(scale, |part| part.with_unit(units))
     }
 
-    /// A derived type with other offsets and parts. If no part changes, it is the same type.
+    /// A derived type with other offsets and parts, and without the padding of the host's structs.
     fn rebuilt(
         &self,
         offset: impl Fn(isize) -> Result<isize>,
         part: impl Fn(&Self) -> Result<Self>,
     ) -> Result<Self> {
+        if let NodeRef::Predefined(_) = self.0 {
+            return Ok(self.clone());
+        }
         let (count, stride, old) = self.0.shape.parts();
         let mut blocks = Vec::with_capacity(old.len());
         for alike in old.chunk_by(|a, b| a.of.is_same(&b.of)) {
@@ -92,10 +95,6 @@ impl Datatype {
                 let offset = offset(block.offset)?;
                 blocks.push(Block { offset, count: block.count, of: of.clone() });
             }
-        }
-        let is_alike = |(new, old): (&Block, &Block)| new.of.is_same(&old.of);
-        if blocks.iter().zip(old).all(is_alike) && offset(self.extent())? == self.extent() {
-            return Ok(self.clone());
         }
         if self.0.is_resized {
             return blocks[0].of.resized(offset(self.lower_bound())?, offset(self.extent())?);

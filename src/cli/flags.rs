@@ -136,13 +136,10 @@ impl Flags {
     /// Gives the machine's nodes so many ranks each, if they can have that.
     pub fn place_on_nodes(&mut self, ranks: usize) -> Result<()> {
         let machine = self.machine()?;
-        let with = |option: &str| {
-            format!("{},{option}", given(self.machine.as_deref()).unwrap_or(&machine.to_string()))
-        };
-        let modes = [(1, "mode=co"), (2, "mode=vn")].into_iter().filter(|mode| mode.0 == ranks);
-        let mut texts =
-            [with(&format!("ppn={ranks}"))].into_iter().chain(modes.map(|mode| with(mode.1)));
-        match texts.find(|text| text.parse::<Machine>().is_ok()) {
+        let own = given(self.machine.as_deref()).map_or_else(|| machine.to_string(), Into::into);
+        let text = machine.ranks_option(ranks).map(|option| format!("{own},{option}"));
+        // The node may have too few cores.
+        match text.filter(|text| text.parse::<Machine>().is_ok()) {
             Some(text) => self.machine = Some(text),
             None if ranks == 1 => {}
             None => output::note(format_args!(

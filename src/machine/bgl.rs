@@ -304,8 +304,12 @@ impl Family for BlueGene {
         self.nodes() * Networks::HOST_BYTES_A_NODE
     }
 
-    fn ranks_option(&self) -> Option<&'static str> {
-        Some("mode=vn")
+    fn ranks_option(&self, ranks: usize) -> Option<String> {
+        match ranks {
+            1 => Some("mode=co".into()),
+            2 => Some("mode=vn".into()),
+            _ => None,
+        }
     }
 
     fn has_virtual_memory(&self) -> bool {

@@ -184,8 +184,8 @@ impl Family for CustomFamily {
         self.topology.nodes()
     }
 
-    fn ranks_option(&self) -> Option<&'static str> {
-        Some("ppn")
+    fn ranks_option(&self, ranks: usize) -> Option<String> {
+        Some(format!("ppn={ranks}"))
     }
 
     fn is_described_by_text(&self) -> bool {

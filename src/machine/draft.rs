@@ -82,7 +82,8 @@ impl Draft {
         let topology = family.finish(&settings)?;
         let node = family.node(&settings, hybrid.as_ref().map(Hybrid::processors).as_ref());
         if hybrid.is_some() && node.ranks > 1 {
-            let option = family.ranks_option().unwrap_or("hybrid, cores and gpus");
+            let option = family.ranks_option(node.ranks as usize);
+            let option = option.as_deref().unwrap_or("hybrid, cores and gpus");
             return Err(format!("a hybrid node serves one rank; leave out {option}").into());
         }
         let cores = settings.find("node.cores").filter(|it| it.is_changed);

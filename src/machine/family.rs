@@ -84,8 +84,8 @@ pub(super) trait Family: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
         Map::default()
     }
 
-    /// The option that puts several ranks on a node, if there is one.
-    fn ranks_option(&self) -> Option<&'static str> {
+    /// The option that puts so many ranks on a node, if there is one.
+    fn ranks_option(&self, _ranks: usize) -> Option<String> {
         None
     }
 

@@ -100,6 +100,12 @@ impl Machine {
         self.topology.nodes() * self.node.ranks as usize
     }
 
+    /// The option of its text that gives each node so many ranks, if it has one: for `mpirun -ppn`.
+    #[doc(hidden)]
+    pub fn ranks_option(&self, ranks: usize) -> Option<String> {
+        self.family.ranks_option(ranks)
+    }
+
     /// Its nodes, switches and links.
     pub fn topology(&self) -> &Topology {
         &self.topology
@@ -126,7 +132,8 @@ impl Machine {
 
     /// Where a map, or else the machine's own, puts all its ranks if the first `ranks` run.
     pub(crate) fn layout(&self, map: Option<&Map>, ranks: usize, seed: u64) -> Result<Layout> {
-        let (topology, option) = (&self.topology, self.family.ranks_option());
+        let (topology, option) = (&self.topology, self.family.ranks_option(2));
+        let option = option.as_deref();
         let slots = Slots { topology, ranks: ranks as u32, cores: self.node.ranks, option };
         let nodes = map.unwrap_or(&self.family.default_map()).nodes(slots, seed)?;
         Ok(Layout::new(self.topology.clone(), nodes))

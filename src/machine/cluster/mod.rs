@@ -200,8 +200,8 @@ impl Family for Cluster {
         Map::compact()
     }
 
-    fn ranks_option(&self) -> Option<&'static str> {
-        Some("ppn")
+    fn ranks_option(&self, ranks: usize) -> Option<String> {
+        Some(format!("ppn={ranks}"))
     }
 
     fn io_nodes(&self, _: &Settings) -> usize {

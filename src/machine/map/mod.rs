@@ -50,7 +50,7 @@ pub(super) struct Slots<'a> {
     /// The ranks on each node.
     pub cores: u32,
     /// The option that would put more ranks on a node, for a user whose map needs that.
-    pub option: Option<&'static str>,
+    pub option: Option<&'a str>,
 }
 
 impl Map {

@@ -54,8 +54,8 @@ impl CallSites {
 }
 
 impl Observer for CallSites {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>) {
-        match observation {
+    fn observe(&mut self, rank: &RankState, observation: &Observation<'_>) {
+        match *observation {
             Observation::ReceivePosted(request) => _ = self.requests.insert(request, rank.entered),
             Observation::SendStarted { to, header: Header { envelope, .. }, request } => {
                 self.requests.extend(request.map(|request| (request, rank.entered)));

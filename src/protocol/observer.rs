@@ -11,7 +11,7 @@ use crate::observe::{Activity, Cause, Piece};
 use crate::sim::{Duration, Instant, RequestId, WindowId, WorldRank};
 
 pub(crate) trait Observer: Any + Send {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>);
+    fn observe(&mut self, rank: &RankState, observation: &Observation<'_>);
 
     /// Whether it has a use for the [gauges](Observation::is_gauge).
     fn wants_gauges(&self) -> bool {
@@ -112,11 +112,11 @@ impl Observation<'_> {
 
 /// One rank's observers, at most one of each type.
 #[derive(Default)]
-pub(crate) struct Observers(Vec<Box<dyn Observer>>);
+pub(crate) struct Observers(Box<[Box<dyn Observer>]>);
 
 impl Observers {
     pub(super) fn add(&mut self, observer: Box<dyn Observer>) {
-        self.0.push(observer);
+        self.0 = std::mem::take(&mut self.0).into_iter().chain([observer]).collect();
     }
 
     pub(crate) fn get<T: Observer>(&self) -> Option<&T> {
@@ -128,12 +128,8 @@ impl Observers {
     }
 
     #[inline]
-    pub(super) fn tell(&mut self, rank: &RankState, observation: Observation<'_>) {
-        match &mut self.0[..] {
-            // Most observed runs have one, and it needs no copy.
-            [only] => only.observe(rank, observation),
-            all => all.iter_mut().for_each(|observer| observer.observe(rank, observation)),
-        }
+    pub(super) fn tell(&mut self, rank: &RankState, observation: &Observation<'_>) {
+        self.0.iter_mut().for_each(|observer| observer.observe(rank, observation));
     }
 }
 

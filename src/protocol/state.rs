@@ -201,16 +201,17 @@ impl RankState {
         if self.is_observed {
             let observation = observation();
             if self.wants_gauges || !observation.is_gauge() {
-                self.tell(observation);
+                self.tell(&observation);
             }
         }
     }
 
     #[inline(never)]
-    fn tell(&mut self, observation: Observation<'_>) {
+    fn tell(&mut self, observation: &Observation<'_>) {
         let mut observers = std::mem::take(&mut self.observers);
         observers.tell(self, observation);
-        self.observers = observers;
+        // What stood in for them is empty, so this saves only a call.
+        std::mem::forget(std::mem::replace(&mut self.observers, observers));
     }
 
     /// Matches a message with the oldest receive that accepts it (MPI 4.1, section 3.5), or else

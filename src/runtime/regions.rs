@@ -41,8 +41,8 @@ impl RegionTimer {
 }
 
 impl Observer for RegionTimer {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>) {
-        match observation {
+    fn observe(&mut self, rank: &RankState, observation: &Observation<'_>) {
+        match *observation {
             Observation::RegionBegan(name) => {
                 self.open.push((name.into(), rank.clock, rank.computing))
             }

@@ -29,9 +29,9 @@ struct Sample {
 }
 
 impl Observer for Sampler {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>) {
+    fn observe(&mut self, rank: &RankState, observation: &Observation<'_>) {
         let before = |at: Instant| self.instants.partition_point(|&instant| instant < at);
-        let (at, bytes, column) = match observation {
+        let (at, bytes, column) = match *observation {
             Observation::Began(activity) => {
                 self.passed.resize(before(rank.clock), self.current);
                 self.current = Sample { activity, since: rank.clock, computing: rank.computing };

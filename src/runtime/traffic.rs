@@ -11,8 +11,8 @@ use crate::sim::WorldRank;
 pub(super) struct TrafficCounter(BTreeMap<WorldRank, (u64, u64)>);
 
 impl Observer for TrafficCounter {
-    fn observe(&mut self, _: &RankState, observation: Observation<'_>) {
-        if let Observation::MessageLeft { to, bytes, .. } = observation {
+    fn observe(&mut self, _: &RankState, observation: &Observation<'_>) {
+        if let Observation::MessageLeft { to, bytes, .. } = *observation {
             let totals = self.0.entry(to).or_default();
             *totals = (totals.0 + 1, totals.1 + bytes as u64);
         }

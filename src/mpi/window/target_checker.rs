@@ -22,8 +22,8 @@ pub(super) const HISTORY: usize = 256;
 pub(super) struct TargetCheckers(pub FxHashMap<WindowId, TargetChecker>);
 
 impl Observer for TargetCheckers {
-    fn observe(&mut self, _: &RankState, observation: Observation<'_>) {
-        match observation {
+    fn observe(&mut self, _: &RankState, observation: &Observation<'_>) {
+        match *observation {
             Observation::BeforeAccess { info, memory } => {
                 if let Some(checker) = self.0.get_mut(&info.batch.window) {
                     checker.before(info, memory);

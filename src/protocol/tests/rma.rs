@@ -302,8 +302,8 @@ fn a_handler_exists_only_where_it_was_installed_and_has_state_of_its_own() {
 struct Told(Vec<(&'static str, u64)>);
 
 impl Observer for Told {
-    fn observe(&mut self, _: &RankState, observation: Observation<'_>) {
-        match observation {
+    fn observe(&mut self, _: &RankState, observation: &Observation<'_>) {
+        match *observation {
             Observation::BeforeAccess { info, .. } => self.0.push(("access", info.batch.number)),
             Observation::BatchCompleted(batch, _) => self.0.push(("complete", batch.number)),
             _ => {}

@@ -129,9 +129,9 @@ struct Resolved {
 }
 
 impl Observer for Recorder {
-    fn observe(&mut self, rank: &RankState, observation: Observation<'_>) {
+    fn observe(&mut self, rank: &RankState, observation: &Observation<'_>) {
         let now = rank.clock;
-        match observation {
+        match *observation {
             Observation::Entered if rank.entered == UNPLACED => self.is_unplaced = true,
             Observation::Left if self.is_unplaced => self.is_unplaced = false,
             Observation::Entered => self.entries.push(Entry::Entered(now, rank.entered)),

@@ -31,12 +31,14 @@ impl Call<'_> {
     }
 
     /// The level of thread support that a program gets. An image may be a fiber, so its calls must
-    /// come from the thread that started it.
+    /// come from the thread that started it. If it can start no other, that satisfies every level.
     pub(super) fn thread_level_for(&self, required: i32) -> i32 {
-        let offered = &THREAD_LEVELS[..if self.rank.host.thread().is_some() { 4 } else { 2 }];
+        let host = &self.rank.host;
+        let has_all = host.thread().is_some() || !host.can_start_threads();
+        let offered = &THREAD_LEVELS[..if has_all { 4 } else { 2 }];
         let level = offered.iter().find(|&&level| level >= required).or(offered.last());
         if level == THREAD_LEVELS.last() {
-            self.rank.host.allow_threads();
+            host.allow_threads();
         }
         level.copied().unwrap_or_default()
     }

@@ -76,6 +76,11 @@ pub(crate) trait Host {
         None
     }
 
+    /// False if the program is known to have one thread for good.
+    fn can_start_threads(&self) -> bool {
+        true
+    }
+
     /// Several threads may be in calls at once, from now on.
     fn allow_threads(&self) {}
 

@@ -57,6 +57,8 @@ pub(super) struct Wrapped {
 pub(super) struct Linked {
     pub image: Image,
     pub sites: Sites,
+    /// See [`Libraries::has_unlocked_openblas`].
+    pub has_unlocked_openblas: bool,
     /// Those of the image's files.
     paths: Vec<PathBuf>,
     entry_points: EntryPoints,
@@ -218,6 +220,7 @@ impl Linked {
         let paths = libraries.private.iter().map(|object| object.path.clone()).collect();
         Ok(Self {
             sites: Sites::of(&image),
+            has_unlocked_openblas: libraries.has_unlocked_openblas(),
             image,
             paths,
             entry_points: EntryPoints { start, leave },
@@ -271,6 +274,9 @@ impl Linked {
             entry_points: self.entry_points,
             argv: part.argv(),
             stack_size: options.stack_size,
+            can_start_threads: part.executable.wrapped.as_ref().is_none_or(|wrapped| {
+                wrapped.needs.iter().any(|need| need.kind.may_bring_threads())
+            }),
             releasers: options.validate()?.min(copies / RANKS_A_RELEASER),
             streams: Default::default(),
         })

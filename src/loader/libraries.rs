@@ -141,6 +141,11 @@ impl Libraries {
         self.shared.iter().map(Library::path).collect()
     }
 
+    /// Whether one of those that all ranks share goes wrong if two ranks are in it at once.
+    pub(super) fn has_unlocked_openblas(&self) -> bool {
+        self.shared.iter().any(Library::has_unlocked_openblas)
+    }
+
     /// The address of a symbol in the rank's own library, which comes before all others.
     pub(super) fn find_in_rank_library(&self, name: &str) -> Option<usize> {
         self.of_rank?.find_own(name.strip_prefix("midplane_real_").unwrap_or(name))

@@ -68,6 +68,13 @@ pub(super) enum Kind {
     OtherMpi,
 }
 
+impl Kind {
+    /// Whether a program with this need may start threads, itself or in a library that we cannot see into.
+    pub(super) fn may_bring_threads(self) -> bool {
+        !matches!(self, Self::Thread | Self::Guarded)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Need {
     pub kind: Kind,

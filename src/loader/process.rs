@@ -58,6 +58,8 @@ pub(super) struct RunState<'a> {
     pub entry_points: EntryPoints,
     pub argv: Vec<CString>,
     pub stack_size: usize,
+    /// Whether the program, or a library that it loads, may start threads.
+    pub can_start_threads: bool,
     /// How many threads give the ranks' pages back after the run.
     pub releasers: usize,
     /// The `FILE`s of the ranks' standard streams, oldest first.
@@ -548,6 +550,10 @@ impl Host for RankProcess {
         let result = unsafe { self.callbacks.call(function, arguments) };
         self.suspend_program();
         result.unwrap_or_else(|jump| resume_unwind(jump))
+    }
+
+    fn can_start_threads(&self) -> bool {
+        self.run().can_start_threads
     }
 
     fn heap(&self) -> Option<&dyn RankHeap> {

@@ -23,6 +23,9 @@ use crate::observe::Compute;
 use crate::runtime::{Carrier, Options, Run};
 use crate::sim::Instant;
 
+const ONE_CORE: &str = "the ranks take turns on one host core, since they share a serial OpenBLAS \
+    that has no locks; a threaded build of it, with OPENBLAS_NUM_THREADS=1, lets them use all";
+
 /// A C, C++ or Fortran program that was built with midplane's wrappers, for MPICH, or for the
 /// standard ABI.
 ///
@@ -259,7 +262,12 @@ impl Program {
             (options.watch.clone().unwrap_or_default(), self.parts[0].program_file());
         let mut options = options.clone().watch(watch.clone()).compute(compute).carrier(carrier);
         (options.program_file, options.carrier_reason) = (Some(file.clone()), reason);
-        options.validate()?;
+        let is_unlocked =
+            self.parts[0].executable.linked().is_some_and(|it| it.has_unlocked_openblas);
+        let takes_turns = options.validate()? > 1 && is_unlocked && carrier != Carrier::Processes;
+        if takes_turns {
+            options = options.jobs(1);
+        }
         raise_file_limit();
         let _redirect = self.keeps_stdout_clear.then(StdoutRedirect::begin);
         let output = options.sink.clone().map(|sink| sink.0);
@@ -268,7 +276,9 @@ impl Program {
         console.is_labelled = self.is_labelled;
         let (console, endings) = (&console, Endings::default());
         let _registration = ConsoleRegistration::new(console);
-        if let Some(warning) = options.fold_warning() {
+        for warning in
+            options.fold_warning().into_iter().chain(takes_turns.then(|| ONE_CORE.into()))
+        {
             let line = format!("midplane: warning: {warning}\n");
             console.write(Instant::START, 0, 1, line.as_bytes());
         }

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "the dynamic linker has only a C interface")]
 
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
 use std::fs::File;
 use std::io;
 use std::os::fd::FromRawFd;
@@ -73,6 +73,21 @@ impl Library {
     pub(super) fn find_own(&self, name: &str) -> Option<usize> {
         let is_own = |&address: &usize| Self::containing(address).is_some_and(|it| it.0 == self.0);
         self.find(name, None).filter(|address| name.starts_with("midplane_") || is_own(address))
+    }
+
+    /// Whether it is, or needs, a serial build of OpenBLAS without locks, such as Debian's. Two
+    /// threads that call that at once can get the same work buffer, and wrong numbers.
+    pub(super) fn has_unlocked_openblas(&self) -> bool {
+        let names = ["openblas_get_config", "openblas_get_config64_"];
+        names.into_iter().filter_map(|name| self.find(name, None)).any(|address| {
+            let function = std::ptr::with_exposed_provenance::<()>(address);
+            // SAFETY: OpenBLAS declares it so, and it gives a C string.
+            let words = unsafe {
+                let config: extern "C" fn() -> *const c_char = std::mem::transmute(function);
+                CStr::from_ptr(config()).to_string_lossy()
+            };
+            words.contains("SINGLE_THREADED") && !words.contains("USE_LOCKING")
+        })
     }
 
     /// The address of a symbol.

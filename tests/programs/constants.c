@@ -73,6 +73,7 @@ int main(int argc, char **argv)
     int rank, level, flag, *pointer, *base, key, pairs[2][2] = {{1, 2}, {3, 4}};
     char *text;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
+    EXPECT(level == MPI_THREAD_SERIALIZED);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 0) local();
 

@@ -174,6 +174,32 @@ fn auto_takes_processes_for_what_a_process_has_and_images_stop_there() {
 }
 
 #[test]
+fn ranks_that_share_an_openblas_without_locks_take_turns() {
+    if !has("cc") {
+        return;
+    }
+    for (config, takes_turns) in [
+        ("SINGLE_THREADED", true),
+        ("USE_LOCKING SINGLE_THREADED", false),
+        ("MAX_THREADS=64", false),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        let (library, mut compiler) = (folder.path().join("libopenblas.so.0"), command("cc"));
+        compiler.args(["-shared", "-fPIC", "-Wl,-soname,libopenblas.so.0"]);
+        compiler.arg(format!("-DLIBRARY=\"{config}\"")).arg(source("process/serial_blas.c"));
+        Ran::of(compiler.arg("-o").arg(&library)).success();
+        let run_path = format!("-Wl,-rpath,{}", folder.path().display());
+        let flags = [library.to_str().unwrap(), &run_path];
+        let Some(program) = build_with("process/serial_blas.c", &flags) else { return };
+        for carrier in ["auto", "threads"] {
+            let ran = program.run_with(&format!("-n 8 --jobs 2 --carrier {carrier}"), &[]);
+            assert_eq!(ran.stderr.contains("take turns on one host core"), takes_turns, "{ran:?}");
+            assert!(!takes_turns || ran.success() == "0 wrong\n");
+        }
+    }
+}
+
+#[test]
 fn a_process_has_all_the_thread_keys_of_the_c_library() {
     let Some(program) = build_with("process/own.c", &["-DKEYS"]) else { return };
     assert_eq!(program.run_with("-n 2 --carrier processes", &[]).success(), "ok\n");

@@ -66,7 +66,7 @@ pub struct Args {
     #[arg(long, value_name = "ORDER|FILE")]
     map: Option<String>,
     /// What ranks run on, in every job whose command does not say
-    #[arg(long, value_name = "auto|threads|fibers|processes")]
+    #[arg(long, value_name = "KIND")]
     carrier: Option<Carrier>,
     /// Host cores to use, in every job whose command does not say
     #[arg(long, value_name = "N")]

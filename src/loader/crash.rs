@@ -9,7 +9,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Once, OnceLock};
-use std::{fmt, ptr};
+use std::{fmt, io, ptr};
 
 use super::console::Console;
 use super::glibc::interrupted_at;
@@ -52,12 +52,16 @@ pub(super) struct Crash {
     pub offset: Option<u64>,
     /// The size of an allocation that had failed before, or 0.
     pub refused: usize,
+    /// Whether the rank has no heap to say that, and its last error was a lack of memory.
+    pub lacked_memory: bool,
 }
 
 impl Crash {
     pub(super) fn new(signal: c_int, process: Option<&RankProcess>) -> Self {
         let refused = process.and_then(|it| it.heap.as_ref()).map_or(0, Heap::refused);
-        Self { signal, overflow: None, offset: None, refused }
+        let lacked_memory = process.is_some_and(|it| it.heap.is_none())
+            && io::Error::last_os_error().raw_os_error() == Some(libc::ENOMEM);
+        Self { signal, overflow: None, offset: None, refused, lacked_memory }
     }
 }
 
@@ -75,15 +79,15 @@ impl fmt::Display for Crash {
             (_, Some((_, name))) => write!(f, "was killed by signal {signal}, {name}"),
             _ => write!(f, "was killed by signal {signal}"),
         }?;
-        if self.refused > 0 {
-            write!(
-                f,
-                ", after the host had refused it {} bytes of memory; use fewer ranks or a smaller \
-                 problem, raise `ulimit -v`, or try --fold-memory",
-                self.refused
-            )?;
-        }
-        Ok(())
+        match self.refused {
+            0 if self.lacked_memory => write!(f, ", after the host had refused it memory"),
+            0 => return Ok(()),
+            bytes => write!(f, ", after the host had refused it {bytes} bytes of memory"),
+        }?;
+        f.write_str(
+            "; use fewer ranks or a smaller problem, try --fold-memory, or raise `ulimit -v`, which \
+             counts folded blocks too",
+        )
     }
 }
 

@@ -50,6 +50,8 @@ fn an_allocation_that_the_host_refuses_is_named_with_what_to_lower() {
     let run = |args| limited(hoard, "-v 450000", "-n 2 --machine node:2 --jobs 1", args);
     let ran = run("2000 alone");
     assert!(ran.status == 1 && ran.stderr.contains("had refused it 1048576 bytes"), "{ran:?}");
+    let ran = limited(hoard, "-v 450000", "-n 2 --machine node:2 --compute free", "2000 alone");
+    assert!(ran.status == 1 && ran.stderr.contains("had refused it memory; use"), "{ran:?}");
     let ran = run("600 messages");
     assert_eq!((ran.status, &*ran.stdout), (2, "begun\n"), "{ran:?}");
     assert!(

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use midplane::{Algorithm, Any, Collective, Comm, Duration, Error, Machine, Op, Options, Result};
+use midplane::{
+    Algorithm, Any, Collective, Comm, Duration, Error, Machine, Op, Options, Result, Window,
+};
 
 use crate::support::{everywhere, try_everywhere};
 
@@ -42,6 +44,33 @@ fn senders_wait_for_a_slow_receiver_and_stay_within_twice_the_limit() {
         assert!(most(limited(LIMIT)).unwrap() < 2 * LIMIT, "{machine}");
         try_everywhere(machine, &limited(LIMIT), |it| program(it, &held).map(drop)).unwrap();
     }
+}
+
+#[test]
+fn origins_wait_for_their_puts_while_the_run_is_over_the_limit() {
+    const PUTS: usize = 100;
+    const BYTES: usize = 8000;
+    let issuing_share = |options: Options| {
+        let run = try_everywhere("fattree:4", &options, |world| {
+            let window = Window::new(world, &vec![0u8; 4 * PUTS * BYTES])?;
+            window.fence()?;
+            let began = world.now();
+            for block in (0..4 * PUTS).filter(|block| block / PUTS == world.rank()) {
+                window.put(&[block as u8; BYTES], 0, block * BYTES)?;
+            }
+            let issuing = world.now() - began;
+            window.fence()?;
+            let share = issuing.as_secs_f64() / (world.now() - began).as_secs_f64();
+            let all = window.to_vec()?;
+            let is_whole = all.iter().enumerate().all(|(at, &byte)| byte == (at / BYTES) as u8);
+            assert!(is_whole || world.rank() > 0);
+            Ok(share)
+        });
+        // The origins need not end together, and the fence waits for the last.
+        run.unwrap().results()[1..].iter().copied().fold(0.0, f64::max)
+    };
+    let [free, held] = [Options::new(), limited(10 * BYTES)].map(issuing_share);
+    assert!(free < 0.5 && held > 0.8, "{free} {held}");
 }
 
 #[test]

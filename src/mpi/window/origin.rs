@@ -15,6 +15,7 @@ use crate::protocol::{
 use crate::sim::{RequestId, WindowId, WorldRank, hashed_random};
 
 /// With this many operations in flight, or this many bytes of them, a rank waits for them all.
+/// So it does while the run is over its limit on buffers.
 const MAX_OPERATIONS: usize = 1024;
 const MAX_BYTES: usize = 64 << 20;
 
@@ -152,13 +153,15 @@ impl<'c> Origin<'c> {
         operation: RmaOperation,
         destination: Destination,
     ) -> Result<Rc<InFlight>> {
-        if self.in_flight.borrow().len() >= MAX_OPERATIONS
-            || self.bytes_in_flight.get() >= MAX_BYTES
-        {
-            self.flush(call)?;
-        }
         let (process, target) = (&self.comm.process, operation.target);
         let bytes = operation.action.data().map_or(0, Bytes::len).max(destination.bytes());
+        let is_within_limit = process.endpoint().buffer_rma(call, bytes)?;
+        if self.in_flight.borrow().len() >= MAX_OPERATIONS
+            || self.bytes_in_flight.get() >= MAX_BYTES
+            || !is_within_limit
+        {
+            self.flush(call).inspect_err(|_| process.endpoint().unbuffer_bytes(bytes))?;
+        }
         self.bytes_in_flight.update(|total| total + bytes);
         let request = process.endpoint().start_rma(operation, Reason::Reply, target);
         let started = InFlight::new(process.clone(), request, target, bytes, destination);
@@ -175,16 +178,18 @@ impl<'c> Origin<'c> {
     pub(super) fn complete(&self, call: &'static str, which: Selection) -> Result<usize> {
         let is_due = |it: &mut Rc<InFlight>| which.includes(it.target, it.fetches());
         let due: Vec<_> = self.in_flight.borrow_mut().extract_if(.., is_due).collect();
-        self.bytes_in_flight.update(|total| total - due.iter().map(|it| it.bytes).sum::<usize>());
+        let bytes = due.iter().map(|it| it.bytes).sum();
+        self.bytes_in_flight.update(|total| total - bytes);
         let requests: Vec<RequestId> = due.iter().filter_map(|it| it.claim()).collect();
         self.comm.process.wait_all(call, requests.iter().copied())?;
+        self.comm.process.endpoint().unbuffer_bytes(bytes);
         due.iter().map(|it| it.finish()).fold(Ok(()), Result::and).map(|()| requests.len())
     }
 
     /// Lets the operations in flight go on, and drops their results.
     pub(super) fn abandon(&self) {
         self.in_flight.take();
-        self.bytes_in_flight.set(0);
+        self.comm.process.endpoint().unbuffer_bytes(self.bytes_in_flight.take());
     }
 
     /// Waits for the lock of that `number` at `target`.

@@ -54,27 +54,44 @@ impl Endpoint {
             return Ok(true);
         }
         self.account.balance += weight(header);
-        if self.account.balance <= self.account.most { Ok(true) } else { self.ask_ledger(header) }
+        if self.account.balance <= self.account.most {
+            Ok(true)
+        } else {
+            self.ask_ledger("send", weight(header))
+        }
     }
 
-    /// Accounts for an eager message that the rank has received.
+    /// Accounts for the data of an RMA operation, which it holds until [`Self::unbuffer_bytes`]. Says
+    /// whether the run is within its limit.
+    pub(crate) fn buffer_rma(&mut self, call: &'static str, bytes: usize) -> Result<bool> {
+        self.account.balance += bytes as isize;
+        if self.account.balance <= self.account.most { Ok(true) } else { self.ask_ledger(call, 0) }
+    }
+
     #[inline]
-    pub(super) fn unbuffer(&mut self, header: &Header) {
-        self.account.balance -= weight(header);
+    pub(crate) fn unbuffer_bytes(&mut self, bytes: usize) {
+        self.account.balance -= bytes as isize;
         if self.account.balance < self.account.least {
             self.enter_balance();
         }
     }
 
+    /// Accounts for an eager message that the rank has received.
+    #[inline]
+    pub(super) fn unbuffer(&mut self, header: &Header) {
+        self.unbuffer_bytes(weight(header) as usize);
+    }
+
+    /// Whether the run is within its limit. If not, `optional` bytes of the balance are not taken after all.
     #[cold]
-    fn ask_ledger(&mut self, header: &Header) -> Result<bool> {
+    fn ask_ledger(&mut self, call: &'static str, optional: isize) -> Result<bool> {
         self.act();
-        self.catch_up("send")?;
+        self.catch_up(call)?;
         let (now, Account { balance, most, ledger, .. }) = (self.clock(), &mut self.account);
         let Some(ledger) = ledger else { return Ok(true) };
-        let fits = weight(header) as usize <= ledger.limit() && !ledger.is_over_limit(now);
+        let fits = optional as usize <= ledger.limit() && !ledger.is_over_limit(now);
         *most = if fits { ledger.margin() } else { isize::MIN };
-        *balance -= if fits { 0 } else { weight(header) };
+        *balance -= if fits { 0 } else { optional };
         self.enter_balance();
         Ok(fits)
     }

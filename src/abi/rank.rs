@@ -17,7 +17,7 @@ use super::host::Host;
 use super::info::Info;
 use super::op::UserOperation;
 use super::point_to_point::Message;
-use super::requests::{LongLists, Request, SpareRequests};
+use super::requests::{FreedRequests, LongLists, Request, SpareRequests};
 use super::sections::Sections;
 use super::session::Sessions;
 use super::tool_interface::Tools;
@@ -47,8 +47,7 @@ pub(crate) struct Rank {
     pub(super) thread_level: Cell<i32>,
     /// What makes an address of the program's one that midplane can follow, by addition.
     pub(super) space: usize,
-    /// Requests that the program has freed before they were complete.
-    pub(super) freed: RefCell<Vec<Rc<Request>>>,
+    pub(super) freed: FreedRequests,
     pub(super) requests: Table<Request>,
     pub(super) spare_requests: SpareRequests,
     pub(super) buffer_checker: BufferChecker,
@@ -95,7 +94,7 @@ impl Rank {
             open_kernels: Cell::new(0),
             requests: Table::new(Kind::Request),
             spare_requests: SpareRequests::default(),
-            freed: RefCell::default(),
+            freed: FreedRequests::default(),
             long_lists: LongLists::default(),
             messages: Table::new(Kind::Message),
             attached: Attached::default(),
@@ -157,7 +156,7 @@ impl Rank {
 
     #[inline]
     pub(super) fn has_freed_requests(&self) -> bool {
-        !self.freed.borrow().is_empty()
+        !self.freed.is_empty()
     }
 
     /// The handler of errors that concern no object. MPI 4 moved them from the world to the rank's

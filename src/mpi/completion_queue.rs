@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Awaited, Process};
 use crate::error::Result;
+use crate::protocol::Watcher;
 use crate::sim::{Instant, RequestId};
 
 #[derive(Default)]
@@ -82,7 +83,7 @@ impl CompletionQueue {
             Entry::Known(at, _) => _ = self.known.insert((at, position)),
             Entry::Open(id) if !self.open.contains_key(&id) => {
                 self.open.insert(id, position);
-                process.endpoint().watch(id);
+                process.endpoint().watch(id, Watcher::List);
             }
             Entry::Open(_) | Entry::Irregular => {
                 (entry, self.irregular) = (Entry::Irregular, self.irregular + 1);

@@ -76,7 +76,7 @@ pub(crate) struct Awaited {
 impl Awaited {
     /// The protocol's request that it waits for, if any, unless it has several parts.
     #[cfg(feature = "cli")]
-    pub(super) fn single(self) -> Option<Option<RequestId>> {
+    pub(crate) fn single(self) -> Option<Option<RequestId>> {
         (self.task.is_none() && self.requests[1].is_none()).then_some(self.requests[0])
     }
 

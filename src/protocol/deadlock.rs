@@ -1,7 +1,7 @@
 //! What is left when nothing more can happen: who waits for what, and what nobody has received.
 
 use super::engine::ProgressEngine;
-use super::request::{Kind, Request};
+use super::request::{Kind, Request, Watcher};
 use super::state::{Arrival, Pause, RankState};
 use super::{ANY_TAG, CallSites, Ending, Header, Reason};
 use crate::error::{Error, Waiting};
@@ -132,7 +132,10 @@ impl RankSnapshot {
         let mut requests: Vec<_> =
             (0..).map(RequestId::new).zip(state.requests.records()).collect();
         let is_awaited = |it: &Request| {
-            it.awaited || it.is_watched && it.done == Instant::NEVER && state.awaits_watched()
+            it.awaited
+                || it.watcher == Some(Watcher::List)
+                    && it.done == Instant::NEVER
+                    && state.awaits_watched()
         };
         requests.retain(|(_, request)| is_awaited(request));
         requests.sort_by_key(|(_, request)| request.started);

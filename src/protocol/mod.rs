@@ -62,6 +62,8 @@ pub(crate) use loan::{Loan, Room};
 pub(crate) use observer::{Observation, Observer, Observers};
 pub use operator::Op;
 pub(crate) use operator::{Operator, Scalar, pairwise};
+#[cfg(feature = "cli")]
+pub(crate) use request::Watcher;
 pub(crate) use request::{Buffer, Kind};
 pub use rma::Caller;
 pub(crate) use rma::{

@@ -83,8 +83,8 @@ pub(crate) struct Request {
     pub was_buffered: bool,
     /// It is a send that waits for its receive only because of the limit on buffers.
     pub is_throttled: bool,
-    /// Its completion is to be reported: see `endpoint::watching`.
-    pub is_watched: bool,
+    /// Who is told of its completion: see `endpoint::watching`.
+    pub watcher: Option<Watcher>,
     /// What it sends or asks for. A match replaces that with the message's header.
     pub header: Header,
     pub buffer: Buffer,
@@ -121,7 +121,7 @@ impl Request {
             abandoned: false,
             was_buffered: false,
             is_throttled: false,
-            is_watched: false,
+            watcher: None,
             header,
             buffer,
             message: None,
@@ -207,4 +207,14 @@ impl Request {
             Error::TypeMismatch { from, sent, expected }
         }));
     }
+}
+
+/// What keeps so many requests that it has their completions reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only C and Fortran have these"))]
+pub(crate) enum Watcher {
+    /// A long list, for any request of which the rank may wait.
+    List,
+    /// The requests that the program has freed, and will never wait for.
+    Freed,
 }

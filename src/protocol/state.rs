@@ -282,8 +282,8 @@ impl RankState {
     /// A request completes at `at`, which may be in the future.
     #[inline]
     pub(super) fn complete(&mut self, id: RequestId, at: Instant) -> Option<Wakeup> {
-        if self.requests[id].is_watched {
-            self.report_watched(id);
+        if let Some(watcher) = self.requests[id].watcher {
+            self.report_watched(id, watcher);
         }
         let request = &mut self.requests[id];
         request.done = at.max(request.started);

@@ -72,12 +72,28 @@ static void test_all(int rank) {
     EXPECT(value == 1 && many[0] == MPI_REQUEST_NULL && many[COUNT - 1] == MPI_REQUEST_NULL);
 }
 
+/* Freed receives are filled, in whatever order their messages come, while others stay open. */
+static void freed(int rank) {
+    for (int tag = 0; rank == 0 && tag < MOST; tag++)
+        MPI_Irecv(&values[tag], 1, MPI_INT, 1, tag, WORLD, all), MPI_Request_free(all);
+    for (int half = 0; half < 2; half++) {
+        MPI_Barrier(WORLD);
+        for (int tag = MOST - 1 - half; rank == 1 && tag >= 0; tag -= 2)
+            MPI_Ssend(&(int){tag + 1}, 1, MPI_INT, 0, tag, WORLD);
+        if (rank == 1) MPI_Send(NULL, 0, MPI_INT, 0, MOST, WORLD);
+        if (rank == 0) MPI_Recv(NULL, 0, MPI_INT, 1, MOST, WORLD, MPI_STATUS_IGNORE);
+        for (int tag = 0; rank == 0 && tag < MOST; tag++)
+            EXPECT(values[tag] == (half || tag % 2 ? tag + 1 : 0));
+    }
+}
+
 int main(int argc, char **argv) {
     int rank;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &rank);
     const char *name = argv[1];
     if (IS("testall")) test_all(rank);
+    else if (IS("freed")) freed(rank);
     else if (rank == 0) receive(name, atoi(argv[2]));
     else
         for (int step = 0; step < FEW * (argc > 3 ? ROUNDS - 1 : ROUNDS); step++) {

@@ -72,3 +72,9 @@ fn a_test_of_all_that_fails_again_reads_only_the_request_that_is_still_open() {
     let Some(program) = &*LISTS else { return };
     program.run("bgl:2x1x1", 2, &["testall"]).success();
 }
+
+#[test]
+fn many_freed_receives_are_each_filled_when_their_message_has_come() {
+    let Some(program) = &*LISTS else { return };
+    program.run("bgl:2x1x1", 2, &["freed"]).success();
+}

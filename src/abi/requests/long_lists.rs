@@ -10,6 +10,7 @@ use crate::abi::error::Outcome;
 use crate::abi::handles::{Handle, Kind};
 use crate::abi::pointers::Ptr;
 use crate::mpi::{CompletionQueue, Listed};
+use crate::protocol::Watcher;
 
 /// A shorter array costs less to look through than to remember.
 pub(super) const LONG: usize = 64;
@@ -178,7 +179,7 @@ fn search(
 ) -> Outcome<Option<Vec<usize>>> {
     let process = call.world().process();
     loop {
-        let completed = process.endpoint().take_watched();
+        let completed = process.endpoint().take_watched(Watcher::List);
         for Index { queue, stale, .. } in lists.iter_mut().filter_map(|list| list.index.as_mut()) {
             stale.extend(completed.iter().filter_map(|&id| queue.take(id)));
         }

@@ -1,6 +1,7 @@
 //! Request handles: making, starting, cancelling and freeing them.
 
 pub(super) mod completion;
+mod freed;
 pub(super) mod generalized;
 mod long_lists;
 pub(super) mod partitioned;
@@ -9,6 +10,7 @@ mod spares;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+pub(super) use freed::FreedRequests;
 use generalized::Generalized;
 pub(super) use long_lists::LongLists;
 use partitioned::Partitioned;
@@ -170,15 +172,6 @@ impl Call<'_> {
         result.set(self.rank.requests.insert(self, request)?)
     }
 
-    /// Ends those freed requests that are complete by now, which fills their buffers.
-    #[cold]
-    pub(super) fn finish_freed_requests(&self) -> Outcome {
-        self.world().process().progress(self.name)?;
-        let (done, open) = self.rank.freed.take().into_iter().partition(|it| it.is_done());
-        self.rank.freed.replace(open);
-        Ok(Vec::into_iter(done).try_for_each(|it| it.raw.borrow_mut().wait(self.name).map(drop))?)
-    }
-
     fn start(&self, handle: Handle) -> Outcome {
         let request = self.rank.requests.get(handle)?;
         request.use_handler(self);
@@ -240,7 +233,7 @@ entries! {
         call.rank.requests.remove(handle.get()?)?;
         call.end_claims_of(&request);
         if !request.raw.borrow().outlives_drop() {
-            call.rank.freed.borrow_mut().push(request);
+            call.rank.freed.add(call.world().process(), request);
         }
         handle.set(Kind::Request.null())
     }

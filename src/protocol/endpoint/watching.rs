@@ -2,6 +2,7 @@
 
 use super::Endpoint;
 use crate::error::Result;
+use crate::protocol::request::Watcher;
 use crate::protocol::state::{Pause, RankState};
 use crate::sim::RequestId;
 
@@ -9,15 +10,20 @@ use crate::sim::RequestId;
 pub(in crate::protocol) struct Watched {
     /// Those whose time of completion has become known since the rank last asked.
     completed: Vec<RequestId>,
-    /// The rank waits for any of them.
+    /// The same, of [`Watcher::Freed`].
+    freed: Vec<RequestId>,
+    /// The rank waits for any of [`Watcher::List`].
     pub are_awaited: bool,
 }
 
 impl RankState {
     /// Reports a watched request's completion, which counts as awaited if any would do.
     #[cold]
-    pub(in crate::protocol) fn report_watched(&mut self, id: RequestId) {
+    pub(in crate::protocol) fn report_watched(&mut self, id: RequestId, watcher: Watcher) {
         let watched = self.watched.get_or_insert_default();
+        if watcher == Watcher::Freed {
+            return watched.freed.push(id);
+        }
         watched.completed.push(id);
         self.requests[id].awaited |= watched.are_awaited && matches!(self.pause, Pause::Until(_));
     }
@@ -36,16 +42,19 @@ impl RankState {
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only C and Fortran have long lists"))]
 impl Endpoint {
     /// Has an open request reported by [`Self::take_watched`] once its time of completion is known.
-    pub(crate) fn watch(&mut self, id: RequestId) {
-        self.state().requests[id].is_watched = true;
+    pub(crate) fn watch(&mut self, id: RequestId, watcher: Watcher) {
+        self.state().requests[id].watcher = Some(watcher);
     }
 
-    pub(crate) fn take_watched(&mut self) -> Vec<RequestId> {
-        let watched = self.state().watched.as_mut();
-        watched.map(|watched| std::mem::take(&mut watched.completed)).unwrap_or_default()
+    pub(crate) fn take_watched(&mut self, watcher: Watcher) -> Vec<RequestId> {
+        let Some(watched) = &mut self.state().watched else { return Vec::new() };
+        std::mem::take(match watcher {
+            Watcher::List => &mut watched.completed,
+            Watcher::Freed => &mut watched.freed,
+        })
     }
 
-    /// [`Self::wait_any`] for `id` and all that are watched, at a cost that does not grow with them.
+    /// [`Self::wait_any`] for `id` and all of [`Watcher::List`], at a cost that does not grow with them.
     pub(crate) fn wait_for_watched(&mut self, call: &'static str, id: RequestId) -> Result<()> {
         self.state().watched.get_or_insert_default().are_awaited = true;
         let outcome = self.wait_any(call, &[id]);

@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::rc::Rc;
 
-use super::{Comm, Element};
+use super::Comm;
 use crate::error::{Error, Result};
 use crate::sim::hashed_random;
 
@@ -32,7 +33,7 @@ pub(crate) struct Neighbours {
 /// ```
 pub struct Graph {
     comm: Comm,
-    neighbours: Neighbours,
+    neighbours: Rc<Neighbours>,
 }
 
 /// One end of an edge: the rank there, and the edge's weight.
@@ -65,7 +66,7 @@ impl Comm {
             return Err(Error::InvalidRank { call, rank, size });
         }
         let neighbours = Neighbours::of_graph(sources.to_vec(), destinations.to_vec());
-        Ok(Graph { comm: self.dup()?, neighbours })
+        Ok(Graph { comm: self.dup()?, neighbours: neighbours.into() })
     }
 
     /// The communicator of `MPI_Graph_create`, which has the first ranks. `ends` says where each
@@ -113,19 +114,8 @@ impl Graph {
         self.neighbours.destinations.iter().flatten().copied()
     }
 
-    /// Sends `send` to every destination, and receives an equal block of `recv` from each source.
-    #[track_caller]
-    pub fn neighbour_allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
-        let _call = self.enter("neighbour_allgather");
-        self.neighbours.allgather(self, send, recv)
-    }
-
-    /// Sends an equal block of `send` to each destination, and receives one of `recv` from each
-    /// source.
-    #[track_caller]
-    pub fn neighbour_alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
-        let _call = self.enter("neighbour_alltoall");
-        self.neighbours.alltoall(self, send, recv)
+    pub(super) fn neighbours(&self) -> Rc<Neighbours> {
+        self.neighbours.clone()
     }
 }
 

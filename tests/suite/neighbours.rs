@@ -122,6 +122,27 @@ fn what_is_sent_down_an_axis_arrives_from_above_even_between_two_ranks() {
 }
 
 #[test]
+fn neighbours_swap_blocks_of_different_lengths_while_another_call_is_under_way() {
+    // Rank r has r + 1 elements for each neighbour on a line, and the blocks beyond its ends stay.
+    let outcome = run("bgl:3x1x1", |world| {
+        let (line, rank) = (world.cart(&[3], &[false], false)?.unwrap(), world.rank());
+        let (counts, own) = ([rank, rank + 2], vec![rank; rank + 1]);
+        let both = [vec![10 * rank; rank + 1], vec![10 * rank + 1; rank + 1]].concat();
+        let [mut gathered, mut swapped] = [(); 2].map(|()| vec![99; 2 * rank + 2]);
+        world.scope(|scope| {
+            line.ineighbour_alltoallv(scope, &both, &[rank + 1; 2], &mut swapped, &counts)?;
+            line.neighbour_allgatherv(&own, &mut gathered, &counts)
+        })?;
+        let refused = line.neighbour_allgatherv(&own, &mut gathered, &[1; 3]).unwrap_err();
+        assert!(refused.to_string().contains("one for each of 2 ranks"), "{refused}");
+        Ok([gathered, swapped])
+    });
+    let results = outcome.unwrap().results().to_vec();
+    assert_eq!(results[1], [[0, 2, 2, 2], [1, 20, 20, 20]]);
+    assert_eq!(results[2], [[1, 1, 99, 99, 99, 99], [11, 11, 99, 99, 99, 99]]);
+}
+
+#[test]
 fn a_graph_may_have_several_edges_between_two_ranks() {
     let outcome = run("bgl:3x1x1", |world| {
         let (sources, destinations): (&[usize], &[usize]) =

@@ -7,13 +7,14 @@ mod placement;
 
 use std::fmt;
 use std::ops::Deref;
+use std::rc::Rc;
 
 pub use dims::dims_create;
 #[cfg(feature = "cli")]
 pub(crate) use dims::dims_of_least_spread;
 pub(crate) use grid::Grid;
 
-use super::{Comm, Element};
+use super::{Comm, Neighbours};
 use crate::error::{Error, Result};
 
 /// A communicator whose ranks form a grid, numbered with the **first** axis fastest.
@@ -101,19 +102,8 @@ impl Cart {
         self.grid.sub(self, keep).map(|(comm, grid)| Self::new(comm, grid))
     }
 
-    /// Sends `send` to every neighbour, and receives a block of `recv` from each. The blocks go
-    /// axis by axis, the neighbour below before the one above; one beyond an edge is left alone.
-    #[track_caller]
-    pub fn neighbour_allgather<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
-        let _call = self.enter("neighbour_allgather");
-        self.grid.neighbours(self.rank(), 0..self.dims().len()).allgather(self, send, recv)
-    }
-
-    /// A [`neighbour_allgather`](Self::neighbour_allgather) with a block of `send` for each.
-    #[track_caller]
-    pub fn neighbour_alltoall<T: Element>(&self, send: &[T], recv: &mut [T]) -> Result<()> {
-        let _call = self.enter("neighbour_alltoall");
-        self.grid.neighbours(self.rank(), 0..self.dims().len()).alltoall(self, send, recv)
+    pub(super) fn neighbours(&self) -> Rc<Neighbours> {
+        self.grid.neighbours(self.rank(), 0..self.dims().len()).into()
     }
 }
 

@@ -107,8 +107,8 @@ impl<'a> Call<'a> {
         recv: &'b mut [B],
         recv_counts: &[usize],
     ) -> Result<Arguments<'b, B>> {
-        let send_blocks = self.listed_blocks(("send", send), send_counts)?;
-        let recv_blocks = self.listed_blocks(("receive", recv), recv_counts)?;
+        let send_blocks = self.listed_blocks(("send", send), send_counts, self.comm.size())?;
+        let recv_blocks = self.listed_blocks(("receive", recv), recv_counts, self.comm.size())?;
         let (sent, expected) = (send_counts[self.comm.rank()], recv_counts[self.comm.rank()]);
         if sent != expected {
             return self.bad_count(format!(
@@ -182,7 +182,7 @@ impl<'a> Call<'a> {
                 )),
             };
         };
-        let blocks = self.listed_blocks(all, counts)?;
+        let blocks = self.listed_blocks(all, counts, size)?;
         if blocks.of(self.comm.rank()).len() == own.1.len() {
             return Ok(blocks);
         }
@@ -211,13 +211,14 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The blocks that `counts` make of a buffer, which they must fill.
-    fn listed_blocks<B: Byte>(
+    /// The blocks that `counts` make of a buffer, which they must fill, for `size` ranks.
+    pub(super) fn listed_blocks<B: Byte>(
         &self,
         (side, buffer): Side<'_, B>,
         counts: &[usize],
+        size: usize,
     ) -> Result<Blocks> {
-        let (size, given, unit) = (self.comm.size(), counts.len(), self.element.size);
+        let (given, unit) = (counts.len(), self.element.size);
         if given != size {
             return self.bad_count(format!(
                 "there are {given} counts for the {side} buffer; give one for each of {size} ranks"

@@ -5,6 +5,7 @@ mod encoding;
 mod file;
 mod intercomm_collective;
 mod matched;
+mod neighbourhood;
 mod owned;
 mod persistent;
 mod point_to_point;

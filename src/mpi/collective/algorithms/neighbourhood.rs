@@ -2,11 +2,11 @@
 
 use std::mem::take;
 use std::ops::Range;
+use std::rc::Rc;
 
 use crate::error::Result;
 use crate::mpi::collective::{Blocks, Call, Round};
-use crate::mpi::element::{bytes_of, bytes_of_mut};
-use crate::mpi::{CallSignature, Comm, Element, Neighbours};
+use crate::mpi::{CallSignature, Neighbours};
 
 /// Sends `send[block_for(n)]` to the `n`th destination, and receives a block from each source.
 pub async fn exchange(
@@ -34,41 +34,32 @@ pub async fn exchange(
     batch.finish().await
 }
 
-impl Neighbours {
-    /// MPI 4.1, section 8.6.1.
-    pub(in crate::mpi) fn allgather<T: Element>(
-        &self,
-        comm: &Comm,
-        send: &[T],
-        recv: &mut [T],
-    ) -> Result<()> {
-        let call = Call::new::<T>(comm, "neighbour_allgather", true);
-        self.run(call, bytes_of(send), None, bytes_of_mut(recv))
-    }
+/// One of a Rust call's buffers, with the counts of its blocks unless they are equal.
+type Counted<'c, B> = (B, Option<&'c [usize]>);
 
-    /// MPI 4.1, section 8.6.2.
-    pub(in crate::mpi) fn alltoall<T: Element>(
-        &self,
-        comm: &Comm,
-        send: &[T],
-        recv: &mut [T],
-    ) -> Result<()> {
-        let (call, send) = (Call::new::<T>(comm, "neighbour_alltoall", true), bytes_of(send));
-        let blocks = call.equal_blocks(("send", send), self.destinations.len(), "")?;
-        self.run(call, send, Some(blocks), bytes_of_mut(recv))
-    }
-
-    /// Without `send_blocks`, every destination gets all of `send`.
-    fn run(
-        &self,
-        call: Call<'_>,
-        send: &[u8],
-        send_blocks: Option<Blocks>,
-        recv: &mut [u8],
-    ) -> Result<()> {
-        let recv_blocks = call.equal_blocks(("receive", recv), self.sources.len(), "")?;
-        let block_for = |to| send_blocks.as_ref().map_or(0..send.len(), |blocks| blocks.of(to));
-        call.declare(CallSignature::default);
-        call.comm.block_on(exchange(&call.round(), self, send, block_for, recv, &recv_blocks))
+impl<'a> Call<'a> {
+    /// Checks a Rust call, takes its round, and gives the steps that remain. If it is `personal`,
+    /// `send` has a block for each destination; otherwise each gets all of it.
+    pub(in crate::mpi) fn among_neighbours(
+        self,
+        neighbours: Rc<Neighbours>,
+        personal: bool,
+        (send, send_counts): Counted<'_, &'a [u8]>,
+        (recv, recv_counts): Counted<'_, &'a mut [u8]>,
+    ) -> Result<impl Future<Output = Result<()>> + use<'a>> {
+        let divide = |side, counts: Option<&[usize]>, ranks: usize| match counts {
+            Some(counts) => self.listed_blocks(side, counts, ranks),
+            None => self.equal_blocks(side, ranks, ""),
+        };
+        let sent =
+            personal.then(|| divide(("send", send), send_counts, neighbours.destinations.len()));
+        let sent = sent.transpose()?;
+        let received = divide(("receive", recv), recv_counts, neighbours.sources.len())?;
+        self.declare(CallSignature::default);
+        let round = self.round();
+        Ok(async move {
+            let block_for = |to| sent.as_ref().map_or(0..send.len(), |blocks| blocks.of(to));
+            exchange(&round, &neighbours, send, block_for, recv, &received).await
+        })
     }
 }

@@ -3,6 +3,7 @@
 //! Every iteration checks a few bytes, and the last one checks them all.
 
 mod collectives;
+mod cost;
 mod files;
 mod neighbours;
 mod one_sided;
@@ -33,7 +34,7 @@ const HOPELESS: f64 = 10.0;
 
 /// A sweep over sizes and algorithms.
 pub struct Bench {
-    /// In its blocking form.
+    /// In its [basic](Pattern::basic) form.
     pattern: Pattern,
     is_nonblocking: bool,
     cases: Vec<Case>,
@@ -87,8 +88,9 @@ pub enum Line {
 impl Bench {
     /// Checks a request against the machine and the host, and fills in its defaults.
     pub fn new(mut request: Request, machine: &Machine) -> Result<Self> {
-        let (pattern, ranks) = (request.pattern.blocking(), machine.ranks());
-        let is_nonblocking = std::mem::replace(&mut request.pattern, pattern) != pattern;
+        let (pattern, ranks) = (request.pattern.basic(), machine.ranks());
+        let is_nonblocking = request.pattern.blocking() != request.pattern;
+        request.pattern = pattern;
         let skips_unfit = matches!(request.algorithms, Algorithms::All);
         let peer = request.peer(ranks)?;
         let forced = request.forced(machine)?;
@@ -216,7 +218,7 @@ impl Bench {
         if let Some(collective) = pattern.collective() {
             world.force(collective, timed.case.forced)?;
         }
-        if pattern.has_pairs() {
+        if pattern.has_pairs() || pattern.is_fan() {
             world.barrier()?;
         }
         let in_pairs = |run: fn(&Comm, &TimedLoop, usize) -> Result<Sample>| {
@@ -226,15 +228,20 @@ impl Bench {
             Pattern::Pingpong | Pattern::MultiPingpong => return in_pairs(pairs::pingpong),
             Pattern::Bandwidth | Pattern::MessageRate => return in_pairs(pairs::bandwidth),
             Pattern::Bibandwidth => return in_pairs(pairs::bibandwidth),
+            _ if pattern.is_fan() => pairs::fan(world, timed, pattern == Pattern::FanOut),
             Pattern::Put => one_sided::put(world, timed, peer),
-            Pattern::PutBandwidth => one_sided::put_stream(world, timed, peer),
+            Pattern::PutLatency | Pattern::PutBandwidth | Pattern::PutBibandwidth => {
+                one_sided::put_and_flush(world, timed, peer, pattern)
+            }
             Pattern::Get => one_sided::get(world, timed, peer, false),
             Pattern::GetBandwidth => one_sided::get(world, timed, peer, true),
-            Pattern::Accumulate => one_sided::accumulate(world, timed, peer),
+            Pattern::Accumulate => one_sided::accumulate(world, timed, peer, false),
+            Pattern::GetAccumulate => one_sided::accumulate(world, timed, peer, true),
             _ if pattern.is_atomic() => one_sided::atomic(world, timed, peer, pattern),
             Pattern::Halo => neighbours::halo(world, timed, extent),
-            Pattern::NeighbourAllgather => neighbours::collective(world, timed, extent, false),
-            Pattern::NeighbourAlltoall => neighbours::collective(world, timed, extent, true),
+            _ if pattern.is_neighbourhood() => {
+                neighbours::collective(world, timed, extent, pattern)
+            }
             Pattern::Io | Pattern::IoRead => {
                 let path = self.scratch.as_deref().expect("a pattern of I/O has a file");
                 files::stream(world, timed, path, pattern == Pattern::IoRead)

@@ -5,7 +5,7 @@ use midplane::{Comm, Op, Result};
 use super::collectives::with_total_check;
 use super::pairs::{start_receive, start_send};
 use super::timing::Barriers;
-use super::{Sample, TimedLoop, payload};
+use super::{Pattern, Sample, TimedLoop, payload};
 
 /// On a periodic grid of `extent`, x fastest: the upper and the lower neighbour along x, y and z.
 fn neighbours_of(rank: usize, extent: [usize; 3]) -> [usize; 6] {
@@ -54,14 +54,15 @@ pub fn halo(world: &Comm, timed: &TimedLoop, extent: [usize; 3]) -> Result<Sampl
     })
 }
 
-/// One neighbourhood collective on a periodic grid of `extent`. If it is `personal`, each of the six
-/// neighbours gets a block of its own.
+/// One neighbourhood collective on a periodic grid of `extent`.
 pub fn collective(
     world: &Comm,
     timed: &TimedLoop,
     extent: [usize; 3],
-    personal: bool,
+    pattern: Pattern,
 ) -> Result<Sample> {
+    use Pattern::{NeighbourAllgather, NeighbourAllgatherv, NeighbourAlltoall, NeighbourAlltoallv};
+    let personal = matches!(pattern, NeighbourAlltoall | NeighbourAlltoallv);
     let (rank, bytes) = (world.rank(), timed.held());
     // Blocks leave in the order of a grid of MPI's: the slowest axis first, and down before up. What
     // is sent down comes from above.
@@ -74,15 +75,28 @@ pub fn collective(
     };
     let mut outgoing = timed.buffer::<u8>(if personal { 6 } else { 1 });
     let mut incoming = timed.buffer::<u8>(6);
+    let counts = &[bytes; 6];
+    let call = |send: &[u8], recv: &mut [u8]| match pattern {
+        _ if timed.is_nonblocking => grid.scope(|scope| {
+            let request = match pattern {
+                NeighbourAllgather => grid.ineighbour_allgather(scope, send, recv),
+                NeighbourAllgatherv => grid.ineighbour_allgatherv(scope, send, recv, counts),
+                NeighbourAlltoall => grid.ineighbour_alltoall(scope, send, recv),
+                _ => grid.ineighbour_alltoallv(scope, send, counts, recv, counts),
+            };
+            timed.complete(world, request?)
+        }),
+        NeighbourAllgather => grid.neighbour_allgather(send, recv),
+        NeighbourAllgatherv => grid.neighbour_allgatherv(send, recv, counts),
+        NeighbourAlltoall => grid.neighbour_alltoall(send, recv),
+        _ => grid.neighbour_alltoallv(send, counts, recv, counts),
+    };
     world.barrier()?;
     let sample = timed.measure(world, Barriers::AfterAll, |step, last| {
         for (face, block) in outgoing.chunks_exact_mut(bytes.max(1)).enumerate() {
             payload::write(block, value(rank, step, face), last);
         }
-        match personal {
-            true => grid.neighbour_alltoall(&outgoing, &mut incoming),
-            false => grid.neighbour_allgather(&outgoing, &mut incoming),
-        }?;
+        call(&outgoing, &mut incoming)?;
         let mut seen = 0;
         for (face, block) in incoming.chunks_exact(bytes.max(1)).enumerate() {
             payload::check(block, value(sources[face], step, face), last, sources[face])?;

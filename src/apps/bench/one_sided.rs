@@ -46,7 +46,7 @@ pub fn get(world: &Comm, timed: &TimedLoop, peer: usize, stream: bool) -> Result
     let mut buffer = buffer_of_two(world, timed, peer);
     payload::fill(&mut buffer, if world.rank() == peer { VALUE } else { 0 });
     let window = Window::new(world, &buffer)?;
-    let elapsed = from_rank_0(world, timed, &window, |last| {
+    let elapsed = in_epoch(world, timed, &window, &[0], |last| {
         if stream {
             let gets: Result<Vec<_>> =
                 (0..WINDOW).map(|_| window.iget(buffer.len(), peer, 0)).collect();
@@ -61,43 +61,68 @@ pub fn get(world: &Comm, timed: &TimedLoop, peer: usize, stream: bool) -> Result
     window.free().map(|_| Sample::new(elapsed, VALUE.into()))
 }
 
-/// Rank 0 puts a [`WINDOW`] of messages into the window of `peer`, and flushes.
-pub fn put_stream(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
+/// Rank 0 puts one message, or a [`WINDOW`] of them, into the window of `peer`, and flushes. In
+/// [`Pattern::PutBibandwidth`], `peer` does the same to rank 0.
+pub fn put_and_flush(
+    world: &Comm,
+    timed: &TimedLoop,
+    peer: usize,
+    pattern: Pattern,
+) -> Result<Sample> {
     let (mut buffer, mut count) = (buffer_of_two(world, timed, peer), 0u8);
     let window = Window::new(world, &buffer)?;
-    let elapsed = from_rank_0(world, timed, &window, |last| {
+    let origins: &[usize] = if pattern == Pattern::PutBibandwidth { &[0, peer] } else { &[0] };
+    if origins.len() > 1 {
+        world.barrier()?;
+    }
+    let other = if world.rank() == 0 { peer } else { 0 };
+    let puts = if pattern.is_stream() { WINDOW } else { 1 };
+    let elapsed = in_epoch(world, timed, &window, origins, |last| {
         count = count.wrapping_add(1);
         payload::write(&mut buffer, count, last);
-        (0..WINDOW).try_for_each(|_| window.put(&buffer, peer, 0))?;
-        window.flush(peer)
+        (0..puts).try_for_each(|_| window.put(&buffer, other, 0))?;
+        window.flush(other)
     })?;
     let (left, calls) = (window.free()?, calls(timed) as u8);
-    if world.rank() == peer {
-        payload::verify(&left, calls, 0)?;
+    if origins.contains(&other) {
+        payload::verify(&left, calls, other)?;
     }
     Ok(Sample::new(elapsed, calls.into()))
 }
 
-/// Rank 0 adds one to each byte of the window of `peer`, and flushes.
-pub fn accumulate(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
-    let mut buffer = buffer_of_two(world, timed, peer);
+/// Rank 0 adds one to each byte of the window of `peer`. Either it `fetches` the old bytes, or it
+/// flushes.
+pub fn accumulate(world: &Comm, timed: &TimedLoop, peer: usize, fetches: bool) -> Result<Sample> {
+    let (mut buffer, mut count) = (buffer_of_two(world, timed, peer), 0u8);
     let window = Window::new(world, &buffer)?;
     buffer.fill(1);
-    let elapsed = from_rank_0(world, timed, &window, |_| {
+    let elapsed = in_epoch(world, timed, &window, &[0], |_| {
+        if fetches {
+            check_sums(&window.get_accumulate(&buffer, peer, 0, Op::Sum)?, count)?;
+            count = count.wrapping_add(1);
+            return Ok(());
+        }
         window.accumulate(&buffer, peer, 0, Op::Sum)?;
         window.flush(peer)
     })?;
     let (sums, right) = (window.free()?, calls(timed) as u8);
-    match sums.iter().find(|&&sum| world.rank() == peer && sum != right) {
+    if world.rank() == peer {
+        check_sums(&sums, right)?;
+    }
+    Ok(Sample::new(elapsed, right.into()))
+}
+
+fn check_sums(sums: &[u8], right: u8) -> Result<()> {
+    match sums.iter().find(|&&sum| sum != right) {
         Some(sum) => Err(Error::program(format!("a sum is {sum}, and should be {right}"))),
-        None => Ok(Sample::new(elapsed, right.into())),
+        None => Ok(()),
     }
 }
 
 /// Rank 0 counts up a number in the window of `peer`, by fetch-and-op or by compare-and-swap.
 pub fn atomic(world: &Comm, timed: &TimedLoop, peer: usize, pattern: Pattern) -> Result<Sample> {
     let (window, mut count) = (Window::new(world, &[0u64])?, 0);
-    let elapsed = from_rank_0(world, timed, &window, |_| {
+    let elapsed = in_epoch(world, timed, &window, &[0], |_| {
         let old = match pattern {
             Pattern::FetchAndOp => window.fetch_and_op(1, peer, 0, Op::Sum)?,
             _ => window.compare_and_swap(count, count + 1, peer, 0)?,
@@ -116,20 +141,21 @@ fn buffer_of_two(world: &Comm, timed: &TimedLoop, peer: usize) -> Vec<u8> {
     vec![0; if [0, peer].contains(&world.rank()) { timed.case.bytes } else { 0 }]
 }
 
-/// How often [`from_rank_0`] calls its step.
+/// How often [`in_epoch`] calls its step.
 fn calls(timed: &TimedLoop) -> u64 {
     timed.case.iterations.wrapping_add(1)
 }
 
-/// Times the steps that rank 0 takes within one epoch, while the others do nothing. A step is told
-/// whether it is the last.
-fn from_rank_0<T: Element>(
+/// Times the steps that the `origins` take within one epoch, while the others do nothing. A step is
+/// told whether it is the last.
+fn in_epoch<T: Element>(
     world: &Comm,
     timed: &TimedLoop,
     window: &Window<T>,
+    origins: &[usize],
     mut step: impl FnMut(bool) -> Result<()>,
 ) -> Result<Duration> {
-    if world.rank() > 0 {
+    if !origins.contains(&world.rank()) {
         return Ok(Duration::ZERO);
     }
     window.lock_all()?;

@@ -1,5 +1,7 @@
 //! The patterns of messages between two ranks, in one pair or in many at once.
 
+use std::ops::Range;
+
 use midplane::{Comm, DryCall, Result, Scope};
 
 use super::timing::Barriers;
@@ -40,29 +42,46 @@ pub fn pingpong(world: &Comm, timed: &TimedLoop, other: usize) -> Result<Sample>
     Ok(Sample { check: buffer.first().copied().unwrap_or(count).into(), ..sample })
 }
 
-/// Of this rank and `peer`, the lower starts a [`WINDOW`] of sends, and the other answers when it
-/// has them all.
+/// Of this rank and `peer`, the lower streams to the other.
 pub fn bandwidth(world: &Comm, timed: &TimedLoop, peer: usize) -> Result<Sample> {
-    let (sends, held) = (world.rank() < peer, timed.held());
-    let mut buffer = timed.buffer::<u8>(if sends { 1 } else { WINDOW });
+    stream(world, timed, peer..peer + 1, world.rank() < peer)
+}
+
+/// Rank 0 streams to all the others if the fan is `outward`, and else they stream to it.
+pub fn fan(world: &Comm, timed: &TimedLoop, outward: bool) -> Result<Sample> {
+    match world.rank() {
+        0 => stream(world, timed, 1..world.size(), outward),
+        _ => stream(world, timed, 0..1, !outward),
+    }
+}
+
+/// A rank that `sends` starts a [`WINDOW`] of sends to each of its `peers`. The other side answers
+/// when it has all its messages.
+fn stream(world: &Comm, timed: &TimedLoop, peers: Range<usize>, sends: bool) -> Result<Sample> {
+    let messages = || peers.clone().flat_map(|peer| [peer; WINDOW]);
+    let mut buffer = timed.buffer::<u8>(if sends { 1 } else { WINDOW * peers.len() });
     timed.measure(world, Barriers::Impossible, |step, last| {
-        let (value, mut seen) = ((step + 1) as u8, [0u32]);
+        let (value, mut seen) = ((step + 1) as u8, vec![0u32; peers.len()]);
         if sends {
             payload::write(&mut buffer, value, last);
             world.scope(|scope| {
-                (0..WINDOW).try_for_each(|_| start_send(scope, timed, &buffer, peer, 0))
+                messages().try_for_each(|to| start_send(scope, timed, &buffer, to, 0))
             })?;
-            return world.recv(&mut seen, peer, 1).map(|_| seen[0].into());
+            for (from, seen) in peers.clone().zip(seen.chunks_mut(1)) {
+                world.recv(seen, from, 1)?;
+            }
+        } else {
+            let mut rest = &mut buffer[..];
+            world.scope(|scope| {
+                messages().try_for_each(|from| start_receive(scope, timed, &mut rest, from, 0))
+            })?;
+            for (from, message) in messages().zip(buffer.chunks_exact(timed.held().max(1))) {
+                payload::check(message, value, last, from)?;
+                seen[from - peers.start] += u32::from(payload::value_at(message, 0));
+            }
+            peers.clone().zip(&seen).try_for_each(|(to, &seen)| world.send(&[seen], to, 1))?;
         }
-        let mut rest = &mut buffer[..];
-        world.scope(|scope| {
-            (0..WINDOW).try_for_each(|_| start_receive(scope, timed, &mut rest, peer, 0))
-        })?;
-        for message in buffer.chunks_exact(held.max(1)) {
-            payload::check(message, value, last, peer)?;
-            seen[0] += u32::from(payload::value_at(message, 0));
-        }
-        world.send(&seen, peer, 1).map(|()| 0)
+        Ok(seen.into_iter().map(u64::from).sum())
     })
 }
 

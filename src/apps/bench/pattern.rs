@@ -1,17 +1,8 @@
-//! The patterns by name, and what each asks of the host.
+//! The patterns by name, and what kind each is.
 
-use midplane::{Algorithm, Collective, Machine};
+use midplane::Collective;
 
-use super::Case;
 use super::pairs::WINDOW;
-
-/// A default size is left out if one iteration would cost more than this; see `effort`.
-const MOST_EFFORT: f64 = 2e7;
-/// The default iterations of a row stop short of this effort.
-const ROW_EFFORT: f64 = 3e6;
-
-/// A typical payload of a packet, for that estimate. It affects no emulated time.
-const PACKET_BYTES: f64 = 240.0;
 
 /// A pattern of communication.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -108,10 +99,58 @@ pub enum Pattern {
     Ialltoall,
     /// A non-blocking alltoallv, and how far it overlaps with computing
     Ialltoallv,
+    /// An all-to-all that takes a datatype for each rank
+    Alltoallw,
+    /// A non-blocking alltoallw, and how far it overlaps with computing
+    Ialltoallw,
+    /// A neighbour-allgather that takes a count for each neighbour
+    #[value(alias = "neighbor-allgatherv")]
+    NeighbourAllgatherv,
+    /// A neighbour-alltoall that takes counts for each neighbour
+    #[value(alias = "neighbor-alltoallv")]
+    NeighbourAlltoallv,
+    /// A neighbour-alltoall that takes a datatype for each neighbour
+    #[value(alias = "neighbor-alltoallw")]
+    NeighbourAlltoallw,
+    /// A non-blocking neighbour-allgather, and how far it overlaps with computing
+    #[value(alias = "ineighbor-allgather")]
+    IneighbourAllgather,
+    /// A non-blocking neighbour-allgatherv, and how far it overlaps with computing
+    #[value(alias = "ineighbor-allgatherv")]
+    IneighbourAllgatherv,
+    /// A non-blocking neighbour-alltoall, and how far it overlaps with computing
+    #[value(alias = "ineighbor-alltoall")]
+    IneighbourAlltoall,
+    /// A non-blocking neighbour-alltoallv, and how far it overlaps with computing
+    #[value(alias = "ineighbor-alltoallv")]
+    IneighbourAlltoallv,
+    /// A non-blocking neighbour-alltoallw, and how far it overlaps with computing
+    #[value(alias = "ineighbor-alltoallw")]
+    IneighbourAlltoallw,
+    /// All other ranks stream messages to rank 0, 64 at a time
+    FanIn,
+    /// Rank 0 streams messages to all other ranks, 64 at a time
+    FanOut,
+    /// Rank 0 writes one peer's window, and flushes
+    PutLatency,
+    /// Rank 0 and one peer stream puts to each other's windows, and flush after every 64
+    PutBibandwidth,
+    /// Rank 0 adds bytes to one peer's window, and gets the old ones
+    GetAccumulate,
 }
 
-/// Only [`Pattern::blocking`] knows the non-blocking collectives. The other methods take what it gives.
+/// The other methods take only what [`Pattern::basic`] gives.
 impl Pattern {
+    /// The pattern that stands for all forms of this one. The blocks of a `w` form are all of bytes,
+    /// as in OSU's benchmarks, and then the library runs it as the `v` form.
+    pub(super) fn basic(self) -> Self {
+        match self.blocking() {
+            Self::Alltoallw => Self::Alltoallv,
+            Self::NeighbourAlltoallw => Self::NeighbourAlltoallv,
+            other => other,
+        }
+    }
+
     /// The pattern of a non-blocking collective's blocking form, or else the pattern itself.
     pub(super) fn blocking(self) -> Self {
         match self {
@@ -129,6 +168,12 @@ impl Pattern {
             Self::Iallgatherv => Self::Allgatherv,
             Self::Ialltoall => Self::Alltoall,
             Self::Ialltoallv => Self::Alltoallv,
+            Self::Ialltoallw => Self::Alltoallw,
+            Self::IneighbourAllgather => Self::NeighbourAllgather,
+            Self::IneighbourAllgatherv => Self::NeighbourAllgatherv,
+            Self::IneighbourAlltoall => Self::NeighbourAlltoall,
+            Self::IneighbourAlltoallv => Self::NeighbourAlltoallv,
+            Self::IneighbourAlltoallw => Self::NeighbourAlltoallw,
             other => other,
         }
     }
@@ -143,9 +188,18 @@ impl Pattern {
         matches!(self, Self::MultiPingpong | Self::MessageRate)
     }
 
+    /// Whether it is between rank 0 and each of the others.
+    pub(super) fn is_fan(self) -> bool {
+        matches!(self, Self::FanIn | Self::FanOut)
+    }
+
     pub(super) fn is_rma(self) -> bool {
-        use Pattern::{Accumulate, Get, GetBandwidth, Put, PutBandwidth};
-        matches!(self, Put | Get | PutBandwidth | GetBandwidth | Accumulate) || self.is_atomic()
+        matches!(self, Self::Put | Self::PutLatency | Self::PutBandwidth | Self::PutBibandwidth)
+            || matches!(
+                self,
+                Self::Get | Self::GetBandwidth | Self::Accumulate | Self::GetAccumulate
+            )
+            || self.is_atomic()
     }
 
     /// Whether it works on one number of 8 bytes.
@@ -154,14 +208,21 @@ impl Pattern {
     }
 
     /// Whether it has a [`WINDOW`] of messages in flight.
-    fn is_stream(self) -> bool {
-        use Pattern::{Bandwidth, Bibandwidth, GetBandwidth, MessageRate, PutBandwidth};
-        matches!(self, Bandwidth | Bibandwidth | MessageRate | PutBandwidth | GetBandwidth)
+    pub(super) fn is_stream(self) -> bool {
+        matches!(self, Self::Bandwidth | Self::Bibandwidth | Self::MessageRate)
+            || matches!(self, Self::PutBandwidth | Self::PutBibandwidth | Self::GetBandwidth)
+            || self.is_fan()
     }
 
     /// Whether each rank talks to six others.
-    fn has_neighbours(self) -> bool {
-        matches!(self, Self::Halo | Self::NeighbourAllgather | Self::NeighbourAlltoall)
+    pub(super) fn has_neighbours(self) -> bool {
+        self == Self::Halo || self.is_neighbourhood()
+    }
+
+    /// Whether it does so in one collective.
+    pub(super) fn is_neighbourhood(self) -> bool {
+        matches!(self, Self::NeighbourAllgather | Self::NeighbourAllgatherv)
+            || matches!(self, Self::NeighbourAlltoall | Self::NeighbourAlltoallv)
     }
 
     /// Whether it sums vectors.
@@ -172,8 +233,7 @@ impl Pattern {
 
     /// Whether it can do without its data. Windows, files and neighbourhood collectives cannot.
     pub(super) fn has_dry_run(self) -> bool {
-        let is_neighbourhood = matches!(self, Self::NeighbourAllgather | Self::NeighbourAlltoall);
-        !(self.is_io() || self.is_rma() || is_neighbourhood)
+        !(self.is_io() || self.is_rma() || self.is_neighbourhood())
     }
 
     /// How many latencies one iteration takes.
@@ -186,7 +246,7 @@ impl Pattern {
     }
 
     /// Whether `bytes` are one of the blocks that a buffer has for each rank.
-    fn has_blocks(self) -> bool {
+    pub(super) fn has_blocks(self) -> bool {
         use Pattern::{Allgather, Allgatherv, Alltoall, Alltoallv, Gather, ReduceScatter, Scatter};
         matches!(
             self,
@@ -232,119 +292,12 @@ impl Pattern {
     pub(super) fn messages(self, ranks: usize) -> usize {
         match self {
             _ if self.has_neighbours() => 6,
-            Self::Bibandwidth => 2,
+            Self::Bibandwidth | Self::PutBibandwidth => 2,
             // What counts is the bandwidth of the whole machine.
             Self::Io | Self::IoRead => ranks,
             Self::MessageRate => ranks / 2,
-            _ if self.has_blocks() => ranks - 1,
+            _ if self.has_blocks() || self.is_fan() => ranks - 1,
             _ => 1,
         }
-    }
-
-    /// How many blocks of the row's size one rank holds.
-    pub(super) fn buffers(self, ranks: usize) -> usize {
-        match self {
-            _ if self.has_neighbours() => 12,
-            _ if self.is_stream() => WINDOW,
-            Self::Alltoall | Self::Alltoallv => 2 * ranks,
-            _ if self.has_blocks() => ranks + 1,
-            _ => 1,
-        }
-    }
-
-    /// The host's memory for all ranks' buffers, with room for the copies that are in flight.
-    pub(super) fn host_bytes(self, bytes: usize, ranks: usize) -> f64 {
-        let ranks = ranks as f64;
-        let copies = match self {
-            Self::Pingpong => 3.0,
-            Self::MultiPingpong => 1.5 * ranks,
-            Self::MessageRate => ranks * WINDOW as f64,
-            Self::Bibandwidth => 4.0 * WINDOW as f64,
-            _ if self.is_stream() => 2.0 * WINDOW as f64,
-            _ if self.is_rma() => 8.0,
-            _ if self.has_neighbours() => 14.0 * ranks,
-            Self::Barrier | Self::Bcast => ranks + 1.0,
-            Self::Scan => 4.0 * ranks,
-            Self::Allgather | Self::Allgatherv => 1.5 * ranks * ranks + ranks,
-            Self::Alltoall | Self::Alltoallv | Self::ReduceScatter => 3.0 * ranks * ranks,
-            _ if self.has_blocks() => ranks * (3.0 + ranks.log2() / 2.0),
-            _ => 3.0 * ranks,
-        };
-        copies * bytes as f64
-    }
-
-    /// The host's memory for what each rank keeps on each other, with or without buffers: counts,
-    /// offsets and sequence numbers.
-    pub(super) fn host_records(self, forced: Option<Algorithm>, ranks: usize) -> f64 {
-        let each = match (self, forced) {
-            (Self::Allgatherv | Self::Alltoallv, _) | (_, Some(Algorithm::Pairwise)) => 24.0,
-            (Self::Alltoall | Self::Allgather, Some(Algorithm::Direct)) => 16.0,
-            _ => 0.0,
-        };
-        each * (ranks as f64).powi(2)
-    }
-
-    /// A rough count of the packet hops in one iteration, with a message counted as 30 more. It
-    /// only picks defaults that finish soon.
-    fn effort(self, bytes: usize, machine: &Machine) -> f64 {
-        let ranks = machine.ranks() as f64;
-        let message = |bytes: f64, hops: f64| 30.0 + (1.0 + bytes / PACKET_BYTES) * (1.0 + hops);
-        let mean_hops =
-            machine.shape().map_or(3.0, |shape| shape.iter().sum::<usize>() as f64 / 4.0);
-        let bytes = bytes as f64;
-        match self {
-            Self::MultiPingpong => ranks * message(bytes, mean_hops),
-            Self::MessageRate => ranks / 2.0 * WINDOW as f64 * message(bytes, mean_hops),
-            _ if self.is_stream() => WINDOW as f64 * message(bytes, 1.0),
-            _ if self.has_peer() => 2.0 * message(bytes, 1.0),
-            _ if self.has_neighbours() => 6.0 * ranks * message(bytes, 1.0),
-            Self::Barrier => ranks * message(0.0, 1.0),
-            Self::Bcast => 2.0 * ranks * message(bytes, 1.0),
-            Self::Scan => ranks * (1.0 + ranks.log2()) * message(bytes, 2.0),
-            Self::Allgather | Self::Allgatherv | Self::ReduceScatter => {
-                ranks * (30.0 * ranks.log2() + message(bytes * ranks, mean_hops))
-            }
-            Self::Alltoall | Self::Alltoallv => ranks * ranks * message(bytes, mean_hops),
-            _ if self.has_blocks() => 2.0 * ranks * message(bytes, mean_hops),
-            Self::Io | Self::IoRead => ranks * (100.0 + bytes / 10.0),
-            _ => 2.0 * ranks * message(bytes, 2.0),
-        }
-    }
-
-    /// Whether the host would take many seconds over a case, had it this algorithm.
-    pub(super) fn is_costly(self, algorithm: Algorithm, case: &Case, machine: &Machine) -> bool {
-        // Within a node, a message has no packets.
-        let bytes = if machine.topology().nodes() > 1 { case.bytes } else { 0 };
-        let (ranks, usual) = (machine.ranks() as f64, self.effort(bytes, machine));
-        let is_rooted =
-            matches!(self, Self::Gather | Self::Gatherv | Self::Scatter | Self::Scatterv);
-        let effort = match algorithm {
-            // A message for each pair of ranks.
-            Algorithm::Ring | Algorithm::Pairwise | Algorithm::Direct if !is_rooted => {
-                usual + 30.0 * ranks * ranks
-            }
-            // The data moves again at each step.
-            Algorithm::RecursiveDoubling | Algorithm::Bruck => usual * ranks.log2() / 2.0,
-            _ => usual,
-        };
-        effort * case.iterations as f64 > MOST_EFFORT
-    }
-
-    /// Sizes from short to long, as far as the machine can be emulated in seconds.
-    pub(super) fn default_sizes(self, machine: &Machine) -> Vec<usize> {
-        let sizes: &[usize] = match self {
-            Self::Barrier => &[0],
-            _ if self.is_atomic() => &[8],
-            _ if self.has_blocks() => &[8, 64, 256, 1 << 10, 8 << 10, 64 << 10],
-            _ => &[8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 1 << 20],
-        };
-        let quick = sizes[1..].iter().filter(|&&bytes| self.effort(bytes, machine) <= MOST_EFFORT);
-        sizes[..1].iter().chain(quick).copied().collect()
-    }
-
-    /// Emulated times have no noise to average out, so a few iterations are enough.
-    pub(super) fn default_iterations(self, bytes: usize, machine: &Machine) -> u64 {
-        let most = if self.has_peer() { 100 } else { 10 };
-        ((ROW_EFFORT / self.effort(bytes, machine)) as u64).clamp(1, most)
     }
 }

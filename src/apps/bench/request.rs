@@ -32,7 +32,8 @@ pub struct Request {
 impl Request {
     /// Rank 0's partner, in a pattern that has one.
     pub(super) fn peer(&self, ranks: usize) -> Result<usize> {
-        let needs_two = self.pattern.has_peer() || self.pattern.has_pairs();
+        let needs_two =
+            self.pattern.has_peer() || self.pattern.has_pairs() || self.pattern.is_fan();
         match (self.pattern.has_peer(), self.peer.unwrap_or(1)) {
             _ if needs_two && ranks < 2 => refuse(
                 "this pattern needs two ranks and this machine has one; try --machine bgl:2x1x1",

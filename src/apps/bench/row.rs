@@ -83,7 +83,7 @@ impl Row {
         // Of two partners, only the one that begins sees whole round trips.
         let timers = match pattern {
             _ if pattern.has_pairs() => ranks / 2,
-            _ if pattern.has_peer() || bench.method == Method::Loop => 1,
+            _ if pattern.has_peer() || pattern.is_fan() || bench.method == Method::Loop => 1,
             _ => ranks,
         };
         let times = samples[..timers]
@@ -98,7 +98,7 @@ impl Row {
         let rate = |amount: usize| if period_us > 0.0 { amount as f64 / period_us } else { 0.0 };
         let calls = match pattern {
             _ if pattern.is_io() => "file calls",
-            Pattern::NeighbourAllgather | Pattern::NeighbourAlltoall => "direct",
+            _ if pattern.is_neighbourhood() => "direct",
             _ => "point-to-point",
         };
         let algorithm = pattern.collective().and(first.algorithm);

@@ -18,6 +18,7 @@ mod nested;
 mod output;
 mod partitions;
 mod programs;
+mod range;
 mod subprocess;
 mod workloads;
 
@@ -58,7 +59,7 @@ const INTERRUPTED: u8 = 130;
 /// Runs message-passing programs on parallel machines that are emulated packet by packet
 #[derive(Parser)]
 #[command(name = "midplane", version, after_help = EXAMPLES)]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
 }
@@ -142,7 +143,8 @@ impl Command {
 
 /// Runs the command that the arguments name.
 pub fn main() -> ExitCode {
-    let text = mpirun::arguments().and_then(|words| Cli::parse_from(words).command.run());
+    let words = mpirun::respell(std::env::args_os().collect());
+    let text = words.and_then(|words| Cli::parse_from(words).command.run());
     let outcome =
         text.and_then(|text| output::print(&text)).and_then(|()| findings::fail_on_errors());
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -88,6 +88,18 @@ fn bad_arguments_exit_with_2_and_say_what_would_be_right() {
 }
 
 #[test]
+fn an_error_about_a_file_names_its_path() {
+    let inputs = ["weights", "map", "machine", "restart"];
+    let outputs = ["animation", "image", "trace", "report", "checkpoint"];
+    let stencils = inputs.iter().chain(&outputs).map(|it| format!("stencil --grid 8 --{it} PATH"));
+    let others = ["jobs PATH", "run PATH", "run -f PATH true", "map --out PATH stencil"];
+    let others = others.into_iter().chain(["calibrate --machine lumi:2 -o x.toml PATH"]);
+    for line in stencils.chain(others.map(String::from)) {
+        fails(&line.replace("PATH", "no/such"), 2, "no/such");
+    }
+}
+
+#[test]
 fn a_run_that_fails_exits_with_1() {
     fails("bench pingpong --machine bgl:2x1x1 --time-limit 20us --json", 1, "--time-limit");
 }

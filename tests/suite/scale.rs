@@ -89,6 +89,25 @@ fn each_row_is_what_the_command_gives_alone_and_csv_has_the_same() {
 }
 
 #[test]
+fn each_algorithm_of_a_benchmark_is_compared_with_its_own_first_row() {
+    // `auto` changes its algorithm on the way.
+    for flags in ["--algorithm=auto,binomial", "--carrier auto --algorithm all"] {
+        let line = format!("scale --json -n 2,64 bench gather --bytes 8 --iters 1 {flags}");
+        let study: Value = serde_json::from_str(&printed(&mut command(&line))).unwrap();
+        let (firsts, lasts) = study["rows"].as_array().unwrap().split_at(2);
+        assert_eq!(lasts.len(), 2, "{line}");
+        for (first, last) in firsts.iter().zip(lasts) {
+            let [before, after] = [first, last].map(|row| row["time_us"].as_f64().unwrap());
+            assert_eq!(first["speedup"], 1.0, "{line}");
+            assert!(
+                (last["speedup"].as_f64().unwrap() * after / before - 1.0).abs() < 1e-9,
+                "{line}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_machine_has_one_colour_in_every_plot_of_every_page() {
     let folder = tempfile::tempdir().unwrap();
     let colours = |machines: &str| {
@@ -140,5 +159,8 @@ fn map_finds_a_better_place_for_the_ranks_of_a_c_program_on_part_of_a_machine() 
     assert_eq!(mapped["map"]["after_us"], second["simulated_us"]);
     assert_eq!((&mapped["digest"], &mapped["map"]["improved"]), (&second["digest"], &true.into()));
     assert!(mapped["map"]["hops_after"].as_f64().unwrap() < 1.2, "{mapped}");
+    let shared =
+        json_of(&program, "map run -np 12 -ppn 2 --machine lumi:6 --map random PROGRAM 0 0 30000");
+    assert_eq!((&shared["machine"], &shared["ranks"]), (&"lumi:6,ppn=2".into(), &12.into()));
     fails(&format!("map run -n 2 {} 0 0", program.path.display()), 2, "no message");
 }

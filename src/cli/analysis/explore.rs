@@ -124,7 +124,7 @@ impl Args {
         let cli = Cli::command();
         let known = cli.find_subcommand("explore").into_iter().flat_map(|it| it.get_arguments());
         let valued: Vec<_> = known.filter(|flag| flag.get_action().takes_values()).collect();
-        let given = mpirun::arguments().unwrap_or_default();
+        let given = mpirun::respell(std::env::args_os().collect()).unwrap_or_default();
         let mut flags = given[2..given.len() - self.target.words.len()].iter();
         let mut words = vec!["run".into(), "--schedule".into(), schedule.to_string().into()];
         while let Some(word) = flags.next() {

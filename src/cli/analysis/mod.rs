@@ -1,4 +1,4 @@
-//! The commands that run one program several times: `compare`, `explore` and `map`.
+//! The commands that run one program several times: `compare`, `explore`, `map` and `scale`.
 
 pub mod compare;
 pub mod explore;

@@ -56,9 +56,8 @@ const INTERPRETERS: [&str; 5] = ["python", "pypy", "pytest", "julia", "Rscript"]
 /// So much of a script is searched for the programs that it starts.
 const SCRIPT_BYTES: u64 = 64 << 10;
 
-/// The command line, with those flags spelt as midplane's.
-pub fn arguments() -> Result<Vec<OsString>> {
-    let words: Vec<OsString> = env::args_os().collect();
+/// A command line, with those flags spelt as midplane's.
+pub fn respell(words: Vec<OsString>) -> Result<Vec<OsString>> {
     let runs = |name: &&OsString| ["run", "explore"].iter().any(|it| name == it);
     let cli = words.get(1).filter(runs).map(|name| (Cli::command(), name));
     match cli.as_ref().and_then(|(cli, name)| cli.find_subcommand(name)) {

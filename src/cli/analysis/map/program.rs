@@ -1,15 +1,16 @@
 //! Searching for the map of a user's program, which runs in other processes.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::Write;
 
 use clap::Parser;
 use midplane::mapping::Traffic;
-use midplane::{Duration, Error, Result};
+use midplane::{Duration, Error, Machine, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Gain;
 use crate::cli::analysis::timed;
+use crate::cli::programs::mpirun;
 use crate::cli::{Cli, Command, json, output, subprocess};
 
 /// What is kept of the keys that only `run` has.
@@ -30,11 +31,11 @@ pub(super) struct Mapped {
 
 /// Runs `words`, which begin with `run`, before and after the search.
 pub(super) fn map(words: &[OsString]) -> Result<Mapped> {
-    let line = [OsStr::new("midplane")].into_iter().chain(words.iter().map(|word| &**word));
+    let line = mpirun::respell([&["midplane".into()], words].concat())?;
     let Command::Run(args) = Cli::parse_from(line).command else {
         unreachable!("it begins with `run`")
     };
-    let (machine, options) = (args.flags.machine()?, args.target.options(&args.flags)?);
+    let options = args.target.options(&args.flags)?;
     let (flags, program) = words.split_at(words.len() - args.target.words.len());
     let run = |flags: &[OsString], variable| {
         let json = (!args.flags.json).then_some("--json");
@@ -51,7 +52,8 @@ pub(super) fn map(words: &[OsString]) -> Result<Mapped> {
                 .into(),
         )
     })?;
-    let options = options.ranks(before.ranks);
+    // `-ppn` may have changed the machine.
+    let (machine, options) = (before.machine.parse::<Machine>()?, options.ranks(before.ranks));
     let found = machine.search_map(&traffic, &options)?;
     let remapped = options.clone().map(found.map);
     let mut file = tempfile::NamedTempFile::new()?;

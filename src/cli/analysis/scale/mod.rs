@@ -20,6 +20,7 @@ use self::table::Table;
 use self::template::Values;
 use super::timed::{self, Timed};
 use crate::cli::flags::at_least_one;
+use crate::cli::range::Doubling;
 use crate::cli::subprocess::{Running, Spinner};
 use crate::cli::{INTERRUPTED, output};
 
@@ -42,8 +43,8 @@ const PERIOD: Duration = Duration::from_millis(5);
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Numbers of ranks, such as 8,27,64, or 8..512 for numbers that double
-    #[arg(short = 'n', value_name = "RANKS", required = true, value_delimiter = ',', value_parser = Counts::parse)]
-    ranks: Vec<Counts>,
+    #[arg(short = 'n', value_name = "RANKS", required = true, value_delimiter = ',', value_parser = counts)]
+    ranks: Vec<Doubling>,
     /// The problem grows with the ranks, so that the ideal time is constant
     #[arg(long)]
     weak: bool,
@@ -69,20 +70,8 @@ pub struct Args {
     timed: Timed,
 }
 
-/// One number of ranks, or those that double from one up to another.
-#[derive(Clone)]
-struct Counts(Vec<usize>);
-
-impl Counts {
-    fn parse(text: &str) -> Result<Self, &'static str> {
-        let (first, last) = text.split_once("..").unwrap_or((text, text));
-        let (first, last) = (at_least_one::<NonZeroUsize>(first)?, at_least_one(last)?);
-        if first > last {
-            return Err("put the smaller number first, as in 8..512");
-        }
-        let doubling = std::iter::successors(Some(first.get()), |count| count.checked_mul(2));
-        Ok(Self(doubling.take_while(|&count| count <= last.get()).collect()))
-    }
+fn counts(text: &str) -> Result<Doubling, String> {
+    Doubling::parse(text, "number", |end| at_least_one(end).map(NonZeroUsize::get))
 }
 
 /// One run.

@@ -49,7 +49,7 @@ pub struct Split {
 pub struct Curve {
     /// The machine as the user wrote it.
     pub machine: String,
-    /// The algorithm, unless the library chooses it.
+    /// The algorithm as the user asked for it, unless all rows leave it to the library.
     pub algorithm: Option<String>,
     /// Which of a benchmark's sizes it is. The bytes themselves may follow the ranks.
     pub size: usize,
@@ -62,7 +62,8 @@ pub struct Table {
     pub region: Option<String>,
     pub rows: Vec<Row>,
     is_csv: bool,
-    names_algorithms: bool,
+    /// What a benchmark's `--algorithm` lists.
+    algorithms: Vec<String>,
     /// The length of the longest machine's text.
     width: usize,
     /// The modes of computation and the models of the network that the runs really had.
@@ -83,15 +84,13 @@ struct Json<'a> {
 
 impl Table {
     pub(super) fn new(args: &Args, command: &[OsString], cases: &[Case]) -> Self {
-        let is_flag = |word: &OsString| word.as_encoded_bytes().starts_with(b"--algorithm");
-        let is_auto = |word: &OsString| word == "auto" || word == "--algorithm=auto";
         Self {
             command: subprocess::quoted(command),
             is_weak: args.weak,
             region: args.region.clone(),
             rows: Vec::new(),
             is_csv: args.csv,
-            names_algorithms: command.iter().any(is_flag) && !command.iter().any(is_auto),
+            algorithms: algorithms_in(command),
             width: cases.iter().map(|case| case.machine.chars().count()).max().unwrap_or(0),
             modes: Default::default(),
         }
@@ -114,8 +113,13 @@ impl Table {
         };
         if let Some(sweep) = &run.own {
             for (size, alike) in sweep.rows.chunk_by(|a, b| a.bytes == b.bytes).enumerate() {
-                for point in alike {
-                    let algorithm = self.names_algorithms.then(|| point.algorithm.clone());
+                // Each name in a list gives one row. `all` gives several, and none of them is `auto`.
+                for (point, asked) in alike.iter().zip(self.algorithms.clone().iter().cycle()) {
+                    let algorithm = match asked.as_str() {
+                        "auto" if self.algorithms.len() == 1 => None,
+                        "auto" => Some(asked.clone()),
+                        _ => Some(point.algorithm.clone()),
+                    };
                     let message =
                         Message { bytes: point.bytes, algorithm: point.algorithm.clone() };
                     let curve = Curve { algorithm, size, ..curve.clone() };
@@ -226,6 +230,16 @@ impl Table {
         let (command, scaling, rows) = (&*self.command, self.scaling(), &*self.rows);
         json::render(&Json { command, scaling, region, compute, network, rows, interrupted })
     }
+}
+
+/// The names after `--algorithm` in a command, in lower case.
+fn algorithms_in(command: &[OsString]) -> Vec<String> {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy().to_lowercase()).collect();
+    let words: Vec<_> = words.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    let lists = words.windows(2).filter(|pair| pair[0] == "--algorithm");
+    let names: Vec<String> =
+        lists.flat_map(|pair| pair[1].split(',')).map(|name| name.trim().into()).collect();
+    if names.is_empty() { vec!["auto".into()] } else { names }
 }
 
 impl Row {

@@ -1,21 +1,20 @@
 //! `midplane bench`.
 
 mod rows;
+mod sweep;
 
 use std::num::NonZeroU64;
-use std::ops::Range;
 
-use midplane::draft::Draft;
-use midplane::{Error, Machine, Result, Run, parse_bytes};
+use midplane::{Error, Result, parse_bytes};
 use serde::Serialize;
 
 use self::rows::{Form, Listing};
+use self::sweep::Sweep;
 use super::{Outcome, Workload, footing, traffic};
-use crate::apps::bench::{
-    Algorithms, Attempt, Bench, Method, Pattern, Request, Row, Skipped, Summand,
-};
-use crate::apps::{Progress, name_of};
+use crate::apps::bench::{Algorithms, Bench, Method, Pattern, Request, Row, Skipped, Summand};
+use crate::apps::name_of;
 use crate::cli::flags::{Flags, at_least_one};
+use crate::cli::range::Doubling;
 use crate::cli::{json, output};
 
 const EXAMPLES: &str = "\
@@ -38,8 +37,8 @@ pub struct Args {
     pattern: Option<Pattern>,
     /// Sizes of one message, such as 8,1K,1M, or 8..1M for sizes that double [default: a sweep that
     /// suits the machine]
-    #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = Sizes::parse)]
-    bytes: Vec<Sizes>,
+    #[arg(long, value_name = "SIZES", value_delimiter = ',', value_parser = sizes)]
+    bytes: Vec<Doubling>,
     /// Iterations of each row, every one emulated [default: up to 10, or 100 with one peer]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     iters: Option<NonZeroU64>,
@@ -68,22 +67,8 @@ pub struct Args {
     raw: Option<Raw>,
 }
 
-/// One size, or the sizes that double from one up to another.
-#[derive(Clone)]
-struct Sizes(Vec<usize>);
-
-impl Sizes {
-    fn parse(text: &str) -> Result<Self> {
-        let Some((first, last)) = text.split_once("..") else {
-            return Ok(Self(vec![parse_bytes(text)?]));
-        };
-        let (first, last) = (parse_bytes(first)?, parse_bytes(last)?);
-        if first > last {
-            return Err(Error::Config("put the smaller size first, as in 8..1M".into()));
-        }
-        let doubling = std::iter::successors(Some(first), |size| Some((2 * size).max(1)));
-        Ok(Self(doubling.take_while(|&size| size <= last).collect()))
-    }
+fn sizes(text: &str) -> Result<Doubling, String> {
+    Doubling::parse(text, "size", parse_bytes)
 }
 
 /// Benchmarks below MPI, which have flags of their own.
@@ -178,70 +163,5 @@ impl Args {
             output::print(&json::render(&outcome.json))?;
         }
         ended.map(|()| outcome)
-    }
-}
-
-/// A benchmark under way.
-struct Sweep<'a> {
-    bench: &'a Bench,
-    machine: &'a Machine,
-    listing: Listing,
-    /// The jobs that have given rows so far, as one run.
-    total: Option<Run<Vec<Attempt>>>,
-}
-
-impl Sweep<'_> {
-    /// Gives each row a job of its own, on a machine that has just booted, so that no row depends on
-    /// what an earlier one has left in TLBs, queues or the ranks' clocks.
-    fn run(&mut self, flags: &mut Flags) -> Result<()> {
-        let (all, progress) = (self.bench.cases(), Progress::new(self.bench.iterations()));
-        // An outer command follows one job, and a trace or a report shows one.
-        if !flags.outer.is_standalone() || all.len() == 1 {
-            self.measure(all, flags, &progress)?;
-            return self.total.iter().try_for_each(|run| self.add_curves(run, flags));
-        }
-        let files = (flags.trace.take(), flags.report.take());
-        for path in [&files.0, &files.1].into_iter().flatten().filter(|path| !path.exists()) {
-            Draft::new(path)?;
-        }
-        for case in all.clone() {
-            if !self.measure(case..case + 1, flags, &progress)? {
-                return Ok(());
-            }
-        }
-        (flags.trace, flags.report) = files;
-        if flags.trace.is_some() || flags.report.is_some() {
-            progress.restart();
-            self.add_curves(&self.job(all, flags, &progress)?, flags)?;
-        }
-        Ok(())
-    }
-
-    fn job(
-        &self,
-        cases: Range<usize>,
-        flags: &Flags,
-        progress: &Progress,
-    ) -> Result<Run<Vec<Attempt>>> {
-        let program = |world: &_| self.bench.run(world, cases.clone(), progress);
-        flags.run(self.machine, progress, "iterations", program)
-    }
-
-    /// Lists what one job gives, and says whether anyone still reads the rows.
-    fn measure(&mut self, cases: Range<usize>, flags: &Flags, progress: &Progress) -> Result<bool> {
-        let run = self.job(cases.clone(), flags, progress)?;
-        let lines = self.bench.lines(cases, run.results())?;
-        match &mut self.total {
-            Some(total) => total.append(&run),
-            None => self.total = Some(run),
-        }
-        self.listing.add(lines)
-    }
-
-    /// The run has written its report, but the rows are known only now.
-    fn add_curves(&self, run: &Run<Vec<Attempt>>, flags: &Flags) -> Result<()> {
-        let Some((path, profile)) = flags.report.as_ref().zip(run.profile()) else { return Ok(()) };
-        let page = profile.page().with_curves(&self.listing.curves());
-        Draft::new(path)?.publish(|file| write!(file, "{page}"))
     }
 }

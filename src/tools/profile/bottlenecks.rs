@@ -213,8 +213,10 @@ impl Profile {
 
     /// A verdict for each other kind of cost on the critical path.
     fn communication(&self) -> Vec<Weighed> {
+        let part_of =
+            |kinds: &[Spent]| self.fraction(kinds.iter().map(|&it| self.on_path(it)).sum());
         let cost = |headline: &str, what: &str, kinds: &[Spent], advice: &str| {
-            let part = self.fraction(kinds.iter().map(|&spent| self.on_path(spent)).sum());
+            let part = part_of(kinds);
             let (share, led_by) = (percent(part), self.led_by(kinds));
             let detail = format!("{what} {share} of the critical path{led_by}. {advice}");
             (part, Verdict::new(headline, detail))
@@ -241,7 +243,13 @@ impl Profile {
             costs.push(cost(headline, "Communication is", &kinds, &load));
             return costs;
         }
-        let what = format!("Transfers of {limit} bytes or more are");
+        // With long messages, what the calls themselves do is mostly to pack, copy and combine bytes.
+        let mean = self.matrix.bytes.iter().sum::<u64>() / self.counters.get("messages").max(1);
+        let calls_copy = mean >= limit as u64 && long > short;
+        let kinds = [Spent::Bandwidth, Spent::Library, Spent::Latency];
+        let (bulk, fixed) = kinds.split_at(1 + usize::from(calls_copy));
+        let and_calls = if calls_copy { ", and the calls that copy them," } else { "" };
+        let what = format!("Transfers of {limit} bytes or more{and_calls} are");
         let is_one_node = self.run.nodes.iter().all(|&node| node == self.run.nodes[0]);
         let ([main, minor], why) = if busiest >= LOADED * long {
             (wide, load)
@@ -268,12 +276,15 @@ impl Profile {
             );
             (["The run is bound by long transfers.", "Long transfers take a part."], why)
         };
-        costs.push(cost(is_main(long, main, minor), &what, &[Spent::Bandwidth], &why));
+        costs.push(cost(is_main(part_of(bulk), main, minor), &what, bulk, &why));
         let headline =
-            is_main(library + short, "The run is latency-bound.", "Latency takes a part.");
-        let what = format!("Calls' own costs, and transfers under {limit} bytes, are");
+            is_main(part_of(fixed), "The run is latency-bound.", "Latency takes a part.");
+        let what = match calls_copy {
+            true => format!("Transfers under {limit} bytes are"),
+            false => format!("Calls' own costs, and transfers under {limit} bytes, are"),
+        };
         let advice = "Fewer and longer messages, or fewer collectives, would help.";
-        costs.push(cost(headline, &what, &[Spent::Library, Spent::Latency], advice));
+        costs.push(cost(headline, &what, fixed, advice));
         costs
     }
 

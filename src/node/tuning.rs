@@ -29,6 +29,11 @@ pub(crate) struct CollectiveTuning {
     pub stripe_from: usize,
     /// About how long a NIC is busy with a short message, in nanoseconds.
     pub nic_gap_nanos: f64,
+    /// The bytes that a NIC takes from one message before the next has a turn.
+    pub nic_packet: usize,
+    /// Where a pair of nodes has only one route, a long message that waits for a link holds up those
+    /// behind it. In an all-to-all, each link of a route then adds about this share of its time.
+    pub head_of_line: Option<f64>,
     pub shared_bus: Option<SharedBus>,
     pub node: NodePath,
 }
@@ -95,6 +100,8 @@ impl Default for CollectiveTuning {
             rails: 1,
             stripe_from: usize::MAX,
             nic_gap_nanos: 20.0,
+            nic_packet: 0,
+            head_of_line: None,
             shared_bus: None,
             node: NodePath { latency_nanos: 200.0, picos_a_byte: 100.0, memory_picos_a_byte: 0.0 },
         }

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::cli::{command, fails, json, printed};
 
-const PATTERNS: [&str; 23] = [
+const PATTERNS: [&str; 29] = [
     "pingpong",
     "barrier",
     "bcast",
@@ -28,7 +28,18 @@ const PATTERNS: [&str; 23] = [
     "message-rate",
     "neighbour-allgather",
     "neighbour-alltoall",
+    "neighbour-allgatherv",
+    "neighbour-alltoallv",
+    "neighbour-alltoallw",
+    "alltoallw",
+    "fan-in",
+    "fan-out",
 ];
+
+/// The patterns that have a non-blocking form, with an `i` before their names.
+const COLLECTIVES: &str = "barrier bcast reduce allreduce scan reduce-scatter gather gatherv scatter \
+    scatterv allgather allgatherv alltoall alltoallv alltoallw neighbour-allgather \
+    neighbour-allgatherv neighbour-alltoall neighbour-alltoallv neighbour-alltoallw";
 
 /// Sizes that a pattern takes, on both sides of Blue Gene/L's eager limit, and how many they are.
 fn sizes(pattern: &str) -> (&'static str, usize) {
@@ -60,6 +71,7 @@ fn expected(pattern: &str, ranks: u64, bytes: u64, iters: u64) -> u64 {
         ("bandwidth" | "bibandwidth" | "message-rate", _) => {
             (1..=iters).map(|value| 64 * (value % 256)).sum()
         }
+        ("fan-in" | "fan-out", _) => (ranks - 1) * expected("bandwidth", ranks, bytes, iters),
         ("gather" | "gatherv", _) => (0..ranks).map(|from| (from + 1) * (3 * from % 251)).sum(),
         ("scatter" | "scatterv", _) => (0..ranks).map(|to| to % 251).sum(),
         ("scan", _) => {
@@ -77,7 +89,7 @@ fn expected(pattern: &str, ranks: u64, bytes: u64, iters: u64) -> u64 {
             all(&|rank, step| (rank + step + step % (bytes / 8)) % 7, iters)
         }
         ("allgather" | "allgatherv", _) => all(&|_, from| (from + 1) * (3 * from % 251), ranks),
-        ("alltoall" | "alltoallv", _) => {
+        ("alltoall" | "alltoallv" | "alltoallw", _) => {
             all(&|to, from| (from + 1) * ((3 * from + to) % 251), ranks)
         }
         // Each rank is seen once through each face, and the faces weigh 1 to 6.
@@ -110,8 +122,9 @@ fn every_algorithm_of_every_pattern_moves_the_right_data_on_odd_machines() {
         ("bgl:3x1x1,mode=vn", 6),
         ("node:5", 5),
     ] {
-        let has_peer =
-            |it: &str| ["pingpong", "bandwidth", "rate"].iter().any(|end| it.ends_with(end));
+        let has_peer = |it: &str| {
+            ["pingpong", "bandwidth", "rate", "fan"].iter().any(|part| it.contains(part))
+        };
         for pattern in PATTERNS.into_iter().filter(|&pattern| ranks > 1 || !has_peer(pattern)) {
             let (sizes, count) = sizes(pattern);
             let line =
@@ -213,9 +226,18 @@ fn csv_has_the_rows_of_json_and_ranges_of_sizes_double() {
 #[test]
 fn the_osu_method_agrees_with_a_c_program_that_times_the_same_call() {
     let Some(program) = crate::foreign::build("osu_method.c") else { return };
-    let patterns = PATTERNS.into_iter().chain(["ibcast", "ialltoall"]).filter(|&it| it != "halo");
+    let nonblocking: Vec<_> = COLLECTIVES.split(' ').map(|it| format!("i{it}")).collect();
+    let one_sided = "put-latency put-bandwidth put-bibandwidth get get-bandwidth accumulate \
+                     get-accumulate fetch-and-op compare-and-swap";
+    let plain = PATTERNS.into_iter().filter(|&it| it != "halo" && it != "iallreduce");
+    let plain = plain.chain(nonblocking.iter().map(String::as_str)).chain(one_sided.split(' '));
+    let persistent =
+        ["bandwidth", "bibandwidth", "iallreduce", "ialltoallw", "ineighbour-alltoall"];
+    let patterns = (plain.map(|it| (it, "plain")))
+        .chain(persistent.map(|it| (it, "persistent")))
+        .chain([("reduce-scatter", "counted")]);
     let mut misses = Vec::new();
-    for pattern in patterns {
+    for (pattern, form) in patterns {
         for (machine, bytes) in [
             ("bgl:2x2x2", 8),
             ("bgl:2x2x2", 2048),
@@ -223,18 +245,22 @@ fn the_osu_method_agrees_with_a_c_program_that_times_the_same_call() {
             ("lumi:4,ppn=2", 64),
             ("fugaku:2x2x2", 8192),
         ] {
-            let bytes = if pattern == "barrier" { 0 } else { bytes };
+            let bytes = match pattern {
+                "barrier" | "ibarrier" => 0,
+                "fetch-and-op" | "compare-and-swap" => 8,
+                _ => bytes,
+            };
             let line =
                 format!("{pattern} --machine {machine} --bytes {bytes} --iters 10 --method osu");
             let (row, flags) = (
                 rows(&line).remove(0),
                 format!("--machine {machine} --compute free --carrier fibers"),
             );
-            let times = program.run_with(&flags, &[pattern, &bytes.to_string()]).success();
+            let times = program.run_with(&flags, &[pattern, &bytes.to_string(), form]).success();
             assert_eq!(times.lines().count(), 1 + usize::from(row.get("overall_us").is_some()));
             for (key, time) in ["latency_us", "overall_us"].into_iter().zip(times.lines()) {
                 if (number(&row, key) / time.parse::<f64>().unwrap() - 1.0).abs() > 0.02 {
-                    misses.push(format!("{line}: {key} is {}, and {time} in C", row[key]));
+                    misses.push(format!("{line}: {key} is {}, and {time} in {form} C", row[key]));
                 }
             }
         }
@@ -272,9 +298,7 @@ fn the_output_says_which_barriers_a_row_includes() {
 
 #[test]
 fn every_non_blocking_collective_moves_the_right_data_and_reports_its_overlap() {
-    let collectives = "barrier bcast reduce allreduce scan reduce-scatter gather gatherv scatter \
-                       scatterv allgather allgatherv alltoall alltoallv";
-    for pattern in collectives.split(' ') {
+    for pattern in COLLECTIVES.split(' ') {
         let bytes = if pattern == "barrier" { 0 } else { 1600 };
         let line = format!("i{pattern} --machine bgl:3x2x1 --bytes {bytes} --iters 3");
         let [real, dry] = ["", "--timing-only"].map(|it| rows(&format!("{line} {it}")).remove(0));
@@ -298,7 +322,9 @@ fn one_sided_streams_are_faster_than_single_calls_and_atomics_count_every_call()
         let [one, many] = ["", "-bandwidth"].map(|it| row(&format!("{single}{it} --bytes 512")));
         assert!(number(&many, "bandwidth_mb_s") > 1.2 * number(&one, "bandwidth_mb_s"), "{many}");
     }
-    for pattern in ["accumulate --bytes 100", "fetch-and-op", "compare-and-swap"] {
+    let sized = ["accumulate", "get-accumulate", "put-latency", "put-bibandwidth"];
+    let sized = sized.map(|it| format!("{it} --bytes 100"));
+    for pattern in sized.iter().map(String::as_str).chain(["fetch-and-op", "compare-and-swap"]) {
         assert_eq!(row(pattern)["check"], 1 + 4, "{pattern}");
     }
 }
@@ -333,6 +359,10 @@ fn the_librarys_choice_is_near_the_best_where_protocols_and_links_decide() {
         "gather --bytes 64 --machine bgl:4x4x4",
         "gather --bytes 1K --machine fugaku:4x4x2",
         "reduce-scatter --bytes 1K --machine archer2:2,ppn=16",
+        "alltoall --bytes 64 --machine archer2:6,ppn=8",
+        "allreduce --bytes 8 --machine archer2:3,ppn=16",
+        "allreduce --bytes 8K --machine rhinet1:20",
+        "allreduce --bytes 8K --machine bgl:2x2x2,mode=vn",
     ] {
         let times = |algorithm: &str| {
             let rows = rows(&format!("{line} --iters 2 --timing-only --algorithm {algorithm}"));

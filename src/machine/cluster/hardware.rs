@@ -73,6 +73,7 @@ pub(super) fn node(settings: &Settings, ranks: u32) -> Node {
         rails: count("nic.rails").min(count("nic.count")) as u32,
         stripe_from: count("nic.stripe_from"),
         nic_gap_nanos: settings.value("nic.gap"),
+        nic_packet: count("packet.payload"),
         node: NodePath {
             latency_nanos: settings.value("message.socket_latency"),
             picos_a_byte: 1e6 / settings.value("message.bandwidth"),

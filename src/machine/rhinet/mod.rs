@@ -169,7 +169,8 @@ impl Family for Rhinet {
         let (inline, packet_bytes) = (config.inline, config.payload as usize);
         let shared_bus =
             Some(SharedBus { command: nic.command, inline, burst: nic.burst, packet_bytes });
-        let collectives = CollectiveTuning { shared_bus, ..CollectiveTuning::default() };
+        let collectives =
+            CollectiveTuning { shared_bus, head_of_line: Some(0.1), ..CollectiveTuning::default() };
         Node::new(1, Costs { twin_memory, collectives, ..software::costs(settings) })
     }
 

@@ -53,36 +53,63 @@ impl<'a> Estimator<'a> {
         Path { costs: self.costs, network, sharers, crowd: crowd.max(1.0), is_two_way }
     }
 
+    /// An exchange of `bytes` by every rank, over `distance`.
+    pub(super) fn step(&self, distance: usize, pattern: Pattern, bytes: f64) -> f64 {
+        let (path, together) = (self.path(distance, pattern), self.ranks_a_node());
+        let is_mixed = path.network.is_some() && distance < together && self.are_consecutive();
+        if !(is_mixed && path.is_buffered(bytes)) {
+            return path.exchange(bytes);
+        }
+        // No sender waits, so what counts is a chain of messages, which seldom leaves its node.
+        let leaving = distance as f64 / together as f64;
+        let within = self.local(together as f64).exchange(bytes);
+        (leaving * path.exchange(bytes) + (1.0 - leaving) * within).max(path.wire(bytes))
+    }
+
+    /// The node of the job's rank at that `place`.
+    pub(super) fn node(&self, place: usize) -> usize {
+        let leaders = self.nodes().filter(|_| self.level == Some(Level::Leaders));
+        let rank = leaders.map_or(place, |nodes| nodes.leaders[place] as usize);
+        self.comm.layout().node(self.comm.group.world_rank(rank)).get() as usize
+    }
+
+    fn are_consecutive(&self) -> bool {
+        self.shared_nodes().is_none_or(|nodes| nodes.are_consecutive)
+    }
+
     /// Between ranks that are `distance` apart. The first rank and its partner stand for all.
     pub(super) fn path(&self, distance: usize, pattern: Pattern) -> Path<'a> {
         let (together, distance) = (self.ranks_a_node(), distance.min(self.size - 1));
-        let node = |place: usize| {
-            let leaders = self.nodes().filter(|_| self.level == Some(Level::Leaders));
-            let rank = leaders.map_or(place, |nodes| nodes.leaders[place] as usize);
-            self.comm.layout().node(self.comm.group.world_rank(rank)).get() as usize
-        };
-        let is_one_node = together == self.size;
-        if is_one_node || node(0) == node(distance) && pattern != Pattern::Shift {
+        let are_consecutive = self.are_consecutive();
+        if together == self.size || self.node(0) == self.node(distance) && pattern != Pattern::Shift
+        {
             let pairs =
                 if pattern == Pattern::Tree { together / (2 * distance.max(1)) } else { together };
             return self.local(pairs.max(1) as f64);
         }
-        let are_consecutive = self.shared_nodes().is_none_or(|nodes| nodes.are_consecutive);
         let senders = match pattern {
-            Pattern::Tree if are_consecutive => return self.remote(1.0, 0.0, false),
-            Pattern::Shift if are_consecutive => distance.min(together),
+            // A level's messages do not overlap, unless each rank of a node has one.
+            Pattern::Tree => {
+                let nodes = self.size.div_ceil(together);
+                return match !are_consecutive && nodes.is_multiple_of(2 * distance) {
+                    true => self.remote(together as f64, 1.0, false),
+                    false => self.remote(1.0, 0.0, false),
+                };
+            }
+            _ if are_consecutive => distance.min(together),
             _ => together,
         };
         // Where every node sends k hops along an axis, k messages share each link. Those that go
-        // half way round a ring use both directions.
+        // half way round a ring use both directions, if it has more than two nodes.
         let topology = self.comm.layout().topology();
         let [from, to] =
-            [0, distance].map(|place| topology.coordinates(node(place)).unwrap_or_default());
+            [0, distance].map(|place| topology.coordinates(self.node(place)).unwrap_or_default());
         let loads = topology.axes().iter().zip(from).zip(to).map(|((axis, from), to)| {
             let hops = axis.distance(from as u32, to as u32);
-            f64::from(hops) / if axis.wraps && 2 * hops == axis.length { 2.0 } else { 1.0 }
+            f64::from(hops)
+                / if axis.wraps && hops > 1 && 2 * hops == axis.length { 2.0 } else { 1.0 }
         });
-        self.remote(senders as f64, loads.fold(0.0, f64::max), pattern != Pattern::Tree)
+        self.remote(senders as f64, loads.fold(0.0, f64::max), true)
     }
 }
 
@@ -96,7 +123,7 @@ impl Path<'_> {
             .map_or(0.0, |it| picos(cost(it)))
     }
 
-    fn is_eager(&self, bytes: f64) -> bool {
+    pub(super) fn is_eager(&self, bytes: f64) -> bool {
         let local = self.costs.data.as_deref().filter(|_| self.network.is_none());
         bytes <= local.map_or(self.costs.eager_limit, |data| data.local_eager_limit) as f64
     }
@@ -127,9 +154,12 @@ impl Path<'_> {
         self.wire_shared_by(bytes, self.sharers.max(1.0 / f64::from(rails)))
     }
 
-    /// The same for one of many messages, which a node may spread over its links.
+    /// The same for one of many messages, which a node may spread over its links, with any RTS and CTS.
     pub(super) fn wire_among_many(&self, bytes: f64) -> f64 {
-        self.wire_shared_by(bytes, self.sharers.max(1.0 / self.costs.collectives.links_in_use))
+        let sharers = self.sharers.max(1.0 / self.costs.collectives.links_in_use);
+        let handshake =
+            if self.is_eager(bytes) { 0.0 } else { 2.0 * self.wire_shared_by(0.0, sharers) };
+        self.wire_shared_by(bytes, sharers) + handshake
     }
 
     fn wire_shared_by(&self, bytes: f64, sharers: f64) -> f64 {
@@ -190,7 +220,8 @@ impl Path<'_> {
         } else {
             2.0 * self.latency() + self.nic(|it| it.rendezvous)
         };
-        // A packet crosses the receiver's bus only when it is whole, and eager data is copied at both ends.
+        // A packet crosses the receiver's bus only when it is whole; in an exchange, the other message
+        // fills that gap. Eager data is copied at both ends.
         let stored = self.costs.collectives.shared_bus.filter(|_| self.network.is_some()).map_or(
             0.0,
             |bus| {
@@ -199,7 +230,8 @@ impl Path<'_> {
                 } else {
                     0.0
                 };
-                length.min(bus.packet_bytes) as f64 * self.byte() + copies
+                let packet = if self.is_two_way { 0 } else { length.min(bus.packet_bytes) };
+                packet as f64 * self.byte() + copies
             },
         );
         self.nic(|data| data.matching)
@@ -219,9 +251,16 @@ impl Path<'_> {
             + self.taking()
     }
 
-    /// A send and a receive at once.
+    /// A send and a receive at once. An eager send that is not buffered waits for its acknowledgement.
     pub(super) fn exchange(&self, bytes: f64) -> f64 {
-        picos(self.costs.receive_call) + self.message(bytes)
+        let is_lent = self.is_eager(bytes) && !self.is_buffered(bytes);
+        let acknowledgement = if is_lent { self.latency() } else { 0.0 };
+        // A NIC takes its ranks' packets in turn, which leaves them a packet apart. They keep those
+        // places from step to step, and so do not wait for that packet again.
+        let packet = bytes.min(self.costs.collectives.nic_packet as f64);
+        let staggered = (1.0 - 1.0 / self.crowd) * self.wire(packet);
+        let alone = picos(self.costs.receive_call) + self.message(bytes) + acknowledgement;
+        (alone - staggered).max(self.wire(bytes))
     }
 
     /// How much a send delays its rank's next one.
@@ -229,7 +268,7 @@ impl Path<'_> {
         if self.is_buffered(bytes) {
             self.sending(bytes).max(self.preparing(bytes)).max(self.wire_among_many(bytes))
         } else if self.is_eager(bytes) {
-            self.sending(bytes) + self.flight(bytes) - self.latency()
+            self.sending(bytes) + self.flight(bytes) + self.latency()
         } else {
             self.message(bytes) - self.taking() - self.latency()
         }

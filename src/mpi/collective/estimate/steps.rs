@@ -62,15 +62,20 @@ impl Estimator<'_> {
         1 << self.size.ilog2()
     }
 
-    /// A swap over each distance, of a `share` of the data that depends on it.
-    fn swaps(&self, combines: bool, share: impl Fn(f64) -> f64) -> f64 {
-        let pairs = self.size - self.vertices();
+    /// A swap over each distance, of the blocks of so many `vertices`. The first ones have two.
+    fn swaps(&self, combines: bool, vertices: impl Fn(usize) -> usize) -> f64 {
+        let ranks = |vertices: usize| vertices + vertices.min(self.size - self.vertices());
         let step = |distance: usize| {
-            let bytes = self.bytes() * share(distance as f64);
+            let bytes = self.block() * ranks(vertices(distance)) as f64;
             let combining = if combines { self.combining(bytes) } else { 0.0 };
-            self.path(distance + distance.min(pairs), Pattern::Swap).exchange(bytes) + combining
+            self.step(ranks(distance), Pattern::Swap, bytes) + combining
         };
         distances(self.vertices()).map(step).sum()
+    }
+
+    /// How many vertices' blocks are swapped over `distance`, if each step has half of the last's.
+    fn halved(&self, distance: usize) -> usize {
+        self.vertices() / (2 * distance)
     }
 
     /// One message between each rank beyond the power of two and its neighbour.
@@ -88,12 +93,12 @@ impl Estimator<'_> {
     }
 
     pub(in crate::mpi::collective) fn doubling(&self) -> f64 {
-        self.entering() + self.swaps(true, |_| 1.0) + self.pairing(self.bytes())
+        self.entering() + self.swaps(true, |_| self.vertices()) + self.pairing(self.bytes())
     }
 
     /// Halving from the nearest partner on, and then doubling back.
     pub(in crate::mpi::collective) fn halving_and_back(&self) -> f64 {
-        let half = |distance| 0.5 / distance;
+        let half = |distance| self.halved(distance);
         self.entering()
             + self.swaps(true, half)
             + self.swaps(false, half)
@@ -105,52 +110,47 @@ impl Estimator<'_> {
         let (vertices, far) = (self.vertices(), self.path(self.size / 2, Pattern::Swap));
         let mirror = if vertices > 2 { far.exchange(self.bytes() / vertices as f64) } else { 0.0 };
         self.entering()
-            + self.swaps(true, |distance| 0.5 / distance)
+            + self.swaps(true, |distance| self.halved(distance))
             + mirror
             + self.pairing(self.block())
     }
 
     /// Halving from the farthest partner on.
     pub(in crate::mpi::collective) fn halving_inwards(&self) -> f64 {
-        let vertices = self.vertices() as f64;
-        self.entering()
-            + self.swaps(true, |distance| distance / vertices)
-            + self.pairing(self.block())
+        self.entering() + self.swaps(true, |distance| distance) + self.pairing(self.block())
     }
 
     pub(in crate::mpi::collective) fn doubling_allgather(&self) -> f64 {
-        let vertices = self.vertices() as f64;
         self.pairing(self.block())
-            + self.swaps(false, |distance| distance / vertices)
+            + self.swaps(false, |distance| distance)
             + self.pairing(self.bytes())
     }
 }
 
 /// Shifts round the ranks.
 impl Estimator<'_> {
-    /// An exchange over each of the distances 1, 2, 4..., with so many `blocks`, at that `cost`.
-    fn shifts(&self, blocks: impl Fn(usize) -> usize, cost: impl Fn(Path, f64) -> f64) -> f64 {
+    /// An exchange over each of the distances 1, 2, 4..., of so many `blocks`, and as many `copies`.
+    fn shifts(&self, blocks: impl Fn(usize) -> usize, copies: f64) -> f64 {
         let step = |distance| {
-            cost(self.path(distance, Pattern::Shift), blocks(distance) as f64 * self.block())
+            let bytes = blocks(distance) as f64 * self.block();
+            self.step(distance, Pattern::Shift, bytes) + copies * self.copy(bytes)
         };
         distances(self.size).map(step).sum()
     }
 
     pub(in crate::mpi::collective) fn dissemination(&self) -> f64 {
-        self.shifts(|_| 0, |path, _| path.exchange(1.0))
+        distances(self.size).map(|distance| self.step(distance, Pattern::Shift, 1.0)).sum()
     }
 
     pub(in crate::mpi::collective) fn bruck_allgather(&self) -> f64 {
-        let blocks = |distance: usize| distance.min(self.size - distance);
-        self.shifts(blocks, |path, bytes| path.exchange(bytes)) + self.copy(self.bytes())
+        self.shifts(|distance| distance.min(self.size - distance), 0.0) + self.copy(self.bytes())
     }
 
     /// At each distance, the blocks go whose way has that bit set. They are packed and unpacked.
     pub(in crate::mpi::collective) fn bruck_alltoall(&self) -> f64 {
         let blocks =
             |bit: usize| self.size / (2 * bit) * bit + (self.size % (2 * bit)).saturating_sub(bit);
-        self.shifts(blocks, |path, bytes| path.exchange(bytes) + 2.0 * self.copy(bytes))
-            + 2.0 * self.copy(self.bytes())
+        self.shifts(blocks, 2.0) + 2.0 * self.copy(self.bytes())
     }
 
     /// An exchange over every distance. Each power of two stands for those up to the next.
@@ -162,27 +162,21 @@ impl Estimator<'_> {
             self.remote(self.ranks_a_node() as f64, load, true).exchange(self.block())
         });
         let steps = |distance: usize| {
-            let step = self.path(distance, Pattern::Shift).exchange(self.block()).max(diagonal);
+            let step = self.step(distance, Pattern::Shift, self.block()).max(diagonal);
             distance.min(self.size - distance) as f64 * step
         };
-        distances(self.size).map(steps).sum()
+        // Ranks drift apart, so that messages of different steps meet on fixed routes.
+        let is_long = !self.path(1, Pattern::Shift).is_eager(self.block());
+        let collides = is_long && self.costs.collectives.head_of_line.is_some();
+        distances(self.size).map(steps).sum::<f64>() * if collides { CONTENTION } else { 1.0 }
     }
 
     /// Each block goes once round a ring.
     pub(in crate::mpi::collective) fn ring(&self) -> f64 {
+        // The last rank of a node pays for a send through the NIC at every step.
         let (block, path) = (self.block(), self.path(1, Pattern::Shift));
-        let mut step = path.exchange(block);
-        if let Some(nodes) =
-            self.shared_nodes().filter(|it| it.are_consecutive && path.is_buffered(block))
-        {
-            // No sender waits, so what counts is a block's mean step, and most stay within a node.
-            let together = nodes.fullest as f64;
-            let mean = (step + (together - 1.0) * self.local(together).exchange(block)) / together;
-            step = mean
-                .max(path.wire(block))
-                .max(self.posting() + path.sending(block) + path.taking());
-        }
-        self.others() * step
+        let calls = self.posting() + path.sending(block) + path.taking();
+        self.others() * self.step(1, Pattern::Shift, block).max(calls)
     }
 
     pub(in crate::mpi::collective) fn ring_reduction(&self) -> f64 {
@@ -259,6 +253,14 @@ impl<'a> Estimator<'a> {
         clock.max(self.pipelined(paths, memory.max(links).max(engine)) + late)
     }
 
+    /// How much longer the bytes take than on evenly loaded links, when all ranks send to all at once.
+    fn contention(&self) -> f64 {
+        let Some(delay) = self.costs.collectives.head_of_line else { return CONTENTION };
+        let links = self.comm.layout().topology().distance(self.node(0), self.node(self.size / 2));
+        let long = 1.0 - self.costs.eager_limit as f64 / self.block().max(1.0);
+        1.0 + delay * links.unwrap_or(0) as f64 * long.max(0.0)
+    }
+
     /// Every rank sends a block to every other, and receives one from each.
     pub(in crate::mpi::collective) fn all_to_all(&self) -> f64 {
         // Under uniform traffic, a link of a ring of k nodes carries k / 8 of what a node sends, and
@@ -267,8 +269,11 @@ impl<'a> Estimator<'a> {
         let loads =
             axes.map(|it| f64::from(it.length) / if it.wraps && it.length > 2 { 8.0 } else { 4.0 });
         let (together, block) = (self.ranks_a_node() as f64, self.block());
-        let paths = [self.local(together), self.remote(together, loads.fold(0.0, f64::max), true)];
-        let [memory, links] = self.wires(paths, CONTENTION);
+        // That counts what stays within the node, and the blocks that are left all leave it.
+        let load =
+            loads.fold(0.0, f64::max) * self.size as f64 / (self.size as f64 - together).max(1.0);
+        let paths = [self.local(together), self.remote(together, load, true)];
+        let [memory, links] = self.wires(paths, self.contention());
         let clock = self.over_partners(paths, |path| {
             self.posting() + path.sending(block) + picos(self.costs.finish)
         });

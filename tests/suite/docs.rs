@@ -92,8 +92,9 @@ fn the_commands_in_the_docs_succeed() {
         let folder = tempfile::tempdir().unwrap();
         let [plain, prompted] = ["sh", "console"]
             .map(|language| blocks(&text, language).collect::<String>().replace("\\\n", ""));
-        let lines =
-            plain.lines().chain(prompted.lines().filter_map(|line| line.strip_prefix("$ ")));
+        // The README's session has a test of its own.
+        let prompted = prompted.lines().filter(|_| name != "README.md");
+        let lines = plain.lines().chain(prompted.filter_map(|line| line.strip_prefix("$ ")));
         for line in lines.map(str::trim).filter(|line| line.starts_with("midplane ")) {
             assert_cmd::Command::new("bash")
                 .args(["-o", "pipefail", "-c", &format!("midplane() {{ \"$0\" \"$@\"; }}; {line}")])
@@ -107,6 +108,38 @@ fn the_commands_in_the_docs_succeed() {
         }
     }
     assert!(ran > 0, "the docs show no command");
+}
+
+/// Counted times depend on the compiler, so a figure need only be near the one that is shown.
+#[cfg(feature = "cli")]
+#[test]
+fn the_readmes_session_prints_what_it_shows() {
+    use crate::foreign::{Ran, has, midplane};
+    let is_like = |shown: &str, line: &str| {
+        let [shown, line] = [shown, line].map(|it| it.split_whitespace().collect::<Vec<_>>());
+        let is_near =
+            |(shown, word): (&&str, &&str)| match [shown, word].map(|it| it.parse::<f64>()) {
+                [Ok(shown), Ok(number)] => (number / shown - 1.0).abs() < 0.25,
+                _ => shown == word,
+            };
+        shown.len() == line.len() && shown.iter().zip(&line).all(is_near)
+    };
+    if !has("cc") {
+        return;
+    }
+    let (readme, folder) = (read("README.md"), tempfile::tempdir().unwrap());
+    let mut printed = String::new();
+    for shown in blocks(&readme, "console").flat_map(str::lines) {
+        if let Some(command) = shown.strip_prefix("$ midplane ") {
+            let words = command.split('#').next().unwrap().split_whitespace();
+            let words = words.map(|it| it.replace("mpi-examples", &format!("{ROOT}/mpi-examples")));
+            let ran = Ran::of(midplane().current_dir(&folder).args(words));
+            printed = ran.stderr.clone() + &ran.success();
+        } else if shown != "..." {
+            assert!(printed.lines().any(|line| is_like(shown, line)), "{shown}, in:\n{printed}");
+        }
+    }
+    assert!(folder.path().join("heat.html").exists());
 }
 
 #[test]

@@ -17,19 +17,22 @@ usage: cargo bench --bench choice [-- WORD...]
 const FITTED: &str = "\
     bgl:2x2x2 bgl:4x4x2 bgl:4x4x4 bgl:4x2x2,mode=vn bgl:4x3x2,mesh bgl:8x4x2 \
     bgl:2x2x2,mode=vn bgl:6x3x2 bgl:5x3x2 bgl:4x2x1,mode=vn bgl:3x3x1,mode=vn bgl:7x2x2 \
-    bgl:6x4x2 bgl:5x4x1,mesh bgl:3x2x2,mode=vn rhinet1:16 rhinet1:8 rhinet1:20 rhinet1:12 \
-    rhinet2:16 rhinet2:24 rhinet2:64 rhinet2:32 rhinet2:12 rhinet2:16,topology=torus \
-    rhinet2:40 node:16 node:24 node:12 fugaku:4x4x2 fugaku:2x2x2,ppn=4 fugaku:4x3x2 \
-    fugaku:3x2x2,ppn=2 fugaku:6x3x2 fugaku:4x2x2,ppn=3 lumi:32 lumi:4,ppn=8 lumi:12,ppn=4 \
-    lumi:7 lumi:20 lumi:6,ppn=6 leonardo:24 leonardo:8,ppn=4 leonardo:64 leonardo:3,ppn=12 \
-    leonardo:10,ppn=4 archer2:8 archer2:4,ppn=16 archer2:6,ppn=8 archer2:2,ppn=32 \
-    archer2:3,ppn=16 fattree:64 fattree:20 fattree:5,ppn=6 fattree:48 dragonfly:32 \
-    dragonfly:16,ppn=2 dragonfly:12,ppn=4 torus:4x4x2 torus:8x4 torus:3x3x3 torus:6x6";
+    bgl:6x4x2 bgl:5x4x1,mesh bgl:3x2x2,mode=vn bgl:7x3x2 bgl:4x4x3,mesh bgl:4x3x1,mode=vn \
+    rhinet1:16 rhinet1:8 rhinet1:20 rhinet1:12 rhinet1:24 rhinet2:16 rhinet2:24 rhinet2:64 \
+    rhinet2:32 rhinet2:12 rhinet2:16,topology=torus rhinet2:40 rhinet2:48 \
+    rhinet2:20,topology=mesh node:16 node:24 node:12 node:20 fugaku:4x4x2 fugaku:2x2x2,ppn=4 \
+    fugaku:4x3x2 fugaku:3x2x2,ppn=2 fugaku:6x3x2 fugaku:4x2x2,ppn=3 fugaku:5x3x2 \
+    fugaku:4x3x1,ppn=4 lumi:32 lumi:4,ppn=8 lumi:12,ppn=4 lumi:7 lumi:20 lumi:6,ppn=6 \
+    lumi:40 lumi:5,ppn=8 leonardo:24 leonardo:8,ppn=4 leonardo:64 leonardo:3,ppn=12 \
+    leonardo:10,ppn=4 leonardo:12,ppn=4 archer2:8 archer2:4,ppn=16 archer2:6,ppn=8 \
+    archer2:2,ppn=32 archer2:3,ppn=16 archer2:5,ppn=12 fattree:64 fattree:20 fattree:5,ppn=6 \
+    fattree:48 fattree:8,ppn=8 dragonfly:32 dragonfly:16,ppn=2 dragonfly:12,ppn=4 \
+    dragonfly:28 torus:4x4x2 torus:8x4 torus:3x3x3 torus:6x6 torus:5x4x2";
 /// Move one to the others if a change to the estimates is made for its sake.
 const HELD_OUT: &str = "\
-    bgl:7x3x2 bgl:4x4x3,mesh bgl:4x3x1,mode=vn rhinet1:24 rhinet2:48 \
-    rhinet2:20,topology=mesh node:20 fugaku:5x3x2 fugaku:4x3x1,ppn=4 lumi:40 lumi:5,ppn=8 \
-    leonardo:12,ppn=4 archer2:5,ppn=12 fattree:8,ppn=8 dragonfly:28 torus:5x4x2";
+    bgl:5x5x2 bgl:6x2x2,mesh bgl:5x2x2,mode=vn rhinet1:14 rhinet2:28 \
+    rhinet2:24,topology=torus node:48 fugaku:7x3x2 fugaku:3x3x1,ppn=4 lumi:28 lumi:7,ppn=8 \
+    leonardo:14,ppn=4 archer2:3,ppn=20 fattree:6,ppn=4 dragonfly:10,ppn=3 torus:4x4x3";
 
 const VECTORS: &str = "8,64,512,2K,8K,32K,256K";
 const BLOCKS: &str = "8,64,256,1K,4K,16K";

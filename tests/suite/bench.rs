@@ -362,6 +362,7 @@ fn the_librarys_choice_is_near_the_best_where_protocols_and_links_decide() {
         "alltoall --bytes 64 --machine archer2:6,ppn=8",
         "allreduce --bytes 8 --machine archer2:3,ppn=16",
         "allreduce --bytes 8K --machine rhinet1:20",
+        "gather --bytes 4K --machine archer2:5,ppn=12",
         "allreduce --bytes 8K --machine bgl:2x2x2,mode=vn",
     ] {
         let times = |algorithm: &str| {

@@ -9,11 +9,9 @@ use crate::network::Estimate;
 use crate::node::{Costs, DataCosts};
 use crate::sim::Duration;
 
-/// Which messages are under way at once.
+/// Which exchanges are under way at once.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pattern {
-    /// Those of one level of a binomial tree.
-    Tree,
     /// Every rank swaps with a partner.
     Swap,
     /// Every rank sends to the one so many places on, so some messages always leave their node.
@@ -77,28 +75,28 @@ impl<'a> Estimator<'a> {
         self.shared_nodes().is_none_or(|nodes| nodes.are_consecutive)
     }
 
+    /// In a binomial tree, between the rank at `place` and the one `distance` further on.
+    pub(super) fn branch(&self, place: usize, distance: usize) -> Path<'a> {
+        let together = self.ranks_a_node();
+        if together == self.size || self.node(place) == self.node(place + distance) {
+            return self.local((together / (2 * distance)).max(1) as f64);
+        }
+        // A level's messages do not overlap, unless each rank of a node has one.
+        let nodes = self.size.div_ceil(together);
+        match !self.are_consecutive() && nodes.is_multiple_of(2 * distance) {
+            true => self.remote(together as f64, 1.0, false),
+            false => self.remote(1.0, 0.0, false),
+        }
+    }
+
     /// Between ranks that are `distance` apart. The first rank and its partner stand for all.
     pub(super) fn path(&self, distance: usize, pattern: Pattern) -> Path<'a> {
         let (together, distance) = (self.ranks_a_node(), distance.min(self.size - 1));
-        let are_consecutive = self.are_consecutive();
-        if together == self.size || self.node(0) == self.node(distance) && pattern != Pattern::Shift
-        {
-            let pairs =
-                if pattern == Pattern::Tree { together / (2 * distance.max(1)) } else { together };
-            return self.local(pairs.max(1) as f64);
+        let stays = pattern == Pattern::Swap && self.node(0) == self.node(distance);
+        if together == self.size || stays {
+            return self.local(together as f64);
         }
-        let senders = match pattern {
-            // A level's messages do not overlap, unless each rank of a node has one.
-            Pattern::Tree => {
-                let nodes = self.size.div_ceil(together);
-                return match !are_consecutive && nodes.is_multiple_of(2 * distance) {
-                    true => self.remote(together as f64, 1.0, false),
-                    false => self.remote(1.0, 0.0, false),
-                };
-            }
-            _ if are_consecutive => distance.min(together),
-            _ => together,
-        };
+        let senders = if self.are_consecutive() { distance.min(together) } else { together };
         // Where every node sends k hops along an axis, k messages share each link. Those that go
         // half way round a ring use both directions, if it has more than two nodes.
         let topology = self.comm.layout().topology();
@@ -109,7 +107,10 @@ impl<'a> Estimator<'a> {
             f64::from(hops)
                 / if axis.wraps && hops > 1 && 2 * hops == axis.length { 2.0 } else { 1.0 }
         });
-        self.remote(senders as f64, loads.fold(0.0, f64::max), true)
+        // Ranks beyond a power of two take no part in swaps.
+        let active = if pattern == Pattern::Swap { self.vertices() } else { self.size };
+        let load = loads.fold(0.0, f64::max) * active as f64 / self.size as f64;
+        self.remote(senders as f64, load, true)
     }
 }
 

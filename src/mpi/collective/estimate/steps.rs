@@ -24,41 +24,46 @@ fn distances(end: usize) -> impl Iterator<Item = usize> {
 
 /// Binomial trees.
 impl Estimator<'_> {
-    /// A tree of so many `ranks`, in which a subtree's message has the `bytes` for its ranks. The top
-    /// keeps a power of two of them, and hands the rest to a child.
-    fn tree_of(&self, ranks: usize, flow: Flow, bytes: &dyn Fn(usize) -> f64) -> f64 {
+    /// A tree of so many `ranks` from the `first`, in which a subtree's message has the `bytes` for its
+    /// ranks. The top keeps a power of two of them, and hands the rest to a child.
+    fn tree_of(&self, first: usize, ranks: usize, flow: Flow, bytes: &dyn Fn(usize) -> f64) -> f64 {
         if ranks <= 1 {
             return 0.0;
         }
-        let half = ranks.next_power_of_two() / 2;
-        let (path, length) = (self.path(half, Pattern::Tree), bytes(ranks - half));
-        let kept = self.tree_of(half, flow, bytes);
-        let given = if ranks == 2 * half { kept } else { self.tree_of(ranks - half, flow, bytes) };
+        let (half, together) = (ranks.next_power_of_two() / 2, self.ranks_a_node());
+        let (path, length) = (self.branch(first, half), bytes(ranks - half));
+        let kept = self.tree_of(first, half, flow, bytes);
+        // Equal halves take as long, unless they are a few nodes whose borders lie differently.
+        let is_even = together.is_power_of_two() || together == self.size || half > 2 * together;
+        let given = match ranks == 2 * half && is_even {
+            true => kept,
+            false => self.tree_of(first + half, ranks - half, flow, bytes),
+        };
         let gap = if flow == Flow::Down { path.send_gap(length) } else { path.receive_gap(length) };
         let combining = if flow == Flow::Combined { self.combining(length) } else { 0.0 };
         (given + path.message(length)).max(kept + gap) + combining
     }
 
     pub(in crate::mpi::collective) fn binomial(&self) -> f64 {
-        self.tree_of(self.size, Flow::Down, &|_| self.bytes())
+        self.tree_of(0, self.size, Flow::Down, &|_| self.bytes())
     }
 
     pub(in crate::mpi::collective) fn binomial_reduction(&self) -> f64 {
-        self.tree_of(self.size, Flow::Combined, &|_| self.bytes())
+        self.tree_of(0, self.size, Flow::Combined, &|_| self.bytes())
     }
 
     pub(in crate::mpi::collective) fn scatter(&self) -> f64 {
-        self.tree_of(self.size, Flow::Down, &|ranks| ranks as f64 * self.block())
+        self.tree_of(0, self.size, Flow::Down, &|ranks| ranks as f64 * self.block())
     }
 
     pub(in crate::mpi::collective) fn gather(&self) -> f64 {
-        self.tree_of(self.size, Flow::Up, &|ranks| ranks as f64 * self.block())
+        self.tree_of(0, self.size, Flow::Up, &|ranks| ranks as f64 * self.block())
     }
 }
 
 /// Hypercubes. Ranks beyond a power of two hand their data to a neighbour, and get the result back.
 impl Estimator<'_> {
-    fn vertices(&self) -> usize {
+    pub(super) fn vertices(&self) -> usize {
         1 << self.size.ilog2()
     }
 
@@ -80,7 +85,7 @@ impl Estimator<'_> {
 
     /// One message between each rank beyond the power of two and its neighbour.
     fn pairing(&self, bytes: f64) -> f64 {
-        if self.size.is_power_of_two() { 0.0 } else { self.path(1, Pattern::Tree).message(bytes) }
+        if self.size.is_power_of_two() { 0.0 } else { self.branch(0, 1).message(bytes) }
     }
 
     /// That message with all the data, which the neighbour combines with its own.

@@ -1,6 +1,7 @@
 //! midplane's host time and memory beside those of SimGrid's SMPI, on the programs in
 //! `workloads/`. Both compile those sources, are timed as whole processes, in turns, and must print
 //! the same check. midplane has its default settings, with packets and then with flows.
+//! Last, its ranks are processes.
 
 mod floor;
 #[path = "../support/mod.rs"]
@@ -14,7 +15,7 @@ use support::{Arguments, Cost, Result, at_least, at_most, median, table};
 
 const USAGE: &str = "\
 usage: cargo bench --bench speed [-- [WORD...] [--runs N] [--alone]]
-  WORD      measure only the rows that hold every word, such as `halo 8x8x8 flows`
+  WORD      measure only the rows that hold every word, such as `halo 8x8x8 flows` or `processes`
   --runs N  take the median of N runs (3)
   --alone   leave SMPI out";
 
@@ -44,7 +45,7 @@ const WORKLOADS: [Workload; 9] = [
     on_cluster("fattree:512", "halo 8 8 8 2048 20", 26413800., 10.),
 ];
 
-/// A model of the network.
+/// A way to run midplane.
 struct Model {
     name: &'static str,
     flags: &'static [&'static str],
@@ -56,6 +57,11 @@ const MODELS: [Model; 2] = [
     Model { name: "packets", flags: &[], target: 12. },
     Model { name: "flows", flags: &["--network", "flow"], target: 18. },
 ];
+
+/// It runs the workloads on [`PROCESSES_PLATFORM`], and the target is for their mean.
+const PROCESSES: Model =
+    Model { name: "processes", flags: &["--carrier", "processes"], target: 1. };
+const PROCESSES_PLATFORM: &str = "8x8x8";
 
 /// SMPI runs a workload only once if it takes longer than this.
 const PATIENCE_SECONDS: f64 = 15.0;
@@ -158,6 +164,7 @@ struct Measured {
     floor: Vec<Cost>,
     /// In the order of [`MODELS`].
     ours: [Vec<Cost>; 2],
+    processes: Vec<Cost>,
 }
 
 fn measure(
@@ -165,17 +172,26 @@ fn measure(
     arguments: &Arguments,
     with_smpi: bool,
 ) -> Result<Option<Measured>> {
-    let wanted = MODELS.map(|it| arguments.selects(&format!("{} {}", workload.name(), it.name)));
-    if !wanted.contains(&true) {
+    let selects = |model: Model| arguments.selects(&format!("{} {}", workload.name(), model.name));
+    let wanted = MODELS.map(selects);
+    let with_processes = workload.platform == PROCESSES_PLATFORM && selects(PROCESSES);
+    if !wanted.contains(&true) && !with_processes {
         return Ok(None);
     }
     eprintln!("measuring {}", workload.name());
     let program = workload.compile()?;
-    let (smpi, floor, ours) = Default::default();
-    let mut measured = Measured { workload, smpi, floor, ours };
+    let (smpi, floor, ours, processes) = Default::default();
+    let mut measured = Measured { workload, smpi, floor, ours, processes };
+    if with_processes {
+        // The first run may have to build the ranks' library.
+        workload.midplane(&program, &PROCESSES)?;
+    }
     for _ in 0..arguments.runs {
         for (index, model) in MODELS.iter().enumerate().filter(|(index, _)| wanted[*index]) {
             measured.ours[index].push(workload.midplane(&program, model)?);
+        }
+        if with_processes {
+            measured.processes.push(workload.midplane(&program, &PROCESSES)?);
         }
         measured.floor.push(workload.floor()?);
         if with_smpi && measured.smpi.first().is_none_or(|first| first.seconds < PATIENCE_SECONDS) {
@@ -210,11 +226,11 @@ fn report(index: usize, measured: &[Measured]) {
     let time = ["workload", "SMPI s", "midplane s", "floor s", "speed-up", "target"];
     let memory = ["SMPI MiB", "midplane MiB", "share", "target", "SMPI runs"];
     table(&title, &[&time[..], &memory].concat());
-    let mut logarithms = Vec::new();
+    let mut speed_ups = Vec::new();
     for (Measured { workload, smpi, .. }, (ours, floor)) in rows {
         let theirs = typical(smpi).expect("SMPI ran");
         let (speed_up, share) = (theirs.seconds / ours.seconds, ours.peak_mib / theirs.peak_mib);
-        logarithms.extend(workload.is_on_torus().then(|| speed_up.ln()));
+        speed_ups.extend(workload.is_on_torus().then_some(speed_up));
         let time_target = workload.targets[index].map(|target| at_least(speed_up, target));
         let memory_target = (workload.nodes() >= LARGE_NODES).then(|| at_most(share, 0.5));
         println!(
@@ -230,10 +246,38 @@ fn report(index: usize, measured: &[Measured]) {
         );
     }
     // The target is for the mean of all the tori's rows, so a part of them gets no mean.
-    if logarithms.len() == WORKLOADS.iter().filter(|workload| workload.is_on_torus()).count() {
-        let mean = (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp();
+    if speed_ups.len() == WORKLOADS.iter().filter(|workload| workload.is_on_torus()).count() {
+        let mean = geometric_mean(&speed_ups);
         let verdict = at_least(mean, model.target);
         println!("| geometric mean on the tori | | | | {mean:.2} | {verdict} | | | | | |");
+    }
+}
+
+fn geometric_mean(values: &[f64]) -> f64 {
+    (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()
+}
+
+/// It leaves memory out, since a [`Cost`] has that of only one process.
+fn report_processes(measured: &[Measured]) {
+    let rows: Vec<_> =
+        measured.iter().filter_map(|row| Some((row, typical(&row.processes)?.seconds))).collect();
+    if rows.is_empty() {
+        return;
+    }
+    table("With processes", &["workload", "SMPI s", "midplane s", "speed-up", "target"]);
+    let mut speed_ups = Vec::new();
+    for (Measured { workload, smpi, .. }, ours) in rows {
+        let name = workload.name();
+        let Some(Cost { seconds: theirs, .. }) = typical(smpi) else {
+            println!("| {name} | | {ours:.3} | | |");
+            continue;
+        };
+        speed_ups.push(theirs / ours);
+        println!("| {name} | {theirs:.2} | {ours:.3} | {:.2} | |", theirs / ours);
+    }
+    if speed_ups.len() == WORKLOADS.iter().filter(|it| it.platform == PROCESSES_PLATFORM).count() {
+        let mean = geometric_mean(&speed_ups);
+        println!("| geometric mean | | | {mean:.2} | {} |", at_least(mean, PROCESSES.target));
     }
 }
 
@@ -268,6 +312,7 @@ fn compare(arguments: &Arguments) -> Result<()> {
         println!("Beside {version}, which runs once where it takes over {PATIENCE_SECONDS} s.");
     }
     (0..MODELS.len()).for_each(|index| report(index, &measured));
+    report_processes(&measured);
     Ok(())
 }
 

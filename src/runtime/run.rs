@@ -81,7 +81,8 @@ impl Machine {
         }
         host::check_room(ranks, carrier, options.stack_size, self.host_bytes())?;
 
-        let plan = Plan::new(ranks, jobs, options.stack_size);
+        let mut plan = Plan::new(ranks, jobs, options.stack_size);
+        plan.has_processes = carrier == Carrier::Processes;
         let pool = WorkerPool::new(plan);
         let mut fabric =
             self.build(options.layout_on(self)?, &options.network_setup(pool.clone()))?;

@@ -68,6 +68,20 @@ fn a_counted_workload_has_the_digest_and_the_report_of_fibers() {
 }
 
 #[test]
+fn the_other_workloads_have_the_digests_of_fibers() {
+    for (name, machine, args) in [
+        ("allreduce", "bgl:8x8x4", ["1", "3"]),
+        ("bcast", "bgl:2x2x2", ["65536", "3"]),
+        ("alltoall", "bgl:4x2x2", ["256", "2"]),
+        ("pingpong", "bgl:2x1x1", ["1048576", "3"]),
+    ] {
+        let source = format!("../../benches/workloads/{name}.c");
+        let Some(program) = build_with(&source, &["-O2"]) else { return };
+        is_as_on_fibers(&program, &format!("--machine {machine}"), &args);
+    }
+}
+
+#[test]
 fn polls_sleeps_lines_and_exits_are_as_on_fibers() {
     let (Some(cases), Some(acts)) = (build("process/cases.c"), build("process/acts.c")) else {
         return;
@@ -231,6 +245,17 @@ fn threads_are_in_calls_at_once_and_the_summary_says_that_they_race() {
     assert!(stuck.status == 1 && stuck.stderr.contains("deadlock"), "{stuck:?}");
     let forced = program.run_with("-n 2 --carrier threads", &["stuck"]);
     assert!(forced.status == 1 && forced.stderr.contains("a second thread of rank"), "{forced:?}");
+}
+
+#[test]
+fn openmp_a_second_thread_and_a_spin_on_a_shared_window_need_no_flag() {
+    for flags in [&["-DOPENMP", "-fopenmp"][..], &["-DSERIALIZED", "-pthread"], &[]] {
+        let Some(program) = build_with("process/sharing.c", flags) else { return };
+        for more in ["", "--jobs 1", "--jobs 1 --carrier processes"] {
+            let ran = program.run_with(&format!("--machine bgl:1x1x1,mode=vn {more}"), &[]);
+            assert_eq!(ran.success(), "ok\n", "{flags:?} {more}");
+        }
+    }
 }
 
 /// Waits until none of the processes is left whose numbers are in `lines`.

@@ -8,7 +8,7 @@ use std::time::{Duration as HostTime, Instant as HostInstant};
 
 use super::Shared;
 use super::mailbox::{Mailbox, SLOTS, kind};
-use super::supervisor::{NOT_STARTED, Supervisor};
+use super::supervisor::{NOT_STARTED, Supervisors};
 use crate::abi::{Rank, entry_names};
 use crate::error::{Error, Result};
 use crate::loader::counting::{interned, shares};
@@ -85,7 +85,7 @@ impl Shared<'_> {
     /// Calls `run`, and meanwhile takes the ranks' output and looks for reasons to stop.
     pub(super) fn attended(
         &self,
-        supervisor: &Supervisor,
+        supervisors: &Supervisors,
         run: impl FnOnce() -> Result<Run<i32>>,
     ) -> Result<Run<i32>> {
         /// Ends the other thread, also if `run` panics.
@@ -106,7 +106,7 @@ impl Shared<'_> {
                     self.readers.drain(rank, self.mailboxes.of(rank), self.console);
                 }
                 if looked.elapsed().as_millis() >= PERIOD as u128 {
-                    self.look(supervisor);
+                    self.look(supervisors);
                     looked = HostInstant::now();
                 }
             }
@@ -120,8 +120,8 @@ impl Shared<'_> {
 
     /// A proxy that waits for its process keeps others from their turns. So this thread finds the
     /// ranks that have failed, and wakes those proxies in the end.
-    fn look(&self, supervisor: &Supervisor) {
-        let is_orphaned = supervisor.is_gone();
+    fn look(&self, supervisors: &Supervisors) {
+        let is_orphaned = supervisors.is_any_gone();
         for mailbox in self.mailboxes.all() {
             match mailbox.status() {
                 None if is_orphaned => mailbox.end(libc::SIGKILL),

@@ -46,11 +46,31 @@ struct Hooks {
     inspect: unsafe extern "C" fn(*const usize, usize) -> *const usize,
 }
 
+/// What the host of an image calls in the rank's library.
+#[derive(Clone, Copy)]
+pub(super) struct Functions {
+    host: extern "C" fn(&Mailbox, &Hooks, *const c_char),
+    request: extern "C" fn(c_int, &[usize; 4]) -> usize,
+    now: extern "C" fn() -> u64,
+}
+
+impl Functions {
+    pub(super) fn of(library: &Library) -> Self {
+        let function = |name| library.find(name, None).expect("the library has it");
+        let all = ["midplane_host", "midplane_request", "midplane_now"].map(function);
+        let [host, request, now] = all.map(pointer::<c_void>);
+        // SAFETY: the functions have these types in library/library.h and library/client.c.
+        #[expect(clippy::missing_transmute_annotations, reason = "the fields give the types")]
+        unsafe {
+            Self { host: transmute(host), request: transmute(request), now: transmute(now) }
+        }
+    }
+}
+
 /// The way from the image to its rank's proxy.
 struct Link {
     mailbox: &'static Mailbox,
-    request: extern "C" fn(c_int, &[usize; 4]) -> usize,
-    now: extern "C" fn() -> u64,
+    functions: Functions,
     /// The answer to [`kind::BEGIN`].
     surroundings: usize,
 }
@@ -58,15 +78,13 @@ struct Link {
 /// Runs the rank, and ends the process.
 ///
 /// # Safety
-/// This is the rank's own new process, and `state` was made for it, with `library`.
+/// This is the rank's own new process, and `state` was made for it, with the library of `functions`.
 pub(super) unsafe fn run(
     state: &RunState<'_>,
-    (library, file): (&Library, &Path),
+    (functions, file): (&Functions, &Path),
     (rank, mailbox): (usize, &Mailbox),
 ) -> ! {
-    let function = |name| pointer::<c_void>(library.find(name, None).expect("the library has it"));
     // SAFETY: the process ends in this function, so the mailbox and the link last as long as it does.
-    // The functions have these types in library/client.c.
     unsafe {
         let mailbox = &*ptr::from_ref(mailbox);
         let (_, heap) = RANK.get_or_init(|| (mailbox, state.heaps.as_ref().map(|it| it.of(rank))));
@@ -82,20 +100,9 @@ pub(super) unsafe fn run(
             release: heap.is_some().then_some(release),
             inspect,
         };
-        type Attach = extern "C" fn(&Mailbox, &Hooks, *const c_char);
-        transmute::<*const c_void, Attach>(function("midplane_host"))(
-            mailbox,
-            &hooks,
-            file.as_ptr(),
-        );
-        // For a plugin that calls MPI.
-        library.make_global();
-        let request = transmute::<*const c_void, extern "C" fn(c_int, &[usize; 4]) -> usize>(
-            function("midplane_request"),
-        );
-        let now = transmute::<*const c_void, extern "C" fn() -> u64>(function("midplane_now"));
-        let link =
-            Link { mailbox, request, now, surroundings: request(kind::BEGIN as c_int, &[0; 4]) };
+        (functions.host)(mailbox, &hooks, file.as_ptr());
+        let surroundings = (functions.request)(kind::BEGIN as c_int, &[0; 4]);
+        let link = Link { mailbox, functions: *functions, surroundings };
         let stacks = StrandStacks::reserve(1, state.stack_size);
         let stacks = stacks.unwrap_or_else(|error| fail(1, format_args!("{error}")));
         stacks.run_rank(rank, &mut || match state.run_hosted(rank, &*ptr::from_ref(&link)) {
@@ -207,7 +214,7 @@ pub(super) fn decode_pieces(tag: usize, address: usize, count: usize) -> Vec<Pie
 
 impl Link {
     fn ask(&self, kind: u64, words: [usize; 4]) -> usize {
-        (self.request)(kind as c_int, &words)
+        (self.functions.request)(kind as c_int, &words)
     }
 }
 
@@ -252,7 +259,7 @@ impl Engine for Link {
     }
 
     fn now_elsewhere(&self) -> Option<Instant> {
-        Some(Instant::from_picos(1000 * (self.now)()))
+        Some(Instant::from_picos(1000 * (self.functions.now)()))
     }
 
     fn sleep(&self, time: Duration) {

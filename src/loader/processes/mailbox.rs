@@ -9,7 +9,7 @@
 use std::cell::UnsafeCell;
 use std::io;
 use std::ptr::{null, with_exposed_provenance};
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration as HostTime;
 
@@ -105,10 +105,8 @@ pub(super) struct Slot {
     pub lent: UnsafeCell<[u8; LENT_BYTES]>,
 }
 
+/// A short call touches only its first page.
 #[repr(C, align(4096))]
-struct Slots([Slot; SLOTS]);
-
-#[repr(C)]
 pub(super) struct Mailbox {
     /// Counts requests, and all else that the proxy should wake for.
     bell: AtomicU32,
@@ -141,11 +139,16 @@ pub(super) struct Mailbox {
     pub shares_memory: AtomicU32,
     pub holds_others_up: AtomicU32,
     pub is_charging: AtomicU32,
-    /// The rest is unknown to the library. This is whether MPI has begun and not ended.
+    /// False if the process has never had a second thread, as of its last request.
+    pub may_have_threads: AtomicU32,
+    /// The host's core that each side was last on. A spin there would only keep that side waiting.
+    proxy_core: AtomicI32,
+    rank_core: AtomicI32,
+    /// Whether MPI has begun and not ended.
     pub is_in_use: AtomicU32,
+    slots: [Slot; SLOTS],
     /// What the host of an image has to say at its end, and the length of that.
     last_words: (AtomicUsize, UnsafeCell<[u8; TEXT_BYTES]>),
-    slots: Slots,
 }
 
 // SAFETY: the cells are written only by the side whose turn it is, and hold only plain numbers.
@@ -194,6 +197,11 @@ impl Mailboxes {
     }
 }
 
+fn current_core() -> i32 {
+    // SAFETY: it takes nothing.
+    unsafe { libc::sched_getcpu() }
+}
+
 fn futex(word: &AtomicU32, operation: i32, value: u32, limit: Option<HostTime>) {
     let limit = limit
         .map(|it| libc::timespec { tv_sec: it.as_secs() as _, tv_nsec: it.subsec_nanos().into() });
@@ -204,7 +212,7 @@ fn futex(word: &AtomicU32, operation: i32, value: u32, limit: Option<HostTime>) 
 
 impl Mailbox {
     pub(super) fn slot(&self, index: usize) -> &Slot {
-        &self.slots.0[index]
+        &self.slots[index]
     }
 
     /// Read this before looking for news, and give it to [`Self::wait`] if there is none.
@@ -219,7 +227,8 @@ impl Mailbox {
 
     /// Waits until the bell has rung more than `rings` times, or for `limit`. Says whether it has.
     pub(super) fn wait(&self, rings: u32, limit: Option<HostTime>) -> bool {
-        for _ in 0..self.spins.load(SeqCst) {
+        let shares_core = self.rank_core.load(Relaxed) == current_core();
+        for _ in 0..if shares_core { 0 } else { self.spins.load(Relaxed) } {
             if self.rings() != rings {
                 return true;
             }
@@ -264,6 +273,7 @@ impl Mailbox {
         log_length: usize,
     ) {
         let slot = self.slot(index);
+        self.proxy_core.store(current_core(), Relaxed);
         let answer = Answer { order: order as u64, log_length: log_length as u64, words, real };
         // SAFETY: the thread waits, and reads this only after the swap.
         unsafe { slot.answer.get().write(answer) };

@@ -4,7 +4,7 @@
 //! [`library`], which passes each call through its [`mailbox`]. The entries reach its memory by
 //! [remote addresses](crate::sim::remote), and its callbacks through the proxy as their [`host`].
 //!
-//! The [`supervisor`] forks the processes. Each then executes a [`command`], or runs an image that is
+//! A [`supervisor`] forks the processes. Each then executes a [`command`], or runs an image that is
 //! [`hosted`] there. [`output`] has their streams, [`threads`] interleaves their calls, and
 //! [`ending`] says what their ends mean. [`inspection`] serves `--check`.
 
@@ -49,7 +49,7 @@ use command::Launch;
 use library::RankLibrary;
 use mailbox::Mailboxes;
 use output::Readers;
-use supervisor::Supervisor;
+use supervisor::Supervisors;
 
 /// How often a side of a mailbox looks for the other's word before it sleeps, if each has a core.
 const SPINS: u32 = 300;
@@ -65,6 +65,11 @@ struct Shared<'a> {
     roles: Vec<Role>,
     hosts_images: bool,
     is_measured: bool,
+    /// Whether more processes may compute at once than there are workers. That would take more cores
+    /// than `--jobs` allows, or let measured ranks spoil each other's caches.
+    may_overlap: bool,
+    /// [`SPINS`], unless the host has only one core.
+    spins: u32,
     has_racing_threads: AtomicBool,
     /// Whether virtual time has gone on without a rank that was asleep outside MPI.
     has_blocked_ranks: AtomicBool,
@@ -102,6 +107,7 @@ pub(super) fn run(
 
     let loaded = hosts_images.then(|| Library::open(library.file().as_os_str()));
     let loaded = loaded.transpose().map_err(Error::Config)?;
+    let functions = loaded.as_ref().map(hosted::Functions::of);
     let link = |part: &Part| Some(Linked::in_process(&part.executable.path, loaded?));
     let images: Vec<Linked> = parts.iter().filter_map(link).collect::<Result<_>>()?;
     let count = |image| Linked::counting(image, machine, options);
@@ -123,13 +129,15 @@ pub(super) fn run(
     };
     let mailboxes = &Mailboxes::new(ranks).map_err(refused)?;
     let is_measured = matches!(options.compute, Some(Compute::Measured(_)));
-    let has_spare_core = thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let may_overlap = !is_measured && options.validate()? >= cores;
+    let spins = if cores > 1 { SPINS } else { 0 };
     for (rank, mailbox) in mailboxes.all().enumerate() {
         mailbox.engine.store(process::id() as i32, SeqCst);
         mailbox.number.store(rank as u32, SeqCst);
         mailbox.is_measured.store(is_measured.into(), SeqCst);
         mailbox.is_charging.store(1, SeqCst);
-        mailbox.spins.store(if has_spare_core { SPINS } else { 0 }, SeqCst);
+        mailbox.spins.store(spins, SeqCst);
     }
     let is_debugged = |rank| program.debugged == Some(rank);
     let has_terminal = |rank: usize| is_debugged(rank) || parts[roles[rank].part].is_debugger();
@@ -143,14 +151,14 @@ pub(super) fn run(
         if let Some(Err(error)) = part.folder.as_ref().map(env::set_current_dir) {
             return fail(format!("rank {rank} cannot enter its folder"), error);
         }
-        if let Some(library) = &loaded {
+        if let Some(functions) = &functions {
             // SAFETY: this is the rank's new process, which never returns to midplane's frames.
             unsafe {
                 close_inherited();
                 mailboxes.keep_only(rank);
                 hosted::run(
                     &states[index],
-                    (library, &part.executable.path),
+                    (functions, &part.executable.path),
                     (rank, mailboxes.of(rank)),
                 )
             }
@@ -162,7 +170,9 @@ pub(super) fn run(
             command.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", ranks.to_string()).exec();
         fail(format!("cannot start {}", command.get_program().display()), error)
     };
-    let supervisor = Supervisor::start(mailboxes, writers, &start).map_err(refused)?;
+    // A plugin may call MPI. Done before the forks, this spares each rank some page faults.
+    let prepare = || loaded.iter().for_each(Library::make_global);
+    let supervisors = Supervisors::start(mailboxes, writers, &prepare, &start).map_err(refused)?;
     begin();
 
     let shared = Shared {
@@ -174,17 +184,19 @@ pub(super) fn run(
         roles: roles.clone(),
         hosts_images,
         is_measured,
+        may_overlap,
+        spins,
         has_blocked_ranks: AtomicBool::new(false),
         has_racing_threads: AtomicBool::new(false),
         doomed_at: OnceLock::new(),
         has_given_up: AtomicBool::new(false),
         failures: Mutex::default(),
     };
-    let run = shared.attended(&supervisor, || {
+    let run = shared.attended(&supervisors, || {
         machine.run_with(options, |world| proxy::serve_rank(&shared, world))
     });
     let mut run = shared.explain(run);
-    drop(supervisor);
+    drop(supervisors);
     shared.flush_output();
     if let Ok(run) = &mut run {
         shared.gather_reports(run, heaps.as_ref());

@@ -7,6 +7,7 @@
 #![allow(unsafe_code, reason = "descriptors")]
 
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -35,7 +36,6 @@ pub(super) struct Writers {
 }
 
 /// What one rank gets.
-#[derive(Default)]
 pub(super) struct Streams {
     /// Without them it keeps midplane's own, as a debugger must.
     pipes: Option<[PipeWriter; 2]>,
@@ -71,17 +71,15 @@ pub(super) fn pipes(
 }
 
 impl Writers {
-    /// Closes this process's copies of midplane's ends, so that no rank inherits them.
+    /// Gives the streams of these ranks. It closes this process's copies of all other ends, so that
+    /// no rank inherits them.
     ///
     /// # Safety
     /// This is a forked process, which never uses or drops the [`Readers`].
-    pub(super) unsafe fn close_readers(&mut self) {
+    pub(super) unsafe fn keep_only(&mut self, ranks: Range<usize>) -> Vec<Streams> {
         // SAFETY: the caller has promised it.
         self.readers.drain(..).for_each(|pipe| _ = unsafe { libc::close(pipe) });
-    }
-
-    pub(super) fn take(&mut self, rank: usize) -> Streams {
-        std::mem::take(&mut self.streams[rank])
+        std::mem::take(&mut self.streams).drain(ranks).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration as HostTime, Instant as HostInstant};
 
 use super::host::Lendings;
@@ -166,6 +166,7 @@ impl Proxy {
     /// It ends only by unwinding.
     fn serve_all(&self) -> std::convert::Infallible {
         loop {
+            self.defer();
             let slot = self.await_request(u128::MAX);
             if self.may_interleave() {
                 self.interleave();
@@ -173,6 +174,17 @@ impl Proxy {
                 self.context.set(Context::new(slot));
                 self.serve();
             }
+        }
+    }
+
+    /// Lets the worker serve other ranks while the process runs. The host then goes from one process
+    /// to the next, and not back to the worker each time.
+    fn defer(&self) {
+        let (run, mailbox) = (self.run(), self.mailbox());
+        if run.may_overlap {
+            let has_company = self.world().process().endpoint().defer();
+            // A side that spins would keep the other ranks from its core.
+            mailbox.spins.store(if has_company { 0 } else { run.spins }, Relaxed);
         }
     }
 

@@ -99,7 +99,9 @@ impl Proxy {
     /// Whether another thread could call while this one's call is under way.
     pub(super) fn may_interleave(&self) -> bool {
         let mailbox = self.mailbox();
-        mailbox.is_threaded.load(SeqCst) != 0 && has_threads(mailbox.owner.load(SeqCst))
+        mailbox.is_threaded.load(SeqCst) != 0
+            && mailbox.may_have_threads.load(SeqCst) != 0
+            && has_threads(mailbox.owner.load(SeqCst))
     }
 
     /// Serves requests until no thread is in a call.

@@ -175,10 +175,6 @@ impl BlockBuffer {
     /// Stages it, to be overwritten.
     #[inline]
     pub(super) fn stage(&mut self) -> Staged<'_> {
-        // What an algorithm leaves alone in a contiguous buffer stays, even if that must be copied.
-        if matches!(&self.parts, Parts::One(all) | Parts::Joined(all, _) if all.start().is_some()) {
-            return self.stage_current();
-        }
         let size = || self.memory().iter().map(Memory::size).sum();
         Staged { copy: self.contiguous().is_none().then(|| vec![0; size()]), buffer: self }
     }

@@ -366,6 +366,12 @@ impl Endpoint {
         }
     }
 
+    /// See [`YieldHandle::defer`].
+    #[cfg(feature = "cli")]
+    pub(crate) fn defer(&self) -> bool {
+        self.handle.defer()
+    }
+
     /// Ends the rank's turn, and waits for its next.
     // Each return after a switch of stacks is mispredicted, so there should be few.
     #[inline(always)]

@@ -23,6 +23,9 @@ use crate::sim::{WorldRank, prefetch_lines};
 /// A batch of this many turns is worth several cores, however short they are.
 const WORTH_SHARING: usize = 64;
 
+/// So many of a worker's turns may be deferred at once.
+const MOST_DEFERRED: usize = 32;
+
 /// How many turns ahead a fiber's state and stack are prefetched.
 const AHEAD: usize = 3;
 /// How many cache lines of its stack.
@@ -31,18 +34,33 @@ const STACK_LINES: usize = 24;
 thread_local! {
     /// The approximate stack pointer of the fiber that was suspended last, for prefetching.
     static SUSPENDED_AT: Cell<usize> = const { Cell::new(0) };
+    /// How many deferred turns are being resumed together.
+    static DEFERRED: Cell<usize> = const { Cell::new(0) };
 }
 
-type YielderPtr<M> = NonNull<Yielder<M, M>>;
+/// A fiber that defers its turn keeps its state, so it passes none and gets none back.
+type FiberYielder<M> = Yielder<Option<M>, Option<M>>;
 
 struct FiberHandle<M> {
     /// Set only while the fiber runs.
-    yielder: Rc<Cell<Option<YielderPtr<M>>>>,
+    yielder: Rc<Cell<Option<NonNull<FiberYielder<M>>>>>,
 }
 
 impl<M> YieldHandle<M> for FiberHandle<M> {
     #[inline]
     fn suspend(&self, state: M) -> M {
+        self.switch(Some(state)).expect("a turn begins with a state")
+    }
+
+    fn defer(&self) -> bool {
+        self.switch(None);
+        DEFERRED.get() > 1
+    }
+}
+
+impl<M> FiberHandle<M> {
+    #[inline(always)]
+    fn switch(&self, state: Option<M>) -> Option<M> {
         let yielder = self.yielder.take().expect("a communicator was used outside its own rank");
         SUSPENDED_AT.set((&raw const yielder).addr());
         // SAFETY: the pointer is set only while its fiber is alive and not suspended, and a handle
@@ -53,7 +71,7 @@ impl<M> YieldHandle<M> for FiberHandle<M> {
     }
 }
 
-type Fiber<'a, M> = Coroutine<M, M, M, Stack<'a>>;
+type Fiber<'a, M> = Coroutine<Option<M>, Option<M>, M, Stack<'a>>;
 
 /// One worker's fibers.
 struct Fibers<'a, S: Scheduler> {
@@ -64,6 +82,8 @@ struct Fibers<'a, S: Scheduler> {
     fibers: Vec<(Option<Fiber<'a, S::State>>, usize)>,
     /// The turns of the current batch that are over.
     ran: Turns<S>,
+    /// The ranks whose turns have begun, and have been deferred.
+    deferred: Vec<WorldRank>,
 }
 
 // SAFETY: what keeps a fiber on its thread is the thread-locals that its stack may refer to. A
@@ -132,18 +152,42 @@ impl<S: Scheduler> Fibers<'_, S> {
             if index >= self.fibers.len() {
                 self.fibers.resize_with(index + 1, || (None, 0));
             }
-            let stack = self.stacks.get(rank);
-            overflow::watch(rank, self.plan.stack_bytes, stack.guard());
-            let _guarded = stack.enter();
-            let (fiber, suspended_at) = &mut self.fibers[index];
-            let fiber = fiber.get_or_insert_with(|| spawn(rank, stack, self.body));
-            let (CoroutineResult::Yield(state) | CoroutineResult::Return(state)) =
-                fiber.resume(state);
-            *suspended_at = SUSPENDED_AT.get();
-            self.ran.push(Turn { rank, state });
+            self.resume(rank, index, Some(state));
+            if !self.deferred.is_empty()
+                && (self.deferred.len() >= MOST_DEFERRED || rest.len() == 0)
+            {
+                self.finish_deferred();
+            }
         }
         drop(rest);
         std::mem::swap(turns, &mut self.ran);
+    }
+
+    #[inline(always)]
+    fn resume(&mut self, rank: WorldRank, index: usize, state: Option<S::State>) {
+        let stack = self.stacks.get(rank);
+        overflow::watch(rank, self.plan.stack_bytes, stack.guard());
+        let _guarded = stack.enter();
+        let (fiber, suspended_at) = &mut self.fibers[index];
+        let fiber = fiber.get_or_insert_with(|| spawn(rank, stack, self.body));
+        match fiber.resume(state) {
+            CoroutineResult::Yield(Some(state)) | CoroutineResult::Return(state) => {
+                *suspended_at = SUSPENDED_AT.get();
+                self.ran.push(Turn { rank, state });
+            }
+            CoroutineResult::Yield(None) => self.deferred.push(rank),
+        }
+    }
+
+    /// The latest goes first. What the others wait for has then come too, so the thread sleeps once.
+    #[cold]
+    fn finish_deferred(&mut self) {
+        while !self.deferred.is_empty() {
+            DEFERRED.set(self.deferred.len());
+            for rank in std::mem::take(&mut self.deferred).into_iter().rev() {
+                self.resume(rank, self.plan.index_in_worker(rank), None);
+            }
+        }
     }
 
     fn prefetch(&self, turns: &[Turn<S::State>]) {
@@ -160,7 +204,8 @@ impl<S: Scheduler> Fibers<'_, S> {
 }
 
 fn spawn<'a, M: 'static>(rank: WorldRank, stack: Stack<'a>, body: Body<'a, M>) -> Fiber<'a, M> {
-    let run_rank = move |yielder: &Yielder<M, M>, state| {
+    let run_rank = move |yielder: &FiberYielder<M>, state: Option<M>| {
+        let state = state.expect("a turn begins with a state");
         let yielder = Rc::new(Cell::new(Some(NonNull::from(yielder))));
         let state = body(rank, Box::new(FiberHandle { yielder: yielder.clone() }), state);
         yielder.set(None);
@@ -205,7 +250,8 @@ pub(crate) fn run_on_fibers<S: Scheduler>(
                 others.push(lender.map_err(refused)?);
                 thread_locals = Some(owner.borrow());
             }
-            let fibers = Fibers { plan, body, stacks, fibers: Vec::new(), ran: Vec::new() };
+            let (fibers, ran, deferred) = Default::default();
+            let fibers = Fibers { plan, body, stacks, fibers, ran, deferred };
             workers.push(Worker { fibers, thread_locals, share: Vec::new() });
         }
         let leader = named("worker", 0).spawn_scoped(scope, move || {

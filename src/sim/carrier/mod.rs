@@ -57,6 +57,12 @@ type Turns<S> = Vec<Turn<<S as Scheduler>::State>>;
 pub(crate) trait YieldHandle<M> {
     /// Hands the state to the scheduler, and waits for the rank's next turn.
     fn suspend(&self, state: M) -> M;
+
+    /// Lets other turns of this batch go on, while the rank waits for something on the host. Says
+    /// whether there were any. The rank's own turn does not end.
+    fn defer(&self) -> bool {
+        false
+    }
 }
 
 /// Runs one rank, from its first state to its last. It must not unwind.
@@ -74,21 +80,24 @@ pub(crate) struct Plan {
     workers: usize,
     /// Ranks go to workers in blocks of this many, since neighbours communicate most.
     block: u32,
+    /// Whether the ranks' own code runs in other processes, which take the workers' cores for that.
+    pub has_processes: bool,
 }
 
 impl Plan {
     pub(crate) fn new(ranks: usize, jobs: usize, stack_bytes: usize) -> Self {
         let workers = jobs.clamp(1, ranks);
         let fair = ranks.div_ceil(workers);
+        let plan = Self { ranks, stack_bytes, workers, block: fair as u32, has_processes: false };
         if ranks >= LEAST_FOR_REGIONS || workers == 1 {
-            return Self { ranks, stack_bytes, workers: ranks.div_ceil(fair), block: fair as u32 };
+            return Self { workers: ranks.div_ceil(fair), ..plan };
         }
         // The largest block, up to 32, with which the busiest worker is within 1/8 of a fair share.
         let busiest = |block: usize| {
             ranks / (block * workers) * block + (ranks % (block * workers)).min(block)
         };
         let block = [32, 16, 8, 4, 2].into_iter().find(|&block| busiest(block) <= fair + fair / 8);
-        Self { ranks, stack_bytes, workers, block: block.unwrap_or(1) as u32 }
+        Self { block: block.unwrap_or(1) as u32, ..plan }
     }
 
     /// If each worker has one range of ranks, its *region*: the size of all but the last.

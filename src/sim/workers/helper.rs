@@ -64,7 +64,8 @@ impl Helper<'_> {
                 return;
             }
             let now = Instant::now();
-            if now - checked.0 > LEAST_LOSS {
+            // Time that has gone to its own ranks' processes is no loss.
+            if now - checked.0 > LEAST_LOSS && !self.pool.plan.has_processes {
                 let before = std::mem::replace(&mut checked, (now, thread_seconds()));
                 let (passed, ran) = (now - before.0, (checked.1 - before.1).max(0.0));
                 let lost = passed.saturating_sub(Duration::from_secs_f64(ran));

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -21,6 +22,8 @@ struct closure {
 
 /* Defined by each library of stubs. */
 extern const char midplane_has_stubs __attribute__((weak));
+/* glibc has it from version 2.32. */
+extern char __libc_single_threaded __attribute__((weak));
 extern void __asan_init(void) __attribute__((weak));
 
 int midplane_process;
@@ -129,12 +132,14 @@ static void release_slot(struct slot *slot) {
 /* Sends the slot's request, waits for the answer, and makes the writes that come with it. */
 static void exchange(struct slot *slot, int kind) {
   struct mailbox *box = midplane_mailbox;
-  int i = slot - box->slots;
+  int i = slot - box->slots, core = sched_getcpu();
+  box->rank_core = core, box->may_have_threads = !&__libc_single_threaded || !__libc_single_threaded;
   slot->request.kind = kind, slot->request.depth = self.depth, slot->state = ASKED;
   __atomic_fetch_or(&box->asking[i / 64], 1ull << i % 64, __ATOMIC_SEQ_CST);
   __atomic_fetch_add(&box->bell, 1, __ATOMIC_SEQ_CST);
   if (LOAD(box->is_awaited)) kernel(SYS_futex, (long)&box->bell, FUTEX_WAKE, 1, 0, 0, 0);
-  for (uint32_t spins = box->spins; spins && LOAD(slot->state) == ASKED; spins--) __builtin_ia32_pause();
+  uint32_t spins = core == box->proxy_core ? 0 : box->spins;
+  while (spins-- && LOAD(slot->state) == ASKED) __builtin_ia32_pause();
   uint32_t asked = ASKED;
   __atomic_compare_exchange_n(&slot->state, &asked, ASLEEP, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
   while (LOAD(slot->state) == ASLEEP) kernel(SYS_futex, (long)&slot->state, FUTEX_WAIT, ASLEEP, 0, 0, 0);

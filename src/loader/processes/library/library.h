@@ -60,8 +60,10 @@ struct mailbox {
   uint32_t has_ended, is_watched, is_measured, is_threaded, spins, number;
   uint64_t address, program_start, program_end;
   uint64_t clock, activity, clock_reads, unpaid;
-  uint32_t shares_memory, holds_others_up, is_charging;
-  _Alignas(4096) struct slot slots[SLOTS];
+  uint32_t shares_memory, holds_others_up, is_charging, may_have_threads;
+  int32_t proxy_core, rank_core;
+  uint32_t is_in_use;
+  struct slot slots[SLOTS];
 };
 
 /* What an image's host wants to hear of, or to do itself. */

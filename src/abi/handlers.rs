@@ -107,8 +107,19 @@ impl Codes {
         Ok(())
     }
 
+    /// A code must have lost its text, and a class its codes too. MPI 4.1, section 9.5.
     fn remove(&mut self, code: i32) -> Outcome {
-        self.0.remove(&code).map(drop).ok_or_else(|| unknown(code))
+        let (_, text) = self.0.get(&code).ok_or_else(|| unknown(code))?;
+        if !text.is_empty() {
+            return Class::Other.fail(format!("{code} still has a string; remove that first"));
+        }
+        if let Some((member, _)) = self.0.iter().find(|(it, entry)| **it != code && entry.0 == code)
+        {
+            return Class::Other
+                .fail(format!("the class still has the code {member}; remove that first"));
+        }
+        self.0.remove(&code);
+        Ok(())
     }
 }
 

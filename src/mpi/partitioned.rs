@@ -272,9 +272,15 @@ impl PartitionedReceive {
         let process = &self.channel.comm.process;
         process.poll(call)?;
         let Some(layout) = self.layout.get() else { return Ok(false) };
-        let bytes = self.bytes_of(partition, layout.partitions * layout.bytes_each);
-        let each = layout.bytes_each.max(1);
-        let messages = bytes.start / each..bytes.end.div_ceil(each);
+        let (shares, each) = match layout.bytes_each {
+            // Empty partitions must be marked ready too, so they count as equal parts of a whole.
+            0 => (
+                partition * layout.partitions..(partition + 1) * layout.partitions,
+                self.buffer.count,
+            ),
+            each => (self.bytes_of(partition, layout.partitions * each), each),
+        };
+        let messages = shares.start / each..shares.end.div_ceil(each);
         if !self.receives.borrow()[messages.clone()].iter().all(RawRequest::is_done) {
             return Ok(false);
         }

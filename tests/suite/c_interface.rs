@@ -114,6 +114,12 @@ fn what_the_standard_leaves_open_works_as_on_mpich() {
 }
 
 #[test]
+fn empty_operations_keep_their_meaning_and_error_codes_are_removed_in_order() {
+    let Some(program) = foreign::build("edges.c") else { return };
+    assert_eq!(program.run("bgl:2x1x1", 2, &[]).success(), "ok\n");
+}
+
+#[test]
 fn a_tool_that_asks_for_variables_gets_an_answer_and_goes_on() {
     let Some(program) = foreign::build("tool.c") else { return };
     is_ok_here_and_on_mpich(&program, "tool.c", 1);

@@ -50,7 +50,7 @@ impl Call<'_> {
         let started = match window.target(rank)? {
             None => RawRequest::complete(self.world()),
             Some(target) => {
-                let (effect, data, result) = self.decode(access, handle, &datatype)?;
+                let (effect, data, result) = self.decode(access, (handle, &datatype), size)?;
                 let sent = data.as_ref().map_or(size, Memory::size);
                 let room = result.as_ref().map_or(size, Memory::size);
                 if sent > size.min(room) {
@@ -81,8 +81,8 @@ impl Call<'_> {
     unsafe fn decode(
         &self,
         access: Access,
-        handle: Handle,
-        datatype: &Datatype,
+        (handle, datatype): (Handle, &Datatype),
+        size: usize,
     ) -> Outcome<(Effect, Option<Memory>, Option<Memory>)> {
         let memory = |(start, count, datatype)| self.memory(start, count, datatype).map(Some);
         Ok(match access {
@@ -91,12 +91,12 @@ impl Call<'_> {
             Access::Accumulate(_, NO_OP) => {
                 return Class::Op.fail("MPI_NO_OP is only for the calls that fetch");
             }
-            Access::Accumulate(data, op) => (accumulate(op, datatype)?, memory(data)?, None),
+            Access::Accumulate(data, op) => (accumulate(op, datatype, size)?, memory(data)?, None),
             Access::Fetch(_, result, NO_OP) => {
                 (Effect::Accumulate(Update::Keep), None, memory(result)?)
             }
             Access::Fetch(data, result, op) => {
-                (accumulate(op, datatype)?, memory(data)?, memory(result)?)
+                (accumulate(op, datatype, size)?, memory(data)?, memory(result)?)
             }
             Access::Swap([new, expected, result]) => {
                 use Family::{Byte, Character, Logical, Signed, Unsigned};
@@ -116,12 +116,13 @@ impl Call<'_> {
 }
 
 /// An accumulate takes a predefined operation, on values of one type: MPI 4.1, section 12.3.4.
-fn accumulate(op: Handle, datatype: &Datatype) -> Outcome<Effect> {
+/// As in MPICH, any will do if the target's `size` is 0.
+fn accumulate(op: Handle, datatype: &Datatype, size: usize) -> Outcome<Effect> {
     let Some(op) = Predefined::from_code(op.0) else {
         return Class::Op.fail("it takes only a predefined operation, such as MPI_SUM");
     };
     let update = match datatype.basic() {
-        _ if op.kind == OpKind::Replace || datatype.size() == 0 => Ok(Update::Replace),
+        _ if op.kind == OpKind::Replace || size == 0 => Ok(Update::Replace),
         Some(basic) => operator(op, basic).map(Update::Combine),
         None => Class::Type.fail("the target's datatype must be made of one predefined type"),
     };

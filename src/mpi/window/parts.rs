@@ -64,7 +64,8 @@ impl RawWindow<'_> {
             (Flavor::Shared, None) => {
                 *parts.values().find(|part| part.size > 0).unwrap_or(&parts[&0])
             }
-            _ if rank.is_none_or(|rank| rank == self.rank()) => own,
+            // Only rank 0 knows that no part comes before its own.
+            _ if rank.unwrap_or(0) == self.rank() => own,
             _ => Part { unit: own.unit, ..Part::default() },
         })
     }

@@ -18,8 +18,6 @@ TOOLS = Path(__file__).resolve().parent
 PROGRAMS = TOOLS / "packages_programs"
 MPI4PY = "mpi4py==4.1.2"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
-# ScaLAPACK's tests of its solvers and factorisations, in each of the four precisions.
-SCALAPACK = ["lu", "dblu", "dtlu", "gblu", "llt", "pbllt", "ptllt", "inv", "qr", "ls", "hrd", "trd"]
 
 
 class Failure(Exception):
@@ -43,6 +41,16 @@ def call(command: list[str | Path], folder: Path, **variables: str) -> str:
     return done.stdout
 
 
+def residual_checks(printed: str) -> tuple[int, int]:
+    """How many of a ScaLAPACK program's tests have passed and failed. Some print no totals."""
+
+    def total(verdict: str, in_a_row: str) -> int:
+        found = re.search(rf"(\d+) tests completed and {verdict}", printed)
+        return int(found[1]) if found else len(re.findall(in_a_row, printed, re.MULTILINE))
+
+    return total("passed", r"^Passed|\bPASS\b"), total("failed", r"^Failed|\bFAIL\b")
+
+
 class Checks:
     def __init__(self, midplane: Path, work: Path, quick: bool, only: list[str]) -> None:
         self.midplane, self.work, self.quick, self.only = midplane, work, quick, only
@@ -63,6 +71,15 @@ class Checks:
             OPENBLAS_NUM_THREADS="1",
         )
 
+    def logged(self, name: str, ranks: int, *words: str | Path, folder: Path) -> tuple[str, bool]:
+        """Runs one of many programs, and keeps its log. Gives that, and whether it has succeeded."""
+        try:
+            printed, has_succeeded = self.run(ranks, *words, folder=folder), True
+        except Failure as failure:
+            printed, has_succeeded = str(failure), False
+        (self.work / f"{name}.log").write_text(printed)
+        return printed, has_succeeded
+
     def netpipe(self) -> str:
         self.unpack("netpipe-mpich2")
         sizes = ["-n", "5", "-p", "0", "-u", "65536" if self.quick else "4194304"]
@@ -80,15 +97,22 @@ class Checks:
 
     def scalapack(self) -> str:
         self.unpack("scalapack-mpi-test", "scalapack-test-common", "libscalapack-mpich2.2")
-        folder, passed = self.root / LIBRARIES / "scalapack/mpich-tests", 0
-        names = ["xdhrd"] if self.quick else [f"x{p}{test}" for test in SCALAPACK for p in "sdcz"]
+        folder = self.root / LIBRARIES / "scalapack/mpich-tests"
+        # The two others are the tests of BLACS, which want eight ranks and end by aborting.
+        everything = sorted(path.name for path in folder.glob("x[sdcz]*"))
+        names = self.only or (["xdhrd"] if self.quick else everything)
+        passed, failing = 0, []
         for name in names:
-            printed = self.run(4, folder / name, folder=folder)
-            good = re.search(r"(\d+) tests completed and passed", printed)
-            if not good or not re.search(r" 0 tests completed and failed", printed):
-                raise Failure(f"{name}\n{printed}")
-            passed += int(good[1])
-        return f"{passed} tests of {len(names)} programs pass their residual checks"
+            printed, has_succeeded = self.logged(name, 4, folder / name, folder=folder)
+            good, bad = residual_checks(printed)
+            passed += good
+            if bad or not good or not has_succeeded:
+                print(f"  {name}: {good} pass, {bad} fail", flush=True)
+                failing.append(name)
+        result = f"{passed} tests of {len(names)} programs pass their residual checks"
+        if failing:
+            raise Failure(f"{result}, but {len(failing)} programs fail; the logs are in {self.work}")
+        return result
 
     def hdf5(self) -> str:
         self.unpack("libhdf5-mpich-dev", "libhdf5-mpich-103-1", "libsz2", "libaec0")
@@ -119,15 +143,15 @@ class Checks:
         causes = [line.split(maxsplit=1) for line in lines if line and not line.startswith("#")]
         ran, skipped, failed, unexplained = 0, 0, 0, []
         for module in modules:
-            try:
-                printed = self.run(2, "-l", python, "main.py", module, folder=folder)
-            except Failure as failure:
-                printed = str(failure)
-            (self.work / f"{module}.log").write_text(printed)
+            printed, has_succeeded = self.logged(
+                module, 2, "-l", python, "main.py", module, folder=folder
+            )
             count = re.search(r"^\[0\] .*Ran (\d+) test", printed, re.MULTILINE)
             skips = re.search(r"^\[0\] .*skipped=(\d+)", printed, re.MULTILINE)
             found = re.findall(r"(?:FAIL|ERROR): (\w+) \((\w+\.\w+)", printed)
-            names = {f"{case}.{test}" for test, case in found} if count else {f"{module} (aborted)"}
+            names = {f"{case}.{test}" for test, case in found}
+            if not count or not (names or has_succeeded):
+                names.add(f"{module}.aborted")
             ran += int(count[1]) if count else 1
             skipped, failed = skipped + (int(skips[1]) if skips else 0), failed + len(names)
             for name in sorted(names):
@@ -165,7 +189,7 @@ def main() -> int:
     parser.add_argument("--midplane", type=Path, default=TOOLS.parent / "target/release/midplane")
     parser.add_argument("--work", type=Path, default=Path.home() / ".cache/midplane-packages")
     parser.add_argument("--quick", action="store_true", help="run a small part of each")
-    parser.add_argument("--module", action="append", default=[], help="one of mpi4py's tests")
+    parser.add_argument("--module", action="append", default=[], help="only this one of many tests")
     given = parser.parse_args()
     if unknown := set(given.kinds) - set(kinds):
         parser.error(f"there is no {unknown.pop()}")

@@ -62,16 +62,16 @@ def fetch(work: Path) -> Path:
 class Builder:
     """Keeps objects while the headers stay the same, and programs while the stubs do too."""
 
-    def __init__(self, midplane: Path, work: Path) -> None:
-        self.midplane, self.tree, self.work = midplane, work / "tree", work
-        self.objects, self.programs = work / "objects", work / "programs"
+    def __init__(self, midplane: Path, work: Path, is_for_mpich: bool) -> None:
+        self.tree, self.work, ending = work / "tree", work, "-mpich" if is_for_mpich else ""
+        self.objects, self.programs = work / f"objects{ending}", work / f"programs{ending}"
+        self.cc: list[str | Path] = ["mpicc.mpich"] if is_for_mpich else [midplane, "cc"]
+        self.fortran: list[str | Path] = ["mpif90.mpich"] if is_for_mpich else [midplane, "fortran"]
         self.libraries: dict[str, Path] = {}
 
     def prepare(self) -> None:
-        shown = call([self.midplane, "fortran", "-show"], self.work)
-        header = call(
-            [self.midplane, "cc", "-E", "-P", "-dD", "-xc", "-"], self.work, "#include <mpi.h>"
-        )
+        shown = call([*self.fortran, "-show"], self.work)
+        header = call([*self.cc, "-E", "-P", "-dD", "-xc", "-"], self.work, "#include <mpi.h>")
         folders = [Path(word[2:]) for word in shown.split() if word.startswith("-I")]
         fortran = [file for folder in folders for file in sorted(folder.glob("mpi*.[mh]*"))]
         headers = header.encode() + b"".join(file.read_bytes() for file in fortran)
@@ -97,9 +97,9 @@ class Builder:
         objects = [folder / f"{source.name}.o" for source in sources]
         for source, target in zip(sources, objects, strict=True):
             if not target.exists():
-                tool = ["cc"] if source.suffix == ".c" else ["fortran", "-fcray-pointer"]
+                tool = self.cc if source.suffix == ".c" else [*self.fortran, "-fcray-pointer"]
                 command = [*tool, "-O0", "-w", *includes, *flags, "-c"]
-                call([self.midplane, *command, source, "-o", "partial.o"], folder)
+                call([*command, source, "-o", "partial.o"], folder)
                 (folder / "partial.o").rename(target)
         return objects
 
@@ -110,9 +110,9 @@ class Builder:
         target.parent.mkdir(parents=True, exist_ok=True)
         objects = self.compile(program.name, program.sources, program.flags)
         suffix = max(source.suffix for source in program.sources)
-        tool, partial = "cc" if suffix == ".c" else "fortran", target.with_suffix(".partial")
+        tool, partial = self.cc if suffix == ".c" else self.fortran, target.with_suffix(".partial")
         library = self.libraries.get(program.folder, self.libraries["c"])
-        call([self.midplane, tool, *objects, library, "-lm", "-o", partial], self.work)
+        call([*tool, *objects, library, "-lm", "-o", partial], self.work)
         partial.rename(target)
 
 
@@ -162,7 +162,7 @@ def run(program: Program, executable: Path, options: argparse.Namespace) -> Outc
         if not passes(line, done.returncode, out):
             said = f"{out}{err}status {done.returncode}\n{' '.join(command)}"
             return Outcome(program, "failed", said, time.monotonic() - start)
-    if any(b"mpi_comm_spawn" in source.read_bytes().lower() for source in program.sources):
+    if any(b"mtestspawnpossible" in source.read_bytes().lower() for source in program.sources):
         return Outcome(program, "not run", "it finds no room to spawn, and tests nothing")
     return Outcome(program, "passed", "", time.monotonic() - start)
 
@@ -216,6 +216,7 @@ def arguments() -> argparse.Namespace:
     add("--work", type=Path, default=cache / "midplane-mpich-suite", help="where to build")
     add("--machine", help="by default bgl:4x4x4, or bgl:8x8x8 for more than 64 ranks")
     add("--carrier", default="auto", choices=["auto", "fibers", "threads", "processes"])
+    add("--for-mpich", action="store_true", help="build with MPICH's own wrappers, not midplane's")
     add("--flag", action="append", default=[], help="for `midplane run`: --flag=--seed=2")
     add("--jobs", type=int, default=os.cpu_count(), help="programs at once")
     add("--timeout", type=float, default=120, help="seconds for one run (120)")
@@ -236,7 +237,7 @@ def arguments() -> argparse.Namespace:
 def main() -> int:
     options = arguments()
     options.work.mkdir(parents=True, exist_ok=True)
-    builder = Builder(options.midplane, options.work)
+    builder = Builder(options.midplane, options.work, options.for_mpich)
     if not all((builder.tree / folder / "Makefile.am").exists() for folder in FOLDERS):
         partial = options.work / "tree.partial"
         for stale in (builder.tree, builder.objects, builder.programs):

@@ -1,7 +1,18 @@
 ! What a binary reaches through MPICH's own Fortran library: statuses, sentinels, attributes, callbacks.
 program prebuilt
   use mpi
+  use iso_c_binding
   implicit none
+  interface
+    integer(c_int) function get_in_c(comm, key, place, flag) bind(C, name='MPI_Comm_get_attr')
+      import
+      integer(c_int), value :: comm, key
+      type(c_ptr) :: place
+      integer(c_int) :: flag
+    end function
+  end interface
+  type(c_ptr) :: place
+  integer(MPI_ADDRESS_KIND), pointer :: seen_in_c
   integer :: rank, error, status(MPI_STATUS_SIZE), count, values(3), op, key, comm
   integer(MPI_ADDRESS_KIND) :: attribute, state
   logical :: found
@@ -23,6 +34,9 @@ program prebuilt
   call MPI_Comm_dup(MPI_COMM_WORLD, comm, error)
   call MPI_Comm_get_attr(comm, key, attribute, found, error)
   if (rank == 0) print *, found, attribute
+  error = get_in_c(comm, key, place, count)
+  call c_f_pointer(place, seen_in_c)
+  if (rank == 0) print *, count, seen_in_c
   call MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, attribute, found, error)
   if (rank == 0) print *, found, attribute >= 32767 .and. attribute <= huge(0)
   call MPI_Finalize(error)

@@ -2,6 +2,10 @@
 /* What the generated functions for MPICH's ABI convert their arguments with, and what MPICH's own
    Fortran and C++ libraries need beyond the standard. Those two run unchanged on top of this one. */
 
+/* search.h has a type of that name. */
+#undef ENTRY
+#include <pthread.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -242,20 +246,49 @@ static int call_handler(struct closure* it, uint64_t* a, const struct pair* set,
     return 0;
 }
 
-/* The 0 tells a proxy that the attribute is a pointer. */
+/* C reads an attribute that Fortran has set through a pointer (MPI 4.1, section 19.3.7). So such an
+   attribute is kept as the address of a cell with its value. Equal values share a cell, for good. */
+static void *cells_by_value, *cells_by_address;
+static pthread_mutex_t cells_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int by_address(const void* a, const void* b) { return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b); }
+static int by_value(const void* a, const void* b) { return by_address(*(void* const*)a, *(void* const*)b); }
+
+static void* cell_of(void* value) {
+    pthread_mutex_lock(&cells_lock);
+    void **known = tfind(&value, &cells_by_value, by_value), **cell = known ? *known : malloc(sizeof value);
+    if (!known && cell) *cell = value;
+    int is_kept = cell && tsearch(cell, &cells_by_value, by_value) && tsearch(cell, &cells_by_address, by_address);
+    pthread_mutex_unlock(&cells_lock);
+    if (!is_kept) fputs("midplane: no memory is left for an attribute\n", stderr), abort();
+    return cell;
+}
+
+/* An attribute as Fortran sees it. Any that C or C++ has set stays as it is. */
+static void* value_of(void* attribute) {
+    pthread_mutex_lock(&cells_lock);
+    int is_cell = tfind(attribute, &cells_by_address, by_address) != NULL;
+    pthread_mutex_unlock(&cells_lock);
+    return is_cell ? *(void**)attribute : attribute;
+}
+
+/* The 0 tells a proxy to pass the attribute on as it is. */
 static int copy_attribute(struct closure* it, uint64_t* a, const struct pair* set) {
     typedef int direct(int, int, uint64_t, uint64_t, uint64_t, uint64_t);
     typedef int through(void*, int, int, uint64_t, int, uint64_t, uint64_t, uint64_t);
     int object = handle_out(set, a[0]);
-    return code_in(it->proxy ? AS(through*, it->proxy)(it->function, object, a[1], a[2], 0, a[3], a[4], a[5])
-                             : AS(direct*, it->function)(object, a[1], a[2], a[3], a[4], a[5]));
+    if (!it->proxy) return code_in(AS(direct*, it->function)(object, a[1], a[2], a[3], a[4], a[5]));
+    uint64_t value = (uint64_t)value_of((void*)a[3]);
+    int code = AS(through*, it->proxy)(it->function, object, a[1], a[2], 0, value, a[4], a[5]);
+    if (!code && INT(a[5]) && value != a[3]) *(void**)a[4] = cell_of(*(void**)a[4]);
+    return code_in(code);
 }
 
 static int delete_attribute(struct closure* it, uint64_t* a, const struct pair* set) {
     typedef int direct(int, int, uint64_t, uint64_t);
     typedef int through(void*, int, int, int, uint64_t, uint64_t);
     int object = handle_out(set, a[0]);
-    return code_in(it->proxy ? AS(through*, it->proxy)(it->function, object, a[1], 0, a[2], a[3])
+    return code_in(it->proxy ? AS(through*, it->proxy)(it->function, object, a[1], 0, (uint64_t)value_of((void*)a[2]), a[3])
                              : AS(direct*, it->function)(object, a[1], a[2], a[3]));
 }
 
@@ -310,12 +343,12 @@ VISIBLE void MPII_Grequest_set_lang_f77(int request) {
         if (recent[i]) recent[i]->is_fortran = 1;
 }
 
-/* Fortran's attributes, which are kept as C's are. It gets the values of predefined ones, where C gets
+/* Fortran's attributes. It gets the values of predefined ones, where C gets
    their addresses, and its keys for them are 1 more than C's. */
 #define FORTRAN_ATTRIBUTES(Kind, Handle)                                                           \
     VISIBLE int MPII_##Kind##_set_attr(int object, int key, void* value, int language) {           \
         program_caller = NULL;                                                                     \
-        return code_out(standard_##Kind##_set_attr((MPI_##Handle)handle_in(Handle##_set, object), in(keyval_set, key), value)); \
+        return code_out(standard_##Kind##_set_attr((MPI_##Handle)handle_in(Handle##_set, object), in(keyval_set, key), cell_of(value))); \
     }                                                                                              \
     VISIBLE int MPII_##Kind##_get_attr(int object, int key, int** value, int* flag, int language) { \
         program_caller = NULL;                                                                     \
@@ -323,6 +356,7 @@ VISIBLE void MPII_Grequest_set_lang_f77(int request) {
         int standard = in(keyval_set, key);                                                        \
         int code = standard_##Kind##_get_attr((MPI_##Handle)handle_in(Handle##_set, object), standard, value, flag); \
         attribute_out(code, key, value, flag);                                                     \
+        if (!code && *flag && standard == key) *value = value_of(*value);                          \
         if (!code && *flag && standard != key && standard != MPI_WIN_BASE)                         \
             *value = (int*)(standard == MPI_WIN_SIZE ? *(intptr_t*)*value : **value);              \
         return code_out(code);                                                                     \
@@ -351,6 +385,11 @@ HANDLER_WITH_STATE(Comm, comm)
 HANDLER_WITH_STATE(File, file)
 HANDLER_WITH_STATE(Session, session)
 HANDLER_WITH_STATE(Win, win)
+
+/* These came into MPI 4.1 under other names. */
+EXPORT(int, MPIX_Delete_error_class, (int class)) { return code_out(standard_Remove_error_class(code_in(class))); }
+EXPORT(int, MPIX_Delete_error_code, (int code)) { return code_out(standard_Remove_error_code(code_in(code))); }
+EXPORT(int, MPIX_Delete_error_string, (int code)) { return code_out(standard_Remove_error_string(code_in(code))); }
 
 EXPORT(int, MPIX_GPU_query_support, (int kind, int* is_supported)) { return *is_supported = 0; }
 EXPORT(int, MPIX_Query_cuda_support, (void)) { return 0; }

@@ -10,7 +10,7 @@ use super::table::{Body, Function, Parameter, c_type, is_handle};
 /// The functions of MPICH's own that its Fortran and C++ libraries name, and that midplane lacks.
 const EXTENSIONS: &str = "Allreduce_enqueue Allreduce_enqueue_c Comm_agree Comm_failure_ack \
     Comm_failure_get_acked Comm_get_failed Comm_get_stream Comm_revoke Comm_shrink Comm_test_threadcomm \
-    Delete_error_class Delete_error_code Delete_error_string Grequest_class_allocate \
+    Grequest_class_allocate \
     Grequest_class_create Grequest_start Info_set_hex Irecv_enqueue Irecv_enqueue_c Isend_enqueue \
     Isend_enqueue_c Recv_enqueue Recv_enqueue_c Request_is_complete Send_enqueue Send_enqueue_c \
     Start_progress_thread Stop_progress_thread Stream_comm_create Stream_comm_create_multiplex \

@@ -1,5 +1,5 @@
-//! The host memory that eager messages hold until they are received, and RMA operations until they
-//! are complete, and its limit.
+//! The host memory that eager messages hold until they are received, and its limit. The data of RMA
+//! operations has a second ledger of this kind.
 //!
 //! Over the limit, a standard send is not buffered: it goes by rendezvous, and so waits for its
 //! receive. A correct program allows that of any send (MPI 4.1, section 3.4).

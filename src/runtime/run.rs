@@ -118,11 +118,12 @@ impl Machine {
         let processors = self.processors().map(Arc::new);
         let node_tables = Arc::new(NodeTables::default());
         let lookahead = costs.send_call.min(costs.offload_call);
-        let ledger = Arc::new(BufferLedger::new(options.buffer_limit, ranks, lookahead));
+        let ledgers =
+            [(); 2].map(|()| Arc::new(BufferLedger::new(options.buffer_limit, ranks, lookahead)));
         let is_rust = options.program_file.is_none();
         let start_rank = |rank, handle, state| {
             let endpoint = Endpoint::new(state, handle, costs.clone())
-                .with_ledger(ledger.clone())
+                .with_ledgers(ledgers.clone())
                 .with_compute(options.compute_mode())
                 .with_layout(layout.clone());
             let process =

@@ -74,6 +74,20 @@ fn origins_wait_for_their_puts_while_the_run_is_over_the_limit() {
 }
 
 #[test]
+fn puts_over_the_limit_make_no_send_wait() {
+    let run = try_everywhere("bgl:2x1x1", &limited(30_000), |world| {
+        let (window, peer) = (Window::new(world, &[0u8; 50_000])?, 1 - world.rank());
+        window.fence()?;
+        window.put(&[1; 50_000], peer, 0)?;
+        world.charge(SLOW);
+        (0..20).try_for_each(|_| world.send(&[0u8; 200], peer, 0))?;
+        (0..20).try_for_each(|_| world.recv(&mut [0u8; 200], peer, 0).map(drop))?;
+        window.fence()
+    });
+    assert_eq!(run.unwrap().counters().get("rendezvous"), 0);
+}
+
+#[test]
 fn when_senders_wait_does_not_depend_on_how_far_the_receiver_runs_ahead_on_the_host() {
     // `compute` lets the event loop catch up, and `charge` does not.
     let outcome = |is_ahead: bool, options: Options| {

@@ -66,7 +66,8 @@ struct Shared<'a> {
     hosts_images: bool,
     is_measured: bool,
     /// Whether more processes may compute at once than there are workers. That would take more cores
-    /// than `--jobs` allows, or let measured ranks spoil each other's caches.
+    /// than `--jobs` allows, or let measured ranks spoil each other's caches. With one job, ranks must
+    /// not race at all.
     may_overlap: bool,
     /// [`SPINS`], unless the host has only one core.
     spins: u32,
@@ -130,7 +131,7 @@ pub(super) fn run(
     let mailboxes = &Mailboxes::new(ranks).map_err(refused)?;
     let is_measured = matches!(options.compute, Some(Compute::Measured(_)));
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let may_overlap = !is_measured && options.validate()? >= cores;
+    let may_overlap = !is_measured && options.validate()? >= cores.max(2);
     let spins = if cores > 1 { SPINS } else { 0 };
     for (rank, mailbox) in mailboxes.all().enumerate() {
         mailbox.engine.store(process::id() as i32, SeqCst);

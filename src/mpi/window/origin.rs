@@ -160,7 +160,7 @@ impl<'c> Origin<'c> {
             || self.bytes_in_flight.get() >= MAX_BYTES
             || !is_within_limit
         {
-            self.flush(call).inspect_err(|_| process.endpoint().unbuffer_bytes(bytes))?;
+            self.flush(call).inspect_err(|_| process.endpoint().unbuffer_rma(bytes))?;
         }
         self.bytes_in_flight.update(|total| total + bytes);
         let request = process.endpoint().start_rma(operation, Reason::Reply, target);
@@ -182,14 +182,14 @@ impl<'c> Origin<'c> {
         self.bytes_in_flight.update(|total| total - bytes);
         let requests: Vec<RequestId> = due.iter().filter_map(|it| it.claim()).collect();
         self.comm.process.wait_all(call, requests.iter().copied())?;
-        self.comm.process.endpoint().unbuffer_bytes(bytes);
+        self.comm.process.endpoint().unbuffer_rma(bytes);
         due.iter().map(|it| it.finish()).fold(Ok(()), Result::and).map(|()| requests.len())
     }
 
     /// Lets the operations in flight go on, and drops their results.
     pub(super) fn abandon(&self) {
         self.in_flight.take();
-        self.comm.process.endpoint().unbuffer_bytes(self.bytes_in_flight.take());
+        self.comm.process.endpoint().unbuffer_rma(self.bytes_in_flight.take());
     }
 
     /// Waits for the lock of that `number` at `target`.

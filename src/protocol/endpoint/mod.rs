@@ -56,7 +56,7 @@ pub(crate) struct Endpoint {
     is_preemptible: bool,
     tally: Tally,
     flow: FlowControl,
-    account: Account,
+    accounts: [Account; 2],
     /// Present if costs depend on which ranks share a node.
     layout: Option<Arc<Layout>>,
     /// How many shared windows it has.
@@ -85,7 +85,7 @@ impl Endpoint {
             costs,
             layout: None,
             flow,
-            account: Account::default(),
+            accounts: Default::default(),
             idle_calls: 0,
             declared: false,
             is_scheduled,

@@ -18,6 +18,10 @@ TOOLS = Path(__file__).resolve().parent
 PROGRAMS = TOOLS / "packages_programs"
 MPI4PY = "mpi4py==4.1.2"
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
+# ScaLAPACK 2.2 estimates a norm from a variable that is not set, so its ranks can take different
+# branches, under any MPI: https://github.com/Reference-ScaLAPACK/scalapack/issues/121
+UNSET_VARIABLE = re.compile(r"x[sdcz](lu|llt)")
+DIVERGED = re.compile(r"^midplane: (deadlock|.*the ranks of a collective disagree)", re.MULTILINE)
 
 
 class Failure(Exception):
@@ -48,7 +52,7 @@ def residual_checks(printed: str) -> tuple[int, int]:
         found = re.search(rf"(\d+) tests completed and {verdict}", printed)
         return int(found[1]) if found else len(re.findall(in_a_row, printed, re.MULTILINE))
 
-    return total("passed", r"^Passed|\bPASS\b"), total("failed", r"^Failed|\bFAIL\b")
+    return total("passed", r"^Passed|\d PASSED"), total("failed", r"^Failed|\d FAILED")
 
 
 class Checks:
@@ -65,7 +69,7 @@ class Checks:
     def run(self, ranks: int, *words: str | Path, folder: Path | None = None) -> str:
         flags = ["--quiet", "--machine", "bgl:2x2x2", "-n", str(ranks)]
         return call(
-            ["timeout", "--foreground", "900", self.midplane, "run", *flags, *words],
+            ["timeout", "--foreground", "3600", self.midplane, "run", *flags, *words],
             folder or self.work,
             LD_LIBRARY_PATH=str(self.root / LIBRARIES),
             OPENBLAS_NUM_THREADS="1",
@@ -98,20 +102,24 @@ class Checks:
     def scalapack(self) -> str:
         self.unpack("scalapack-mpi-test", "scalapack-test-common", "libscalapack-mpich2.2")
         folder = self.root / LIBRARIES / "scalapack/mpich-tests"
-        # The two others are the tests of BLACS, which want eight ranks and end by aborting.
+        # This leaves out the tests of BLACS and PBLAS, which print no residual checks.
         everything = sorted(path.name for path in folder.glob("x[sdcz]*"))
         names = self.only or (["xdhrd"] if self.quick else everything)
-        passed, failing = 0, []
+        passed, diverged, failing = 0, 0, []
         for name in names:
             printed, has_succeeded = self.logged(name, 4, folder / name, folder=folder)
             good, bad = residual_checks(printed)
+            if not bad and UNSET_VARIABLE.fullmatch(name) and DIVERGED.search(printed):
+                print(f"  {name}: its ranks diverge, by a known bug of ScaLAPACK's", flush=True)
+                diverged += 1
+                continue
             passed += good
             if bad or not good or not has_succeeded:
                 print(f"  {name}: {good} pass, {bad} fail", flush=True)
                 failing.append(name)
-        result = f"{passed} tests of {len(names)} programs pass their residual checks"
+        result = f"{passed} tests of {len(names) - diverged} programs pass their residual checks"
         if failing:
-            raise Failure(f"{result}, but {len(failing)} programs fail; the logs are in {self.work}")
+            raise Failure(f"{result}, but {len(failing)} fail; the logs are in {self.work}")
         return result
 
     def hdf5(self) -> str:

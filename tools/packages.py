@@ -76,7 +76,7 @@ class Checks:
         )
 
     def logged(self, name: str, ranks: int, *words: str | Path, folder: Path) -> tuple[str, bool]:
-        """Runs one of many programs, and keeps its log. Gives that, and whether it has succeeded."""
+        """Runs one of many programs, and keeps its log. Gives that, and whether it succeeded."""
         try:
             printed, has_succeeded = self.run(ranks, *words, folder=folder), True
         except Failure as failure:
